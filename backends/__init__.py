@@ -1,0 +1,1 @@
+"""Printers and runners of the loop IR."""

@@ -1,0 +1,1 @@
+"""Readers that turn a model into graph IR."""

@@ -1,0 +1,1 @@
+"""The intermediate representations: types, the graph dialect and the loop dialect."""

@@ -1,0 +1,1 @@
+"""The `irc` and `irc-opt` commands."""

@@ -1,0 +1,55 @@
+"""A model is a module whose function `main` holds the graph."""
+
+from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, IntegerAttr, ModuleOp, StringAttr, i64
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Operation, SSAValue
+
+from irc_compiler.ir.errors import IrcError
+
+FORMAT_VERSION = 1
+VERSION = "irc.version"
+"""A module attribute. Text without it is read as version 1."""
+NAME = "irc.name"
+"""An argument's or result's name in the source model."""
+
+
+def new_module(ops: list[Operation]) -> ModuleOp:
+    return ModuleOp(ops, {VERSION: IntegerAttr(FORMAT_VERSION, i64)})
+
+
+def main_function(module: ModuleOp) -> FuncOp:
+    """The function called `main`, or else the only one."""
+    functions = [op for op in module.ops if isinstance(op, FuncOp) and op.body.blocks]
+    chosen = [function for function in functions if function.sym_name.data == "main"] or functions
+    if len(chosen) != 1:
+        raise IrcError(f"expected one graph function, or one called @main; found {len(functions)}")
+    if len(chosen[0].body.blocks) != 1:
+        raise IrcError("a graph function must have one block")
+    return chosen[0]
+
+
+def outputs_of(function: FuncOp) -> list[SSAValue]:
+    returned = function.get_return_op()
+    assert returned is not None
+    return list(returned.operands)
+
+
+def input_names(function: FuncOp) -> list[str]:
+    return _names(function.arg_attrs, len(function.args), "input")
+
+
+def output_names(function: FuncOp) -> list[str]:
+    return _names(function.res_attrs, len(function.function_type.outputs), "output")
+
+
+def _names(attributes: ArrayAttr[DictionaryAttr] | None, count: int, role: str) -> list[str]:
+    """Distinct names, since they are keys in .npz files."""
+    given = [entry.data.get(NAME) for entry in attributes or ()]
+    names: list[str] = []
+    for index in range(count):
+        stored = given[index] if index < len(given) else None
+        name = stored.data if isinstance(stored, StringAttr) and stored.data else f"{role}{index}"
+        while name in names:
+            name += f"_{index}"
+        names.append(name)
+    return names

@@ -1,0 +1,161 @@
+"""What all graph ops share, and the traits that passes ask about.
+
+A trait is a base class: `isinstance(op, View)`.
+"""
+
+import math
+from typing import ClassVar, Self
+
+import numpy as np
+from xdsl.ir import OpTraits, SSAValue
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.traits import Pure
+
+from irc_compiler.ir.literals import array_bytes, parse_array_literal, print_array
+from irc_compiler.ir.op import Bytes, Op, require
+from irc_compiler.ir.properties import Choice, Floats
+from irc_compiler.ir.rescale import ROUNDINGS
+from irc_compiler.ir.types import Array, Shape, Spec, spec_of
+
+
+class GraphOp(Op):
+    """A pure function from static tensors to one static tensor."""
+
+    traits = OpTraits(lambda: (Pure(),))
+    arity: ClassVar[tuple[int, float]] = (1, 1)
+    """The fewest and the most operands."""
+
+    @property
+    def inputs(self) -> list[Spec]:
+        return [spec_of(operand) for operand in self.operands]
+
+    @property
+    def input(self) -> Spec:
+        return spec_of(self.operands[0])
+
+    @property
+    def output(self) -> Spec:
+        return spec_of(self.result)
+
+    def infer_shape(self) -> Shape:
+        """The result's shape. Raises VerifyException if the operands' shapes do not fit."""
+        return self.input.shape
+
+    def check_types(self) -> None:
+        """Check element types. By default the result has the first operand's."""
+        require(self.output.element == self.input.element, "the result must have the operand's element type")
+
+    def evaluate(self, *operands: Array) -> Array:
+        """The op's definition, on stored values. The interpreter casts the result to its type."""
+        raise NotImplementedError
+
+    def macs(self) -> int:
+        """Multiply-accumulates in one run."""
+        return 0
+
+    def check(self) -> None:
+        fewest, most = self.arity
+        wanted = (
+            f"{fewest}"
+            if fewest == most
+            else f"{fewest} or more"
+            if most == math.inf
+            else f"{fewest} to {most}"
+        )
+        require(
+            fewest <= len(self.operands) <= most, f"expected {wanted} operands, found {len(self.operands)}"
+        )
+        require(len(self.results) == 1, "expected one result")
+        for spec in (*self.inputs, self.output):
+            problem = spec.problem()
+            require(problem is None, str(problem))
+        shape, found = self.infer_shape(), self.output.shape
+        require(shape == found, f"the result's shape must be {list(shape)}, found {list(found)}")
+        self.check_types()
+
+
+class View(GraphOp):
+    """Trait: the result is the first operand's bytes, unchanged."""
+
+
+class Elementwise(GraphOp):
+    """Trait: each result element depends only on the operands' elements at the same, broadcast, place."""
+
+
+class Rounded(GraphOp):
+    """Trait: on quantised types the result depends on a rounding rule."""
+
+    rounding = Choice(*ROUNDINGS)
+
+
+class Clamped(GraphOp):
+    """Trait: the op ends by clamping its result to `clamp`, which is in stored values."""
+
+    clamp = Floats((-math.inf, math.inf))
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """`clamp`, narrowed to what the result type holds. Whole numbers for an integer type."""
+        low, high = self.output.range
+        low, high = min(max(low, self.clamp[0]), high), max(min(high, self.clamp[1]), low)
+        return (low, high) if self.output.is_float else (int(low), int(high))
+
+    def check(self) -> None:
+        super().check()
+        require(len(self.clamp) == 2 and self.clamp[0] <= self.clamp[1], "'clamp' must be [low, high]")
+        whole = all(math.isinf(bound) or float(bound).is_integer() for bound in self.clamp)
+        require(whole or self.output.is_float, "'clamp' is in stored values, so it must be whole")
+
+
+class Constant(GraphOp):
+    """A tensor that is known when compiling."""
+
+    name = "graph.constant"
+    arity = (0, 0)
+    data = Bytes()
+
+    @classmethod
+    def of(cls, array: Array, spec: Spec) -> Self:
+        return cls.build([], spec.type, data=np.asarray(array, spec.dtype).reshape(spec.shape).tobytes())
+
+    @property
+    def array(self) -> Array:
+        """Read-only."""
+        spec = self.output
+        return np.frombuffer(self.data, spec.dtype).reshape(spec.shape)
+
+    def infer_shape(self) -> Shape:
+        return self.output.shape
+
+    def check_types(self) -> None:
+        spec, found = self.output, len(self.data)
+        require(found == spec.bytes, f"expected {spec.bytes} bytes of data, found {found}")
+        if spec.quant or spec.dtype == bool:
+            low, high = spec.range
+            values = self.array.view(np.uint8) if spec.dtype == bool else self.array
+            require(low <= values.min() and values.max() <= high, f"values must lie within {low}..{high}")
+
+    def evaluate(self, *operands: Array) -> Array:
+        return self.array
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" ")
+        print_array(printer, self.array)
+        self.print_dictionary(printer, without=["data"])
+        self.print_result_type(printer)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        literal = parse_array_literal(parser)
+        op = cls.parse_rest(parser)
+        require(op.results, "expected the constant's type")
+        problem = op.output.problem()
+        require(problem is None, str(problem))
+        op.data = array_bytes(literal, op.output.shape, op.output.dtype)
+        return op
+
+
+def constant_of(value: SSAValue) -> Array | None:
+    """The value's contents, if it is a constant."""
+    return value.owner.array if isinstance(value.owner, Constant) else None

@@ -1,0 +1,82 @@
+"""Building graphs, for frontends and for rewrites."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+from xdsl.builder import Builder
+from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp, StringAttr
+from xdsl.dialects.func import FuncOp, ReturnOp
+from xdsl.ir import Block, Region, SSAValue
+from xdsl.rewriter import InsertPoint, Rewriter
+from xdsl.utils.exceptions import VerifyException
+
+from irc_compiler.ir.errors import OpError
+from irc_compiler.ir.function import NAME, new_module
+from irc_compiler.ir.graph.base import Constant, GraphOp
+from irc_compiler.ir.types import Quant, Shape, Spec, spec_of
+from irc_compiler.ir.verify import verify_op
+
+
+class GraphBuilder:
+    """Adds verified ops at one place, each marked with the current `layer`."""
+
+    def __init__(self, builder: Builder, layer: str = "") -> None:
+        self.builder = builder
+        self.layer = layer
+
+    def add(
+        self,
+        kind: type[GraphOp],
+        *operands: SSAValue,
+        element: Quant | DTypeLike | None = None,
+        shape: Shape | None = None,
+        **properties: Any,
+    ) -> SSAValue:
+        """The element type defaults to the first operand's. The shape is inferred, where it can be."""
+        first = spec_of(operands[0])
+        spec = Spec.of(first.shape if shape is None else shape, first.element if element is None else element)
+        op = kind.build(operands, spec.type, **properties)
+        op.layer = self.layer
+        if shape is None:
+            try:
+                Rewriter.replace_value_with_new_type(op.result, spec.with_shape(op.infer_shape()).type)
+            except VerifyException as error:
+                raise OpError(op, str(error)) from None
+        return self._insert(op)
+
+    def constant(self, values: ArrayLike, element: Quant | DTypeLike | None = None) -> SSAValue:
+        array = np.asarray(values)
+        op = Constant.of(array, Spec.of(array.shape, array.dtype if element is None else element))
+        op.layer = self.layer
+        return self._insert(op)
+
+    def _insert(self, op: GraphOp) -> SSAValue:
+        verify_op(op)
+        self.builder.insert(op)
+        return op.result
+
+
+class ModelBuilder(GraphBuilder):
+    """Builds a whole model: a module with one function, `main`."""
+
+    def __init__(self) -> None:
+        self.block = Block()
+        self.input_names: list[str] = []
+        super().__init__(Builder(InsertPoint.at_end(self.block)))
+
+    def input(self, name: str, spec: Spec) -> SSAValue:
+        self.input_names.append(name)
+        return self.block.insert_arg(spec.type, len(self.block.args))
+
+    def finish(self, outputs: Mapping[str, SSAValue] | list[tuple[str, SSAValue]]) -> ModuleOp:
+        named = list(outputs.items() if isinstance(outputs, Mapping) else outputs)
+        values = [value for _, value in named]
+        self.block.add_op(ReturnOp(*values))
+        function = FuncOp(
+            "main", (self.block.arg_types, [value.type for value in values]), Region(self.block)
+        )
+        function.arg_attrs = ArrayAttr(DictionaryAttr({NAME: StringAttr(name)}) for name in self.input_names)
+        function.res_attrs = ArrayAttr(DictionaryAttr({NAME: StringAttr(name)}) for name, _ in named)
+        return new_module([function])

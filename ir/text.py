@@ -1,0 +1,94 @@
+"""IR text: reading, writing and its version."""
+
+import io
+
+from xdsl.context import Context
+from xdsl.dialects import get_all_dialects
+from xdsl.dialects.builtin import Builtin, FileLineColLoc, IntAttr, IntegerAttr, ModuleOp, StringAttr
+from xdsl.dialects.func import Func
+from xdsl.ir import Operation
+from xdsl.parser import Parser
+from xdsl.utils.exceptions import ParseError, VerifyException
+
+from irc_compiler.ir.errors import IrcError
+from irc_compiler.ir.function import FORMAT_VERSION, VERSION
+from irc_compiler.ir.graph import GRAPH
+from irc_compiler.ir.literals import ElidingPrinter
+from irc_compiler.ir.quant import QUANT
+
+
+class ParseFailure(IrcError):
+    def __init__(self, name: str, line: int, column: int, reason: str, source: str = "") -> None:
+        shown = source[max(column - 81, 0) : column + 80].rstrip()
+        excerpt = f"\n{shown}\n{' ' * min(column - 1, 80)}^" if shown else ""
+        super().__init__(f"{name}:{line}:{column}: {reason}{excerpt}")
+        self.line, self.column, self.reason = line, column, reason
+
+
+def new_context(allow_unregistered: bool = False) -> Context:
+    """A context with our dialects, and xdsl's loaded when first used."""
+    ctx = Context(allow_unregistered=allow_unregistered)
+    ours = (Builtin, Func, QUANT, GRAPH)
+    for dialect in ours:
+        ctx.load_dialect(dialect)
+    for name, factory in get_all_dialects().items():
+        if all(name != dialect.name for dialect in ours):
+            ctx.register_dialect(name, factory)
+    return ctx
+
+
+class _LocatingParser(Parser):
+    """Gives each op its place in the text. Positions only rise, so lines are counted once."""
+
+    counted_to, line = 0, 1
+
+    def place(self, position: int) -> tuple[int, int]:
+        text = self.lexer.input.content
+        if position < self.counted_to:
+            self.counted_to, self.line = 0, 1
+        self.line += text.count("\n", self.counted_to, position)
+        self.counted_to = position
+        return self.line, position - text.rfind("\n", 0, position)
+
+    def parse_operation(self) -> Operation:
+        line, column = self.place(self.pos)
+        op = super().parse_operation()
+        op.location = FileLineColLoc(StringAttr(self.lexer.input.name), IntAttr(line), IntAttr(column))
+        return op
+
+    def failure(self, position: int, reason: str) -> ParseFailure:
+        line, column = self.place(position)
+        source = self.lexer.input.content[position - column + 1 : position + 80].split("\n")[0]
+        return ParseFailure(self.lexer.input.name, line, column, reason, source)
+
+
+def parse_module(text: str, name: str = "<text>", ctx: Context | None = None) -> ModuleOp:
+    """Parse without verifying."""
+    try:
+        parser = _LocatingParser(ctx or new_context(), text, name)
+    except ParseError as error:  # the first token is read at once
+        raise ParseFailure(name, text.count("\n", 0, error.span.start) + 1, 1, error.msg) from None
+    try:
+        module = parser.parse_module()
+    except ParseError as error:
+        raise parser.failure(error.span.start, error.msg) from None
+    except (VerifyException, ValueError, OverflowError) as error:
+        raise parser.failure(parser.pos, str(error)) from None
+    except RecursionError:
+        raise parser.failure(parser.pos, "the text is nested too deeply") from None
+    version = module.attributes.get(VERSION)
+    if version is not None and not (
+        isinstance(version, IntegerAttr) and version.value.data == FORMAT_VERSION
+    ):
+        raise IrcError(
+            f"{name}: IR format version {version} is not known; this release reads {FORMAT_VERSION}"
+        )
+    return module
+
+
+def print_module(module: Operation, *, generic: bool = False, elide_above: int | None = None) -> str:
+    stream = io.StringIO()
+    printer = ElidingPrinter(stream=stream, print_generic_format=generic)
+    printer.elide_above = elide_above
+    printer.print_op(module)
+    return stream.getvalue() + "\n"

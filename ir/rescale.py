@@ -20,9 +20,11 @@ class Rescale:
     zero_point: int
     low: int
     high: int
+    split: tuple[Array, Array] | None = None
+    """Mantissas and shifts, where the reference does not normalise them: that changes the rounding."""
 
     def fixed_point(self) -> tuple[Array, Array]:
-        return quantize_multiplier(self.multipliers)
+        return self.split or quantize_multiplier(self.multipliers)
 
     def __call__(self, accumulators: Array) -> Array:
         """Channels are along the last axis. The result is int64."""

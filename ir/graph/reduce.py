@@ -1,0 +1,128 @@
+"""Ops that combine all the elements along some axes."""
+
+import math
+
+import numpy as np
+
+from irc_compiler.ir.fixed_functions import exp_of_negative, input_radius, reciprocal
+from irc_compiler.ir.fixed_point import (
+    doubling_high_mul,
+    multiply_by_quantized,
+    quantize_multiplier,
+    rounding_shift_right,
+    wrap32,
+)
+from irc_compiler.ir.graph.base import Rounded
+from irc_compiler.ir.op import require
+from irc_compiler.ir.properties import Flag, Float, Ints
+from irc_compiler.ir.real import dequantize, quantize
+from irc_compiler.ir.rescale import Rescale
+from irc_compiler.ir.types import Array, Shape, Spec
+
+
+def _require_float_or_quantized(x: Spec, y: Spec) -> None:
+    per_tensor = all(spec.quant and spec.q.axis is None and spec.q.bits <= 16 for spec in (x, y))
+    require(
+        per_tensor or (x.is_float and x.dtype == y.dtype),
+        "input and result must have one float type, or be quantised per tensor in up to 16 bits",
+    )
+
+
+class Mean(Rounded):
+    """On quantised types, the int32 sum of x less its zero point, requantised."""
+
+    name = "graph.mean"
+    axes = Ints()
+    keep_dims = Flag(False)
+
+    @property
+    def count(self) -> int:
+        """The elements in each mean."""
+        return math.prod(self.input.shape[axis] for axis in self.axes)
+
+    def rescale(self) -> Rescale:
+        """Applies to the sum, and includes the division by `count`."""
+        ratio, (low, high) = self.input.q.scale / self.output.q.scale, self.output.q.range
+        split = None
+        if self.rounding == "tflite":
+            # The reference divides the mantissa, after raising it as far as is safe.
+            mantissa, shift = map(int, quantize_multiplier(ratio))
+            headroom = min(self.count.bit_length() - 1, 31 + shift)
+            split = np.array([(mantissa << headroom) // self.count]), np.array([shift - headroom])
+        return Rescale(
+            np.array([ratio / self.count]), self.rounding, self.output.zero_point, low, high, split
+        )
+
+    def infer_shape(self) -> Shape:
+        axes, shape = self.axes, self.input.shape
+        rising = list(axes) == sorted(set(axes) & set(range(len(shape))))
+        require(rising, f"'axes' must rise within 0..{len(shape) - 1}")
+        kept = (i for i in range(len(shape)) if self.keep_dims or i not in axes)
+        return tuple(1 if i in axes else shape[i] for i in kept)
+
+    def check_types(self) -> None:
+        _require_float_or_quantized(self.input, self.output)
+
+    def evaluate(self, *operands: Array) -> Array:
+        (x,) = operands
+        if self.output.is_float:
+            return np.asarray(x.mean(self.axes, np.float64, keepdims=self.keep_dims))
+        sums = wrap32(x.sum(self.axes, np.int64) - self.input.zero_point * self.count)
+        return self.rescale()(sums).reshape(self.output.shape)
+
+
+class Softmax(Rounded):
+    """exp(beta * x), normalised along the last axis.
+
+    The `tflite` form looks up Q0 exponentials, sums them in Q12 and multiplies by the sum's reciprocal.
+    The other roundings dequantise, compute and quantise.
+    """
+
+    name = "graph.softmax"
+    beta = Float(1.0)
+
+    DIFFERENCE_BITS = 5
+    SUM_BITS = 12
+
+    @property
+    def is_fixed_point(self) -> bool:
+        return self.output.quant is not None and self.rounding == "tflite"
+
+    def exponentials(self) -> Array:
+        """256 int32 in Q0, indexed by the row's maximum less x. Those that the reference skips are 0."""
+        real = min(self.beta * self.input.q.scale * 2.0 ** (31 - self.DIFFERENCE_BITS), 2.0**31 - 1)
+        mantissa, shift = map(int, quantize_multiplier(real))
+        distances = np.arange(256)
+        table = exp_of_negative(multiply_by_quantized(-distances, mantissa, shift), self.DIFFERENCE_BITS)
+        return np.where(distances <= input_radius(self.DIFFERENCE_BITS, shift), table, 0).astype(np.int32)
+
+    def check_types(self) -> None:
+        x, y = self.input, self.output
+        require(x.rank >= 1, "the input must have rank 1 or more")
+        require(0 < self.beta < math.inf, "'beta' must be finite and above zero")
+        _require_float_or_quantized(x, y)
+        if self.is_fixed_point:
+            require(x.dtype.itemsize == 1, "with tflite rounding the input must be stored in 8 bits")
+            steps, lowest = 1 << 8 * y.dtype.itemsize, int(np.iinfo(y.dtype).min)
+            require(
+                abs(y.q.scale * steps - 1) < 1e-2 and y.zero_point == lowest,
+                f"with tflite rounding the result needs scale 1/{steps}, zero point {lowest}",
+            )
+
+    def evaluate(self, *operands: Array) -> Array:
+        (x,) = operands
+        if self.output.is_float:
+            return self._compute(x)
+        if not self.is_fixed_point:
+            return quantize(self._compute(dequantize(x, self.input.q)), self.output.q, self.rounding)
+        terms = self.exponentials()[x.max(-1, keepdims=True).astype(np.int64) - x]
+        sums = rounding_shift_right(terms, self.SUM_BITS).sum(-1, keepdims=True)
+        # Thousands of near-equal inputs would overflow Q12; their shares round to nothing either way.
+        mantissa, exponent = reciprocal(np.minimum(sums, (1 << 31) - 1), self.SUM_BITS)
+        shift = exponent + 31 - 8 * self.output.dtype.itemsize
+        shares = rounding_shift_right(doubling_high_mul(mantissa, terms), shift)
+        return np.asarray(np.clip(shares + self.output.zero_point, *self.output.range))
+
+    def _compute(self, x: Array) -> Array:
+        terms = np.exp((x - x.max(-1, keepdims=True)) * self.beta)
+        return np.asarray(terms / terms.sum(-1, keepdims=True))

@@ -1,5 +1,20 @@
 """The pass manager: builds or parses a pipeline, and runs it under instrumentation."""
 
+from irc_compiler.passes.manager.errors import PassFailure, PipelineError
+from irc_compiler.passes.manager.instrumentation import Instrumentation
+from irc_compiler.passes.manager.manager import PassManager
 from irc_compiler.passes.manager.pipeline import NamedPipeline
+from irc_compiler.passes.manager.printing import PrintIR
+from irc_compiler.passes.manager.registry import Registry
+from irc_compiler.passes.manager.timing import Timing
 
-__all__ = ["NamedPipeline"]
+__all__ = [
+    "Instrumentation",
+    "NamedPipeline",
+    "PassFailure",
+    "PassManager",
+    "PipelineError",
+    "PrintIR",
+    "Registry",
+    "Timing",
+]

@@ -1,7 +1,7 @@
-"""The two ways to group passes: under a name, and per function."""
+"""Passes that stand for groups of other passes."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -19,3 +19,40 @@ class NamedPipeline(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for inner in self.passes():
             inner.apply(ctx, op)
+
+
+@dataclass(frozen=True)
+class InNestedModules(ModulePass):
+    """Run passes on each module directly inside this one: `builtin.module(builtin.module(...))`."""
+
+    name = ModuleOp.name
+
+    passes: tuple[ModulePass, ...]
+
+    @staticmethod
+    def modules_in(module: ModuleOp) -> list[ModuleOp]:
+        return [op for op in module.ops if isinstance(op, ModuleOp)]
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for module in self.modules_in(op):
+            for inner in self.passes:
+                inner.apply(ctx, module)
+
+
+def expand(passes: Iterable[ModulePass]) -> Iterator[ModulePass]:
+    """Replace each named pipeline by the passes it stands for."""
+    for pass_ in passes:
+        if isinstance(pass_, NamedPipeline):
+            yield from expand(pass_.passes())
+        else:
+            yield pass_
+
+
+def names_in(passes: Iterable[ModulePass]) -> Iterator[str]:
+    """The name of every pass and named pipeline, at any depth."""
+    for pass_ in passes:
+        yield pass_.name
+        if isinstance(pass_, NamedPipeline):
+            yield from names_in(pass_.passes())
+        elif isinstance(pass_, InNestedModules):
+            yield from names_in(pass_.passes)

@@ -1,0 +1,40 @@
+"""Observers of a running pipeline."""
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from irc_compiler.ir.errors import OpError
+from irc_compiler.ir.verify import verify_module
+from irc_compiler.passes.manager.pipeline import NamedPipeline
+
+
+class Instrumentation:
+    """Hooks that do nothing until overridden.
+
+    They nest: `before_*` hooks are called in the order of the manager's list, and `after_*` hooks in reverse.
+    """
+
+    def before_pass(self, pass_: ModulePass, module: ModuleOp) -> None:
+        """Called for each pass, including those inside named pipelines."""
+
+    def after_pass(self, pass_: ModulePass, module: ModuleOp) -> None:
+        """Called when a pass has returned. Raising here fails the pass."""
+
+    def after_failure(self, pass_: ModulePass, module: ModuleOp, error: Exception) -> None:
+        """Called when a pass or an `after_pass` hook has raised. The module may be invalid."""
+
+    def before_pipeline(self, pipeline: NamedPipeline, module: ModuleOp) -> None:
+        """Called before the first pass of a named pipeline."""
+
+    def after_pipeline(self, pipeline: NamedPipeline, module: ModuleOp) -> None:
+        """Called when the last pass of a named pipeline has succeeded."""
+
+
+class VerifyEach(Instrumentation):
+    """Verify after every pass, so that invalid IR is blamed on the pass that made it."""
+
+    def after_pass(self, pass_: ModulePass, module: ModuleOp) -> None:
+        try:
+            verify_module(module)
+        except OpError as error:
+            raise OpError(error.op, f"{error.reason} (after pass '{pass_.name}')") from error

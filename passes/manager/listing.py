@@ -1,0 +1,56 @@
+"""A registry's passes, described for people."""
+
+import inspect
+import textwrap
+
+from xdsl.passes import ModulePass
+
+from irc_compiler.passes.base import FunctionPass
+from irc_compiler.passes.manager.options import Option, options_of
+from irc_compiler.passes.manager.pipeline import NamedPipeline
+from irc_compiler.passes.manager.registry import Registry
+from irc_compiler.passes.manager.values import describe_type, format_value
+
+_DESCRIPTION_COLUMN = 30
+_WIDTH = 100
+
+
+def list_passes(registry: Registry) -> str:
+    """Every pass with its description and options, grouped by where it may stand."""
+    pipelines: list[str] = []
+    module_passes: list[str] = []
+    function_passes: list[str] = []
+    for name in registry:
+        pass_type = registry[name]
+        if issubclass(pass_type, NamedPipeline):
+            rows = pipelines
+        else:
+            rows = function_passes if issubclass(pass_type, FunctionPass) else module_passes
+        rows.append(_row(f"  {name}", _summary(pass_type)))
+        rows.extend(map(_option_row, options_of(pass_type)))
+    sections = {
+        "Named pipelines:": pipelines,
+        "Module passes:": module_passes,
+        "Function passes, which may also nest in func.func(...):": function_passes,
+    }
+    return "\n".join("\n".join([title, *rows, ""]) for title, rows in sections.items() if rows)
+
+
+def _summary(pass_type: type[ModulePass]) -> str:
+    docstring = inspect.cleandoc(pass_type.__doc__ or "")
+    # `dataclass` gives a class that has no docstring its signature as one.
+    return "" if docstring.startswith(f"{pass_type.__name__}(") else docstring.partition("\n")[0]
+
+
+def _option_row(option: Option) -> str:
+    default = "required" if option.required else f"default: {format_value(option.default)}"
+    spelling = f"    {option.name}=<{describe_type(option.annotation)}>"
+    return _row(spelling, f"{option.description} ({default})".lstrip())
+
+
+def _row(left: str, description: str) -> str:
+    indent = " " * _DESCRIPTION_COLUMN
+    right = textwrap.fill(description, _WIDTH, initial_indent=indent, subsequent_indent=indent)
+    if len(left) + 2 <= _DESCRIPTION_COLUMN:
+        return left + right[len(left) :]
+    return f"{left}\n{right}".rstrip()

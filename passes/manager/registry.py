@@ -1,0 +1,55 @@
+"""Passes by name. A pass's module is imported only when the pass is asked for."""
+
+from __future__ import annotations
+
+import importlib
+import pkgutil
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from types import ModuleType
+
+from xdsl.passes import ModulePass
+
+import irc_compiler.passes
+
+PassLoader = Callable[[], type[ModulePass]]
+
+
+class Registry:
+    """The passes that a pipeline's text may name. Each registry is independent of every other."""
+
+    def __init__(self, loaders: Mapping[str, PassLoader] | None = None) -> None:
+        """Start empty, or from a table in the form of `xdsl.transforms.get_all_passes()`."""
+        self._loaders = dict(loaders or {})
+
+    @classmethod
+    def default(cls) -> Registry:
+        """A new registry that holds the compiler's own passes and named pipelines."""
+        registry = cls()
+        registry.discover(irc_compiler.passes)
+        return registry
+
+    def register(self, pass_type: type[ModulePass]) -> None:
+        self.register_lazily(pass_type.name, lambda: pass_type)
+
+    def register_lazily(self, name: str, loader: PassLoader) -> None:
+        if name in self._loaders:
+            raise ValueError(f"a pass named '{name}' is already registered")
+        self._loaders[name] = loader
+
+    def discover(self, package: ModuleType) -> None:
+        """Register the table `PASSES = {"name": "module:Class"}` of each subpackage that has one."""
+        for found in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
+            if found.ispkg:
+                table = getattr(importlib.import_module(found.name), "PASSES", {})
+                for name, reference in table.items():
+                    self.register_lazily(name, partial(pkgutil.resolve_name, f"{found.name}.{reference}"))
+
+    def __getitem__(self, name: str) -> type[ModulePass]:
+        return self._loaders[name]()
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._loaders
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(sorted(self._loaders))

@@ -1,0 +1,186 @@
+"""What `irc-opt` does with its arguments: read, verify, transform, print."""
+
+import sys
+from argparse import Namespace
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from irc_compiler.cli.opt_expectations import find_mismatches
+from irc_compiler.cli.opt_source import SPLIT_MARKER, Source
+from irc_compiler.ir.errors import IrcError, OpError
+from irc_compiler.ir.files import write_files
+from irc_compiler.ir.text import new_context, parse_module, print_module
+from irc_compiler.ir.verify import verify_module
+from irc_compiler.passes.manager import PassManager, PrintIR, Registry, Timing
+from irc_compiler.passes.manager.errors import suggestion
+from irc_compiler.passes.manager.listing import list_passes
+from irc_compiler.passes.manager.pipeline import names_in
+from irc_compiler.passes.manager.text import parse_pipeline
+
+_TEXT_SUFFIXES = (".mlir", ".ir", ".txt")
+
+
+class UsageError(IrcError):
+    """Arguments that make no sense, whatever the input."""
+
+
+def run(arguments: Namespace, flags: Iterable[str], registry: Registry | None) -> bool:
+    """Do what the arguments ask, and say whether every part of the input succeeded."""
+    registry = Registry.default() if registry is None else registry
+    texts = [_pipeline_text(text, flags, registry) for text in arguments.pipelines]
+    if arguments.list_passes:
+        _write("-", list_passes(registry))
+        return True
+    passes = [pass_ for text in texts for pass_ in parse_pipeline(text, registry)]
+    driver = _Driver(arguments, passes)
+    if arguments.dump_pass_pipeline:
+        print(driver.manager, file=sys.stderr)
+    if arguments.file is None and sys.stdin.isatty():
+        if arguments.dump_pass_pipeline:
+            return True
+        raise UsageError("no input; name a file, or - for standard input (see --help)")
+    try:
+        return driver.process(arguments.file or "-")
+    finally:
+        if arguments.timing:
+            sys.stderr.write(driver.timing.report())
+
+
+class _Driver:
+    def __init__(self, arguments: Namespace, passes: Sequence[ModulePass]) -> None:
+        self.arguments = arguments
+        self.timing = Timing()
+        instrumentations = [_printer(arguments, passes), self.timing]
+        self.manager = PassManager(
+            passes, instrumentations=instrumentations, verify_each=arguments.verify_each
+        )
+
+    def process(self, file: str) -> bool:
+        if _is_model(file):
+            return self._process_model(file)
+        source = Source.read(file)
+        parts = source.split() if self.arguments.split_input_file else [source]
+        outputs = [self._process_text(part) for part in parts]
+        succeeded = None not in outputs
+        # As with mlir-opt, the good parts of a split file still reach standard output.
+        if succeeded or self.arguments.output == "-":
+            _write(self.arguments.output, f"{SPLIT_MARKER}\n".join(output or "" for output in outputs))
+        return succeeded
+
+    def _process_model(self, file: str) -> bool:
+        from irc_compiler.frontends import load
+
+        if self.arguments.split_input_file or self.arguments.verify_diagnostics:
+            raise UsageError(
+                f"--split-input-file and --verify-diagnostics need IR text, and {file} is a model"
+            )
+        with self.timing.measure("(import)"):
+            module = load(Path(file))
+        try:
+            output = self._transform(module, new_context())
+        except IrcError as error:
+            raise IrcError(f"{file}: {error}") from error
+        _write(self.arguments.output, output)
+        return True
+
+    def _process_text(self, source: Source) -> str | None:
+        """The output, or None once the errors have been reported."""
+        ctx = new_context(allow_unregistered=self.arguments.allow_unregistered_dialect)
+        output, failure = "", None
+        try:
+            with self.timing.measure("(parse)"):
+                module = parse_module(source.text, source.name, ctx)
+            output = self._transform(module, ctx)
+        except IrcError as error:
+            failure = source.locate(error)
+        if self.arguments.verify_diagnostics:
+            complaints = find_mismatches(source.text, failure)
+        else:
+            complaints = [failure] if failure else []
+        for complaint in complaints:
+            print(source.render(complaint), file=sys.stderr)
+        return None if complaints else output
+
+    def _transform(self, module: ModuleOp, ctx: Context) -> str:
+        with self.timing.measure("(verify)"):
+            verify_module(module)
+        self.manager.run(module, ctx)
+        if self.manager.passes and not self.manager.verify_each:
+            self._verify_result(module)
+        with self.timing.measure("(output)"):
+            return self._emit(module).rstrip("\n") + "\n"
+
+    def _verify_result(self, module: ModuleOp) -> None:
+        try:
+            with self.timing.measure("(verify)"):
+                verify_module(module)
+        except OpError as error:
+            reason = f"{error.reason} (after the pipeline; --verify-each names the pass)"
+            raise OpError(error.op, reason) from error
+
+    def _emit(self, module: ModuleOp) -> str:
+        arguments = self.arguments
+        if arguments.emit == "mlir":
+            return print_module(module, generic=arguments.print_op_generic, elide_above=arguments.elide_above)
+        from irc_compiler.backends import emit_text
+
+        return emit_text(module, arguments.emit)
+
+
+def _pipeline_text(argument: str, flags: Iterable[str], registry: Registry) -> str:
+    """Turn a pass named as a flag, `--name=options`, into `name{options}`."""
+    if not argument.startswith("--"):
+        return argument
+    name, _, options = argument.removeprefix("--").partition("=")
+    if name not in registry:
+        known = [flag.lstrip("-") for flag in flags if flag.startswith("--")]
+        hint = suggestion(name, [*known, *registry]).replace(" '", " '--", 1)
+        raise UsageError(f"'--{name}' is neither an option nor a pass{hint}")
+    if not options or options.startswith("{"):
+        return name + options
+    return f"{name}{{{options}}}"
+
+
+def _printer(arguments: Namespace, passes: Sequence[ModulePass]) -> PrintIR:
+    present = set(names_in(passes))
+    for when, names in (("before", arguments.print_ir_before), ("after", arguments.print_ir_after)):
+        for name in names:
+            if name not in present:
+                hint = suggestion(name, present)
+                raise UsageError(f"--print-ir-{when}: the pipeline has no pass '{name}'{hint}")
+    after_all = arguments.print_ir_after_all or (
+        arguments.print_ir_after_change and not arguments.print_ir_after
+    )
+    return PrintIR(
+        before="all" if arguments.print_ir_before_all else arguments.print_ir_before,
+        after="all" if after_all else arguments.print_ir_after,
+        only_changed=arguments.print_ir_after_change,
+        on_failure=arguments.print_ir_after_failure,
+        generic=arguments.print_op_generic,
+        elide_above=arguments.elide_above,
+        stream=sys.stderr,
+    )
+
+
+def _is_model(file: str) -> bool:
+    if file == "-" or Path(file).suffix.lower() in _TEXT_SUFFIXES:
+        return False
+    from irc_compiler.frontends import is_model_file
+
+    return is_model_file(Path(file))
+
+
+def _write(destination: str, text: str) -> None:
+    if destination != "-":
+        write_files({Path(destination): text})
+        return
+    try:
+        sys.stdout.write(text)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise IrcError(f"cannot write the output: {error.strerror}") from None

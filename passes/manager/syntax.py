@@ -57,6 +57,10 @@ def parse_elements(text: str) -> tuple[Element, ...]:
     return elements
 
 
+def misplaced_options(name: Word) -> PipelineError:
+    return PipelineError(f"the options of a pass go in braces: {name.text}{{...}}", name.position)
+
+
 def quote(text: str) -> str:
     """Spell a string so that it is read back as one word, and never as `none` or as `key=value`."""
     if _BARE_WORD.fullmatch(text) and "=" not in text and text.lower() != "none":
@@ -84,6 +88,8 @@ class _Parser:
             raise self.expected("the name of a pass")
         name = Word(match[0], position)
         if self.accept("("):
+            if _KEY.match(self.text, self.position().offset):
+                raise misplaced_options(name)
             children = self.pipeline()
             if not self.accept(")"):
                 raise self.expected(f"',' or the ')' that closes '{name.text}('")

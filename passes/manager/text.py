@@ -13,7 +13,7 @@ from irc_compiler.passes.manager.errors import PipelineError, suggestion
 from irc_compiler.passes.manager.options import format_pass, read_options
 from irc_compiler.passes.manager.pipeline import InNestedModules, expand
 from irc_compiler.passes.manager.registry import Registry
-from irc_compiler.passes.manager.syntax import Element, parse_elements
+from irc_compiler.passes.manager.syntax import Element, misplaced_options, parse_elements
 
 _ANCHORS = (ModuleOp.name, FuncOp.name)
 
@@ -52,7 +52,7 @@ def _module_passes(elements: Iterable[Element], registry: Registry) -> Iterator[
         elif name.text == ModuleOp.name:
             yield InNestedModules(tuple(_module_passes(element.children, registry)))
         elif name.text in registry:
-            raise PipelineError(f"the options of a pass go in braces: {name.text}{{...}}", name.position)
+            raise misplaced_options(name)
         else:
             hint = suggestion(name.text, _ANCHORS) or f"; passes nest in {' and '.join(_ANCHORS)}"
             raise PipelineError(f"cannot nest passes in '{name.text}'{hint}", name.position)

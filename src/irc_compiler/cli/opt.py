@@ -21,6 +21,8 @@ CLOSED_PIPE = 141
 
 
 def main(argv: Sequence[str] | None = None, registry: Registry | None = None) -> int:
+    if sys.stdout is None:
+        return _fail("standard output is closed", BAD_USAGE)
     parser = OptParser()
     try:
         try:

@@ -1,5 +1,6 @@
 """What `irc-opt` does with its arguments: read, verify, transform, print."""
 
+import re
 import sys
 from argparse import Namespace
 from collections.abc import Iterable, Sequence
@@ -39,7 +40,7 @@ def run(arguments: Namespace, flags: Iterable[str], registry: Registry | None) -
     driver = _Driver(arguments, passes)
     if arguments.dump_pass_pipeline:
         print(driver.manager, file=sys.stderr)
-    if arguments.file is None and sys.stdin.isatty():
+    if arguments.file is None and sys.stdin and sys.stdin.isatty():
         if arguments.dump_pass_pipeline:
             return True
         raise UsageError("no input; name a file, or - for standard input (see --help)")
@@ -93,7 +94,7 @@ class _Driver:
         output, failure = "", None
         try:
             with self.timing.measure("(parse)"):
-                module = parse_module(source.text, source.name, ctx)
+                module = parse_module(source.text, source.name, ctx) if source.has_code() else ModuleOp([])
             output = self._transform(module, ctx)
         except IrcError as error:
             failure = source.locate(error)
@@ -135,7 +136,9 @@ def _pipeline_text(argument: str, flags: Iterable[str], registry: Registry) -> s
     """Turn a pass named as a flag, `--name=options`, into `name{options}`."""
     if not argument.startswith("--"):
         return argument
-    name, _, options = argument.removeprefix("--").partition("=")
+    spelling = argument.removeprefix("--")
+    name = re.split("[={]", spelling)[0]
+    options = spelling.removeprefix(name).removeprefix("=")
     if name not in registry:
         known = [flag.lstrip("-") for flag in flags if flag.startswith("--")]
         hint = suggestion(name, [*known, *registry]).replace(" '", " '--", 1)

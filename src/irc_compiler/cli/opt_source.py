@@ -15,6 +15,7 @@ from irc_compiler.ir.text import ParseFailure
 
 SPLIT_MARKER = "// -----"
 _SPLIT_LINE = re.compile(rf"^[ \t]*{SPLIT_MARKER}[ \t]*$", re.MULTILINE)
+_CODE_LINE = re.compile(r"^[ \t]*(?!//)\S", re.MULTILINE)
 _EXCERPT_WIDTH = 120
 
 
@@ -33,14 +34,23 @@ class Source:
     @classmethod
     def read(cls, file: str) -> Source:
         name = "<stdin>" if file == "-" else file
+        if file == "-" and sys.stdin is None:
+            raise IrcError(f"cannot read {name}: it is closed")
         try:
             data = sys.stdin.buffer.read() if file == "-" else Path(file).read_bytes()
-            return cls(name, data.decode("utf-8-sig").replace("\r\n", "\n"))
+            text = data.decode("utf-8-sig").replace("\r\n", "\n")
         except OSError as error:
             raise IrcError(f"cannot read {name}: {error.strerror}") from None
         except UnicodeDecodeError:
             hint = "a model is read from a file with its usual suffix, such as .tflite"
             raise IrcError(f"cannot read {name}: it is not UTF-8 text; {hint}") from None
+        if not text:  # often the sign of a failure earlier in a pipe
+            raise IrcError(f"cannot read {name}: it is empty")
+        return cls(name, text)
+
+    def has_code(self) -> bool:
+        """False for comments alone, such as the RUN lines before a file's first marker."""
+        return bool(_CODE_LINE.search(self.text))
 
     def split(self) -> list[Source]:
         """The parts between markers. Each starts with blank lines, so its line numbers are the file's."""

@@ -36,9 +36,9 @@ def parse_number(parser: Parser) -> int | float:
     return sign * parser.parse_number(allow_boolean=True)
 
 
-def print_array(printer: Printer, array: NDArray[Any]) -> None:
+def print_array(printer: Printer, array: NDArray[Any], may_elide: bool = True) -> None:
     """Print `dense<...>`: one value if all are the same, a list if it is short, else the bytes."""
-    limit = printer.elide_above if isinstance(printer, ElidingPrinter) else None
+    limit = printer.elide_above if may_elide and isinstance(printer, ElidingPrinter) else None
     flat = array.reshape(-1)
     raw = flat.view(np.uint8).reshape(flat.size, array.itemsize)
     spellable = array.dtype.kind != "f" or not np.isnan(flat).any()  # text would lose a NaN's bits

@@ -14,6 +14,7 @@ from irc_compiler.ir.errors import IrcError
 from irc_compiler.ir.function import FORMAT_VERSION, VERSION
 from irc_compiler.ir.graph import GRAPH
 from irc_compiler.ir.literals import ElidingPrinter
+from irc_compiler.ir.loop import LOOP
 from irc_compiler.ir.quant import QUANT
 
 
@@ -28,7 +29,7 @@ class ParseFailure(IrcError):
 def new_context(allow_unregistered: bool = False) -> Context:
     """A context with our dialects, and xdsl's loaded when first used."""
     ctx = Context(allow_unregistered=allow_unregistered)
-    ours = (Builtin, Func, QUANT, GRAPH)
+    ours = (Builtin, Func, QUANT, GRAPH, LOOP)
     for dialect in ours:
         ctx.load_dialect(dialect)
     for name, factory in get_all_dialects().items():

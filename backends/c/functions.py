@@ -1,0 +1,203 @@
+"""C statements and functions. A value that is used once is written where it is used; the rest get names."""
+
+import re
+from collections import Counter
+
+from xdsl.ir import Block, Operation, SSAValue
+
+from irc_compiler.backends.c.expressions import Binding, Expression, Expressions
+from irc_compiler.backends.c.text import comment, string_literal
+from irc_compiler.ir.loop import ops
+from irc_compiler.ir.loop.structure import Address, Call, For, Func, If, Return
+from irc_compiler.ir.loop.types import held_type, type_of
+
+_LONGEST_INLINED = 72
+_C_WORDS = (
+    "asm auto bool break case char class const continue default do double else enum extern float for goto if"
+    " inline int long register restrict return short signed sizeof static struct switch typedef union"
+    " unsigned void volatile while memmove memset errno linux unix"
+)
+_RESERVED = frozenset([*_C_WORDS.split(), *ops.ARITHMETIC, *(f"{name}f" for name in ops.ARITHMETIC)])
+
+
+def _is_read(op: Operation) -> bool:
+    return isinstance(op, ops.Load | ops.Get | Call)
+
+
+def _is_effect(op: Operation) -> bool:
+    return not op.results
+
+
+class FunctionPrinter:
+    def __init__(self, function: Func, render: Expressions) -> None:
+        self.function = function
+        self.render = render
+        self.lines: list[str] = []
+        self.values: dict[SSAValue, Expression] = {}
+        self.taken: Counter[str] = Counter()
+
+    def definition(self) -> str:
+        """A static function, with its native form where there is one."""
+        function, render = self.function, self.render
+        parameters = [render.declare(type_of(value), self._name(value)) for value in function.body.args]
+        result = type_of(function.returned) if function.returned else None
+        head = render.declare(result, function.symbol) if result else f"void {function.symbol}"
+        storage = "IRC_INLINE" if function.inline else "IRC_KERNEL"
+        signature = f"{storage} {head}({', '.join(parameters) or 'void'})"
+        portable = f"{signature} {{\n{self._body()}}}\n"
+        if function.assembly:
+            unused = ", ".join(f"{parameter} IRC_UNUSED" for parameter in parameters)
+            lines = "".join(
+                f"\n    {string_literal(line + chr(10))}" for line in function.assembly.splitlines()
+            )
+            native = f"__attribute__((naked)) IRC_KERNEL {head}({unused}) {{\n  __asm__({lines});\n}}\n"
+        elif function.instruction and result:
+            inputs = ", ".join(f'"r"({self.values[value].text})' for value in function.body.args)
+            # Of several instructions, an early one may write the result while an input is still needed.
+            output = '"=&r"' if "\n" in function.instruction else '"=r"'
+            statement = f"__asm__({string_literal(function.instruction)} : {output}(result) : {inputs});"
+            native = f"{signature} {{\n  {render.declare(result, 'result')};\n  {statement}\n  return result;\n}}\n"
+        else:
+            return portable
+        return f"#if defined(__GNUC__) && {function.guard}\n{native}#else\n{portable}#endif\n"
+
+    def entry_point(self, name: str) -> str:
+        (arena,) = self.function.body.args
+        self.taken["arena"] += 1
+        self.values[arena] = Expression("memory" if arena.first_use else "arena")
+        self.taken["memory"] += 1
+        if arena.first_use:
+            self.lines.append("  int8_t *memory = (int8_t *)arena;")
+        return f"void {name}(void *arena) {{\n{self._body()}}}\n"
+
+    def _body(self) -> str:
+        block = self.function.body
+        self.lines += [f"  (void){self.values[value].text};" for value in block.args if not value.first_use]
+        self._block(block, "  ")
+        return "".join(f"{line}\n" for line in self.lines)
+
+    def _name(self, value: SSAValue, magnitude: float = float("inf")) -> str:
+        # Symbols and inline functions have a digit after an underscore, or a type at their end.
+        stem = re.sub(r"[^a-z_]", "", (value.name_hint or "").lower()).strip("_")
+        if (
+            not stem
+            or stem in _RESERVED
+            or stem in ("i", "u", "f")
+            and self.taken[stem] >= 8
+            or stem.endswith(("_t", "_i", "_u", "_f", "_index", "_bool"))
+        ):
+            stem = "v"
+        self.taken[stem] += 1
+        name = stem if self.taken[stem] == 1 else f"{stem}{self.taken[stem] - 1}"
+        self.values[value] = Expression(name, magnitude=magnitude)
+        return name
+
+    def _block(self, block: Block, indent: str) -> None:
+        # A read may move down to its use only while no statement that writes comes between.
+        stretch, effects = {}, 0
+        for op in block.ops:
+            stretch[op] = effects
+            effects += _is_effect(op)
+        reading: set[SSAValue] = set()
+        outer = self.taken.copy()
+        for op in block.ops:
+            if not isinstance(op, ops.LoopOp):
+                continue
+            if _is_effect(op) or isinstance(op, ops.Var | ops.Stack):
+                self._statement(op, indent)
+                continue
+            expression, user = self._expression(op), op.result.get_user_of_unique_use()
+            if _is_read(op) or not reading.isdisjoint(op.operands):
+                reading.add(op.result)
+            movable = user in stretch and (op.result not in reading or stretch[user] == stretch[op])
+            short = len(expression.text) <= _LONGEST_INLINED and not op.result.name_hint
+            cheap = isinstance(op, Address) or (isinstance(op, ops.Const) and op.type.lanes == 1)
+            cheap |= isinstance(op, ops.Offset) and block is self.function.body and _is_fixed(op)
+            if cheap or (movable and short and not isinstance(user, For | ops.Shuffle)):
+                self.values[op.result] = expression
+            elif op.result.first_use:
+                reading.discard(op.result)
+                name = self._name(op.result, expression.magnitude)
+                self.lines.append(f"{indent}{self.render.declare(op.type, name)} = {expression.text};")
+            else:
+                self.lines.append(f"{indent}(void){expression.at(Binding.PREFIX)};")
+        self.taken = outer
+
+    def _expression(self, op: ops.LoopOp) -> Expression:
+        render, operands = self.render, [self.values[operand] for operand in op.operands]
+        match op:
+            case ops.Const():
+                return render.constant(op.array, op.type)
+            case ops.Arithmetic():
+                return render.arithmetic(op.kind, op.types[0], *operands)
+            case ops.Cast():
+                return render.cast(op.types[0], op.type, *operands)
+            case ops.Bitcast():
+                return render.bitcast(op.types[0], op.type, *operands)
+            case ops.Select():
+                return render.select(op.type, *operands)
+            case ops.Shuffle():
+                return render.shuffle(op.types[0], op.picks, *operands)
+            case ops.Offset():
+                return render.offset(*operands)
+            case ops.Load():
+                return render.load(op.type, op.unaligned, *operands)
+            case ops.Get():
+                return operands[0]
+            case Address():
+                return Expression(f"BYTES({op.symbol})")
+            case Call():
+                return Expression(f"{op.symbol}({', '.join(operand.text for operand in operands)})")
+        raise AssertionError(op.name)
+
+    def _statement(self, op: ops.LoopOp, indent: str) -> None:
+        values = [self.values[operand] for operand in op.operands]
+        texts = [value.text for value in values]
+        match op:
+            case For():
+                outer = self.taken.copy()
+                i = self._name(op.body.args[0])
+                step = f"{i}++" if op.step == 1 else f"{i} += {op.step}"
+                if op.unroll > 1:
+                    self.lines.append(f"{indent}IRC_UNROLL({op.unroll})")
+                self.lines.append(
+                    f"{indent}for (int {i} = {texts[0]}; {i} < {values[1].at(Binding.SUM)}; {step}) {{"
+                )
+                self._block(op.body, indent + "  ")
+                self.taken = outer
+                line = "}"
+            case If():
+                self.lines.append(f"{indent}if ({texts[0]}) {{")
+                self._block(op.body, indent + "  ")
+                if op.otherwise.first_op:
+                    self.lines.append(f"{indent}}} else {{")
+                    self._block(op.otherwise, indent + "  ")
+                line = "}"
+            case ops.Var():
+                line = f"{self.render.declare(held_type(op.result), self._name(op.result))} = {texts[0]};"
+            case ops.Stack():
+                name = self._name(op.result)
+                line = f"uint64_t {name}_[{-(-op.size // 8)}]; int8_t *{name} = (int8_t *){name}_;"
+            case ops.Set():
+                line = f"{texts[0]} = {texts[1]};"
+            case ops.Store():
+                line = f"{self.render.store(op.types[0], op.unaligned, *values)};"
+            case ops.Copy() | ops.Fill():
+                function = "memmove" if isinstance(op, ops.Copy) else "memset"
+                count = texts[2] if texts[2].isdigit() else f"(size_t){values[2].at(Binding.PREFIX)}"
+                line = f"{function}({texts[0]}, {texts[1]}, {count});"
+            case Return():
+                line = f"return {texts[0]};"
+            case Call():
+                if described := ": ".join(filter(None, (op.layer[:110], op.note))):
+                    self.lines.append(indent + comment(described))
+                line = f"{self._expression(op).text};"
+            case _:
+                raise AssertionError(op.name)
+        self.lines.append(indent + line)
+
+
+def _is_fixed(op: ops.Offset) -> bool:
+    """Whether this is a parameter plus a constant, which reads best written out each time."""
+    base, count = op.operands
+    return isinstance(base.owner, Block) and isinstance(count.owner, ops.Const) and not op.result.name_hint

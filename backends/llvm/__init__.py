@@ -1,0 +1,1 @@
+"""Prints loop IR as LLVM IR, and compiles that for the host."""

@@ -1,0 +1,52 @@
+"""LLVM text for a whole program, with the same entry points as the C."""
+
+from irc_compiler.backends.llvm.functions import FunctionPrinter, ModuleNeeds
+from irc_compiler.ir.loop.program import Program
+from irc_compiler.ir.loop.structure import ENTRY_POINTS, Global, Port
+
+DATA_ALIGNMENT = 64
+OVERREAD_BYTES = 64
+"""Host kernels may read this far past the end of any buffer, so the arena and all data have it spare."""
+
+
+def _data(data: Global, embed: bool) -> str:
+    if not embed:
+        return f"@{data.symbol} = external constant i8, align {DATA_ALIGNMENT}"
+    padded = data.data + bytes(OVERREAD_BYTES)
+    escaped = "\\" + padded.hex("\\")
+    return f'@{data.symbol} = private constant [{len(padded)} x i8] c"{escaped}", align {DATA_ALIGNMENT}'
+
+
+def _accessor(name: str, ports: list[Port]) -> str:
+    cases = " ".join(f"i32 {index}, label %port{index}" for index in range(len(ports)))
+    blocks = "".join(
+        f"port{index}:\n  %p{index} = getelementptr i8, ptr %arena, i64 {port.offset}\n  ret ptr %p{index}\n"
+        for index, port in enumerate(ports)
+    )
+    head = f"define ptr @{name}(ptr %arena, i32 %index) #0"
+    return (
+        f"{head} {{\nentry:\n  switch i32 %index, label %none [{cases}]\n{blocks}none:\n  ret ptr null\n}}\n"
+    )
+
+
+def emit_llvm(program: Program, name: str = "model", *, embed_data: bool = True) -> str:
+    """Without `embed_data` the data are external symbols, which spares LLVM from reading them."""
+    needs = ModuleNeeds(program.functions)
+    functions = []
+    for function in program.functions:
+        public = function.symbol in ENTRY_POINTS
+        if not function.intrinsic:
+            symbol = f"{name}_{function.symbol}" if public else function.symbol
+            functions.append(FunctionPrinter(function, needs).definition(symbol, public))
+    features = ",".join(f"+{feature}" for feature in program.model.features.split("+") if feature)
+    wanted = f' "target-features"="{features}"' if features and program.model.target == "host" else ""
+    sections = [
+        "\n".join(_data(data, embed_data) for data in program.globals) + "\n",
+        *functions,
+        _accessor(f"{name}_input", program.inputs),
+        _accessor(f"{name}_output", program.outputs),
+        "\n".join(needs.declarations.values()) + "\n",
+        f"attributes #0 = {{ nounwind{wanted} }}\n",
+        "\n".join(needs.metadata) + "\n",
+    ]
+    return "\n".join(section for section in sections if section.strip())

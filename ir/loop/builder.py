@@ -1,0 +1,282 @@
+"""Builds loop IR. It folds constants, reuses equal values and drops dead ones as it goes."""
+
+from __future__ import annotations
+
+from collections import ChainMap, Counter
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, TypeVar, overload
+
+import numpy as np
+from numpy.typing import ArrayLike
+from xdsl.ir import Block, Operation, Region, SSAValue
+
+from irc_compiler.ir.loop import ops
+from irc_compiler.ir.loop.structure import ENTRY_POINTS, Address, Call, For, Func, Global, If, Return
+from irc_compiler.ir.loop.types import BOOL, CONST_PTR, I8, INDEX, PTR, U8, Type, VariableType, type_of
+from irc_compiler.ir.loop.values import Cursor, Index, Operand, Pointer, Value, Variable
+from irc_compiler.ir.types import Array, Spec
+
+O = TypeVar("O", bound=Operation)  # noqa: E741
+_RIGHT_IDENTITY = {"add": 0, "sub": 0, "shl": 0, "shr": 0, "or": 0, "xor": 0, "mul": 1, "div": 1}
+
+
+@dataclass(frozen=True, eq=False)
+class Routine:
+    """A helper function: its meaning in portable ops, beside its native spelling if it has one.
+
+    `body` takes the builder and one Value for each parameter (a Pointer to int8 for pointers).
+    `properties` are those of `loop.func`.
+    """
+
+    name: str
+    parameters: Mapping[str, Type]
+    body: Callable[..., Value | None]
+    properties: Mapping[str, Any] = field(default_factory=lambda: {"inline": True})
+
+
+class ProgramBuilder:
+    """Collects data and functions, keeping one copy of those that are equal."""
+
+    def __init__(self) -> None:
+        self.globals: dict[Hashable, Global] = {}
+        self.functions: dict[Hashable, Func] = {}
+        self._routines: dict[Routine, Func] = {}
+        self._stems: Counter[str] = Counter()
+
+    def _symbol(self, stem: str) -> str:
+        """The number keeps symbols apart from C's own names and from locals."""
+        self._stems[stem] += 1
+        return stem if stem in ENTRY_POINTS else f"{stem}_{self._stems[stem] - 1}"
+
+    def data(self, stem: str, array: Array, layer: str = "") -> Global:
+        flat = np.ascontiguousarray(array.view(np.uint8) if array.dtype == bool else array).reshape(-1)
+        key = (flat.dtype, flat.tobytes())
+        if key not in self.globals:
+            tensor = Spec.of(flat.shape, flat.dtype).type
+            self.globals[key] = Global.build(symbol=self._symbol(stem), tensor=tensor, data=key[1])
+            self.globals[key].layer = layer
+        return self.globals[key]
+
+    def add(self, stem: str, body: FunctionBuilder, **properties: Any) -> Func:
+        _drop_dead(body.entry)
+        key = (stem, _fingerprint(body.entry), tuple(properties.items()))
+        if key not in self.functions:
+            symbol = self._symbol(stem)
+            self.functions[key] = Func.build(regions=[Region(body.entry)], symbol=symbol, **properties)
+        return self.functions[key]
+
+    def routine(self, routine: Routine) -> Func:
+        if routine not in self._routines:
+            b = FunctionBuilder(self)
+            values = [b.parameter(name, type) for name, type in routine.parameters.items()]
+            result = routine.body(b, *(Pointer(v, I8) if v.type.is_pointer else v for v in values))
+            if result is not None:
+                b.insert(Return.build([result.ssa]))
+            self._routines[routine] = self.add(routine.name, b, **routine.properties)
+        return self._routines[routine]
+
+    def definitions(self) -> list[Operation]:
+        """Data, then functions, less what no entry point reaches."""
+        used = set(ENTRY_POINTS)
+        for function in reversed(self.functions.values()):
+            if function.symbol in used:
+                used.update(op.symbol for op in function.walk() if isinstance(op, Call | Address))
+        return [op for op in (*self.globals.values(), *self.functions.values()) if op.symbol in used]
+
+
+class FunctionBuilder:
+    def __init__(self, program: ProgramBuilder) -> None:
+        self.program = program
+        self.entry = self.block = Block()
+        self._known: ChainMap[Hashable, Value] = ChainMap()
+        self._constants: dict[Hashable, Value] = {}
+
+    def parameter(self, name: str, type: Type) -> Value:
+        return Value(self, self.entry.insert_arg(type.attribute, len(self.entry.args)), type).named(name)
+
+    def insert(self, op: O) -> O:
+        self.block.add_op(op)
+        return op
+
+    def effect(self, kind: type[ops.LoopOp], type: Type, *operands: Value, **properties: Any) -> Value:
+        op = kind.build([operand.ssa for operand in operands], type.attribute, **properties)
+        return Value(self, self.insert(op).result, type)
+
+    def pure(self, kind: type[ops.LoopOp], type: Type, *operands: Value, **properties: Any) -> Value:
+        key = (kind, type, *(operand.ssa for operand in operands), *properties.values())
+        if (known := self._known.get(key)) is None:
+            known = self._known[key] = self.effect(kind, type, *operands, **properties)
+        return known
+
+    def const(self, values: ArrayLike, type: Type) -> Value:
+        """One value for all lanes, or one for each. Integers wrap to the type."""
+        data = np.broadcast_to(np.asarray(values).astype(type.dtype), type.lanes).tobytes()
+        if (type, data) not in self._constants:
+            op = ops.Const.build([], type.attribute, data=data)
+            first = self.entry.first_op
+            self.entry.insert_op_before(op, first) if first else self.entry.add_op(op)
+            self._constants[type, data] = Value(self, op.result, type)
+        return self._constants[type, data]
+
+    def coerce(self, value: Operand, type: Type) -> Value:
+        if not isinstance(value, Value):
+            return self.const(value, type)
+        if value.type == type.scalar:
+            return value.splat(type.lanes)
+        if value.type != type:
+            raise TypeError(f"expected {type}, found {value.type}")
+        return value
+
+    def apply(self, kind: str, *operands: Operand) -> Value:
+        """Any op of `ops.ARITHMETIC`, such as `apply("exp", x)`."""
+        type = max((v.type for v in operands if isinstance(v, Value)), key=lambda type: type.lanes)
+        first, last = operands[0], operands[-1]
+        if type.is_integer and not isinstance(last, Value):
+            if _RIGHT_IDENTITY.get(kind) == last:
+                return self.coerce(first, type)
+            if kind == "add" and last < 0 and type == INDEX:
+                kind, operands = "sub", (first, -last)
+        op = ops.ARITHMETIC[kind]
+        result = BOOL.x(type.lanes) if issubclass(op, ops.Compare) else type
+        return self.pure(op, result, *(self.coerce(operand, type) for operand in operands))
+
+    def minimum(self, a: Index, b: Index) -> Index:
+        return self.apply("min", a, b) if isinstance(a, Value) or isinstance(b, Value) else min(a, b)
+
+    def maximum(self, a: Index, b: Index) -> Index:
+        return self.apply("max", a, b) if isinstance(a, Value) or isinstance(b, Value) else max(a, b)
+
+    @overload
+    def select(self, condition: Value, yes: Pointer, no: Pointer) -> Pointer: ...
+    @overload
+    def select(self, condition: Value, yes: Operand, no: Operand) -> Value: ...
+    def select(self, condition: Value, yes: Operand | Pointer, no: Operand | Pointer) -> Value | Pointer:
+        """Between two Python integers the result is an index."""
+        if isinstance(yes, Pointer) and isinstance(no, Pointer):
+            type = PTR if yes.base.type == no.base.type == PTR else CONST_PTR
+            return Pointer(self.pure(ops.Select, type, condition, yes.address, no.address), yes.element)
+        assert not isinstance(yes, Pointer) and not isinstance(no, Pointer)
+        types = [choice.type for choice in (yes, no) if isinstance(choice, Value)] or [INDEX]
+        type = types[0].x(max(type.lanes for type in (*types, condition.type)))
+        choices = self.coerce(yes, type), self.coerce(no, type)
+        return self.pure(
+            ops.Select, type, condition.splat(type.lanes) if condition.type == BOOL else condition, *choices
+        )
+
+    def var(self, first: Value, name: str = "acc") -> Variable:
+        op = self.insert(ops.Var.build([first.ssa], VariableType(first.type.attribute)))
+        op.result.name_hint = name
+        return Variable(self, op.result, first.type)
+
+    def cursor(self, start: Pointer, name: str = "next") -> Cursor:
+        return Cursor(self.var(start.address, name), start.element)
+
+    def stack(self, element: Type, count: int, name: str = "local") -> Pointer:
+        return Pointer(self.effect(ops.Stack, PTR, size=count * element.bytes).named(name), element)
+
+    def data(self, stem: str, array: Array, layer: str = "") -> Pointer:
+        data = self.program.data(stem, array, layer)
+        return Pointer(self.pure(Address, CONST_PTR, symbol=data.symbol), Type.of(data.array.dtype))
+
+    def copy(self, to: Pointer, source: Pointer, count: Index) -> None:
+        size = self.coerce(count * to.element.bytes, INDEX)
+        self.insert(ops.Copy.build([to.address.ssa, source.address.ssa, size.ssa]))
+
+    def fill(self, to: Pointer, value: float, count: Index) -> None:
+        """Set `count` elements."""
+        raw = set(np.asarray(value).astype(to.element.dtype).tobytes())
+        if len(raw) > 1:
+            for i in self.loop(count):
+                to[i] = value
+            return
+        size = self.coerce(count * to.element.bytes, INDEX)
+        self.insert(ops.Fill.build([to.address.ssa, self.const(raw.pop(), U8).ssa, size.ssa]))
+
+    def call(self, callee: Routine | Func, *arguments: Operand | Pointer, note: str = "") -> Call:
+        function = self.program.routine(callee) if isinstance(callee, Routine) else callee
+        operands = [
+            given.address if isinstance(given, Pointer) else self.coerce(given, type_of(parameter))
+            for given, parameter in zip(arguments, function.body.args, strict=True)
+        ]
+        result = function.returned.type if function.returned else None
+        return self.insert(Call.build([v.ssa for v in operands], result, symbol=function.symbol, note=note))
+
+    def compute(self, routine: Routine, *arguments: Operand | Pointer) -> Value:
+        """Call a routine for its result. It must write no memory: the call goes if the result is unused."""
+        result = self.call(routine, *arguments).result
+        return Value(self, result, type_of(result))
+
+    def loop(
+        self, start: Index, stop: Index | None = None, step: int = 1, *, name: str = "i", unroll: int = 1
+    ) -> Iterator[Index]:
+        """Like `range`, but the body is generated once: `for y in b.loop(rows): ...`."""
+        start, stop = (0, start) if stop is None else (start, stop)
+        if not isinstance(start, Value) and not isinstance(stop, Value) and stop - start <= step:
+            yield from range(start, stop, step)
+            return
+        body = Block(arg_types=[INDEX.attribute])
+        bounds = [self.coerce(bound, INDEX).ssa for bound in (start, stop)]
+        self.insert(For.build(bounds, regions=[Region(body)], step=step, unroll=unroll))
+        with self._inside(body):
+            yield Value(self, body.args[0], INDEX).named(name)
+
+    @contextmanager
+    def when(self, condition: Value | bool) -> Iterator[None]:
+        """Run the body if the condition holds. A Python bool decides now, and allows no `otherwise`."""
+        if isinstance(condition, Value):
+            branch = self.insert(If.build([condition.ssa], regions=[Region(Block()), Region(Block())]))
+            with self._inside(branch.body):
+                yield
+        elif condition:
+            yield
+        else:
+            with self._inside(unused := Block()):
+                yield
+            unused.drop_all_references()
+
+    @contextmanager
+    def otherwise(self) -> Iterator[None]:
+        """The other branch of the `when` that has just ended."""
+        branch = self.block.last_op
+        assert isinstance(branch, If)
+        with self._inside(branch.otherwise):
+            yield
+
+    @contextmanager
+    def _inside(self, block: Block) -> Iterator[None]:
+        outer = self.block, self._known
+        self.block, self._known = block, self._known.new_child()
+        yield
+        self.block, self._known = outer
+
+
+def _drop_dead(block: Block) -> None:
+    for op in reversed(list(block.ops)):
+        for region in op.regions:
+            _drop_dead(region.block)
+        if isinstance(op, ops.Set):
+            dead = not any(isinstance(use.operation, ops.Get) for use in op.operands[0].uses)
+        elif op.regions:
+            dead = not any(region.block.first_op for region in op.regions)
+        else:
+            dead = bool(op.results) and op.results[0].first_use is None
+        if dead:
+            block.erase_op(op)
+
+
+def _fingerprint(block: Block) -> Hashable:
+    numbers: dict[SSAValue, int] = {}
+
+    def number(values: Sequence[SSAValue]) -> Hashable:
+        return tuple(numbers.setdefault(value, len(numbers)) for value in values)
+
+    def of_op(op: Operation) -> Hashable:
+        own = (op.name, number(op.operands), number(op.results), op.result_types, *op.properties.items())
+        return own, *(of_block(region.block) for region in op.regions)
+
+    def of_block(block: Block) -> Hashable:
+        return number(block.args), block.arg_types, *map(of_op, block.ops)
+
+    return of_block(block)

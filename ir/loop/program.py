@@ -1,0 +1,64 @@
+"""A whole module of the loop dialect, as the back ends see it."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from xdsl.ir import Operation
+from xdsl.utils.exceptions import VerifyException
+
+from irc_compiler.ir.errors import IrcError, OpError
+from irc_compiler.ir.loop.structure import ENTRY_POINTS, Address, Call, Func, Global, Model, Port, Symbol
+from irc_compiler.ir.op import require
+
+
+@dataclass(frozen=True)
+class Program:
+    model: Model
+    inputs: list[Port]
+    outputs: list[Port]
+    globals: list[Global]
+    functions: list[Func]
+
+    @classmethod
+    def of(cls, module: Operation) -> Self:
+        ops = list(module.regions[0].ops)
+        models = [op for op in ops if isinstance(op, Model)]
+        if len(models) != 1 or not all(isinstance(op, Model | Port | Symbol) for op in ops):
+            raise IrcError("the module is not lowered to loops; run the pipeline compile{target=...} first")
+        ports = [op for op in ops if isinstance(op, Port)]
+        return cls(
+            models[0],
+            [port for port in ports if port.role == "input"],
+            [port for port in ports if port.role == "output"],
+            [op for op in ops if isinstance(op, Global)],
+            [op for op in ops if isinstance(op, Func)],
+        )
+
+    @property
+    def constant_bytes(self) -> int:
+        return sum(len(data.data) for data in self.globals)
+
+
+def check_program(model: Model) -> None:
+    """Check what no single op can: symbols, calls and the ports' places. It comes last in its module."""
+    module = model.parent_op()
+    require(module is not None and model.next_op is None, "loop.model must end its module")
+    assert module is not None
+    program = Program.of(module)
+    for port in (*program.inputs, *program.outputs):
+        inside = port.offset >= 0 and port.offset + port.spec.bytes <= model.arena_bytes
+        require(inside, f"{port.role} {port.label!r} lies outside the arena")
+        require(port.offset % port.spec.dtype.itemsize == 0, f"{port.role} {port.label!r} is misaligned")
+    defined: dict[str, Symbol] = {}
+    for definition in module.regions[0].ops:
+        for op in definition.walk():
+            if isinstance(op, Call | Address):
+                try:
+                    op.check_against(defined.get(op.symbol))
+                except VerifyException as error:
+                    raise OpError(op, str(error)) from None
+        if isinstance(definition, Symbol):
+            require(definition.symbol not in defined, f"@{definition.symbol} is defined twice")
+            defined[definition.symbol] = definition
+    for name in ENTRY_POINTS:
+        require(isinstance(defined.get(name), Func), f"the entry point @{name} is missing")

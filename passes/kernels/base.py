@@ -1,0 +1,148 @@
+"""What a kernel generator is, and what it is given."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar, Generic, TypeVar
+
+from xdsl.ir import SSAValue
+
+from irc_compiler.ir.graph.base import GraphOp
+from irc_compiler.ir.loop.builder import FunctionBuilder
+from irc_compiler.ir.loop.types import CONST_PTR, I8, PTR, U8, Type
+from irc_compiler.ir.loop.values import Index, Pointer
+from irc_compiler.ir.targets import Target
+from irc_compiler.ir.types import Array, Spec, spec_of
+
+G = TypeVar("G", bound=GraphOp)
+
+FALLBACK_COST = 1e18
+"""The cost of a kernel that is chosen only when no other fits."""
+
+
+def stored_type(spec: Spec) -> Type:
+    return U8 if spec.dtype == bool else Type.of(spec.dtype)
+
+
+@dataclass(frozen=True)
+class Scratch:
+    """Stands for the op's scratch space among a kernel's arguments."""
+
+
+@dataclass(frozen=True)
+class Data:
+    """Stands for constant data among a kernel's arguments."""
+
+    name: str
+    array: Array
+
+
+class Frame:
+    """A kernel's function while it is built. Each pointer that the kernel asks for becomes a parameter,
+    so layers of one shape share their code. Every pointer is at least 4-aligned.
+    """
+
+    def __init__(self, b: FunctionBuilder, op: GraphOp) -> None:
+        self.b = b
+        self.op = op
+        self.arguments: list[SSAValue | Scratch | Data] = []
+        self._pointers: dict[str, Pointer] = {}
+
+    def _pointer(self, name: str, source: SSAValue | Scratch | Data, kind: Type, element: Type) -> Pointer:
+        if name not in self._pointers:
+            self.arguments.append(source)
+            self._pointers[name] = Pointer(self.b.parameter(name, kind), element)
+        return self._pointers[name]
+
+    def operand(self, index: int) -> Pointer:
+        value = self.op.operands[index]
+        return self._pointer(f"input{index or ''}", value, CONST_PTR, stored_type(spec_of(value)))
+
+    @property
+    def input(self) -> Pointer:
+        return self.operand(0)
+
+    @property
+    def output(self) -> Pointer:
+        return self._pointer("output", self.op.result, PTR, stored_type(self.op.output))
+
+    @property
+    def scratch(self) -> Pointer:
+        """`Kernel.scratch_bytes` of the arena, holding garbage."""
+        return self._pointer("scratch", Scratch(), PTR, I8)
+
+    def constant(self, name: str, array: Array) -> Pointer:
+        """Data in flash. One name means one array."""
+        return self._pointer(name, Data(name, array), CONST_PTR, Type.of(array.dtype))
+
+
+class Kernel(ABC, Generic[G]):
+    """Of the kernels that fit an op and a target, the cheapest is chosen.
+
+    A subclass that has a `name`, anywhere under this package, takes part.
+    """
+
+    name: ClassVar[str]
+    """Lower-case words joined by `_`. It shows in the IR, and names the C function."""
+    implements: ClassVar[type[GraphOp] | tuple[type[GraphOp], ...]]
+
+    def __init__(self, op: G, target: Target) -> None:
+        self.op = op
+        self.target = target
+
+    def fits(self) -> bool:
+        return True
+
+    def cost(self) -> float:
+        """Estimated cycles."""
+        return FALLBACK_COST
+
+    def scratch_bytes(self) -> int:
+        return 0
+
+    @abstractmethod
+    def emit(self, frame: Frame) -> None: ...
+
+
+AnyKernel = Kernel[Any]
+
+
+@dataclass(frozen=True)
+class Rows:
+    """One NHWC image, reached a row at a time, so that a schedule may keep only some rows."""
+
+    start: Pointer
+    row_size: int
+    """In elements."""
+    ring: int | None = None
+    """How many rows are kept, if not all are. Row y is then in slot y % ring."""
+
+    @property
+    def contiguous(self) -> bool:
+        """Whether each row follows the last, so that a kernel may run across rows."""
+        return self.ring is None
+
+    def offset(self, y: Index) -> Index:
+        """Elements from `start` to row y, which must be a real row."""
+        return (y if self.ring is None else y % self.ring) * self.row_size
+
+    def at(self, y: Index) -> Pointer:
+        return self.start + self.offset(y)
+
+
+class RowKernel(Kernel[G]):
+    """A kernel from one NHWC tensor to another that computes any range of output rows."""
+
+    @abstractmethod
+    def emit_rows(self, frame: Frame, source: Rows, result: Rows, first: Index, end: Index) -> None:
+        """Compute rows first..end of one image, in rising order, reading only the rows that they need.
+
+        A row is only as aligned as its size makes it.
+        """
+
+    def emit(self, frame: Frame) -> None:
+        x, y = self.op.input.shape, self.op.output.shape
+        source, result = frame.input, frame.output
+        for image in frame.b.loop(x[0], name="image"):
+            source_rows = Rows(source + image * (x[1] * x[2] * x[3]), x[2] * x[3])
+            result_rows = Rows(result + image * (y[1] * y[2] * y[3]), y[2] * y[3])
+            self.emit_rows(frame, source_rows, result_rows, 0, y[1])

@@ -1,0 +1,81 @@
+"""Chooses a kernel for each op."""
+
+import importlib
+import pkgutil
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cache
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp, StringAttr
+
+from irc_compiler.ir.errors import IrcError, OpError
+from irc_compiler.ir.function import main_function
+from irc_compiler.ir.graph.base import Constant, GraphOp
+from irc_compiler.ir.plan import set_scratch_bytes
+from irc_compiler.ir.targets import Target, find_target
+from irc_compiler.passes import kernels
+from irc_compiler.passes.base import option
+from irc_compiler.passes.kernels.base import FALLBACK_COST, AnyKernel, Kernel
+from xdsl.passes import ModulePass
+
+KERNEL, TARGET, FEATURES = "irc.kernel", "irc.target", "irc.features"
+
+
+@cache
+def kernel_table() -> Mapping[str, type[AnyKernel]]:
+    found = pkgutil.walk_packages(kernels.__path__, f"{kernels.__name__}.")
+    members = [member for module in found for member in vars(importlib.import_module(module.name)).values()]
+    named = [m for m in members if isinstance(m, type) and issubclass(m, Kernel) and "name" in vars(m)]
+    return {kernel.name: kernel for kernel in sorted(named, key=lambda kernel: kernel.name)}
+
+
+def _text(attributes: Mapping[str, object], name: str) -> str | None:
+    stored = attributes.get(name)
+    return stored.data if isinstance(stored, StringAttr) else None
+
+
+def selected_target(module: ModuleOp) -> Target:
+    name = _text(module.attributes, TARGET)
+    if name is None:
+        raise IrcError("the module has no target; run select-kernels first")
+    features = (_text(module.attributes, FEATURES) or "").split("+")
+    return replace(find_target(name), features=frozenset(filter(None, features)))
+
+
+def selected_kernel(op: GraphOp, target: Target) -> AnyKernel:
+    name = _text(op.attributes, KERNEL)
+    if name is None:
+        raise OpError(op, "no kernel is chosen; run select-kernels first")
+    kind = kernel_table().get(name)
+    if kind is None or not isinstance(op, kind.implements) or not (kernel := kind(op, target)).fits():
+        raise OpError(op, f"there is no kernel {name!r} for this op on {target.name}")
+    return kernel
+
+
+@dataclass(frozen=True)
+class SelectKernels(ModulePass):
+    """Mark each op with its cheapest kernel on the target, and with the scratch space that it needs."""
+
+    name = "select-kernels"
+    target: str = option("host", "the machine to compile for")
+    features: str = option("native", "the host's CPU features: native, none, or names joined by +")
+    tuned: bool = option(True, "false keeps to the plain kernels, for debugging")
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        target = find_target(self.target, self.features)
+        for member in main_function(op).body.ops:
+            if isinstance(member, GraphOp) and not isinstance(member, Constant):
+                kernel = self._cheapest(member, target)
+                member.attributes[KERNEL] = StringAttr(kernel.name)
+                set_scratch_bytes(member, kernel.scratch_bytes())
+        op.attributes[TARGET] = StringAttr(target.name)
+        op.attributes[FEATURES] = StringAttr("+".join(sorted(target.features)))
+
+    def _cheapest(self, op: GraphOp, target: Target) -> AnyKernel:
+        candidates = [kind(op, target) for kind in kernel_table().values() if isinstance(op, kind.implements)]
+        fitting = [kernel for kernel in candidates if kernel.fits()]
+        if not fitting:
+            types = ", ".join(map(str, op.inputs))
+            raise OpError(op, f"no kernel for {target.name} takes {types} to {op.output}")
+        return min(fitting, key=lambda kernel: kernel.cost() if self.tuned else kernel.cost() < FALLBACK_COST)

@@ -1,1 +1,106 @@
 """Readers that turn a model into graph IR."""
+
+import importlib
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from xdsl.dialects.builtin import ModuleOp
+
+from irc_compiler.ir.errors import IrcError
+from irc_compiler.ir.text import parse_module
+from irc_compiler.ir.verify import verify_module
+
+__all__ = ["is_model_file", "load"]
+
+MOST_FILE_BYTES = 1 << 31
+"""Neither a flatbuffer nor a protocol buffer can be longer."""
+_HEAD_BYTES = 64
+
+
+@dataclass(frozen=True)
+class _Format:
+    suffixes: tuple[str, ...]
+    module: str
+    """Has `read(data: bytes, path: Path) -> ModuleOp`. It is imported only when needed."""
+    magic: bytes = b""
+    magic_offset: int = 0
+
+    def marks(self, head: bytes) -> bool:
+        return bool(self.magic) and head.startswith(self.magic, self.magic_offset)
+
+
+_FORMATS = (_Format((".tflite", ".lite"), "irc_compiler.frontends.tflite", b"TFL3", 4),)
+
+
+def load(path: str | os.PathLike[str]) -> ModuleOp:
+    """Read and verify a model, or IR text. Every error names the file."""
+    path = Path(path)
+    data = _read_bytes(path)
+    if found := _format_of(path, data):
+        with _naming(path):
+            module: ModuleOp = importlib.import_module(found.module).read(data, path)
+    else:
+        module = parse_module(_decode_text(data, path), str(path))
+    with _naming(path):
+        verify_module(module)
+    return module
+
+
+def is_model_file(path: str | os.PathLike[str]) -> bool:
+    """Whether the file is something other than IR text, going by its name and first bytes."""
+    path, head = Path(path), b""
+    try:
+        if path.is_file():  # looking into a pipe would take the bytes from its reader
+            with path.open("rb") as file:
+                head = file.read(_HEAD_BYTES)
+    except OSError:
+        pass  # whoever reads the file reports this
+    return _format_of(path, head) is not None or (path.suffix != ".mlir" and b"\0" in head)
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    """Put the file's name before an error, which keeps its class and its op."""
+    try:
+        yield
+    except IrcError as error:
+        error.args = (f"{path}: {error}",)
+        raise
+
+
+def _format_of(path: Path, head: bytes) -> _Format | None:
+    """Contents count for more than the name."""
+    marked = [known for known in _FORMATS if known.marks(head)]
+    named = [known for known in _FORMATS if path.suffix.lower() in known.suffixes]
+    return next(iter(marked + named), None)
+
+
+def _read_bytes(path: Path) -> bytes:
+    try:
+        if path.is_dir():
+            raise IrcError(f"cannot read {path}: it is a folder")
+        if path.exists() and not (path.is_file() or path.is_fifo()):
+            raise IrcError(f"cannot read {path}: it is not a regular file")
+        if path.stat().st_size > MOST_FILE_BYTES:
+            raise IrcError(f"{path}: the file is over the limit of {MOST_FILE_BYTES:,} bytes")
+        data = path.read_bytes()
+    except OSError as error:
+        raise IrcError(f"cannot read {path}: {error.strerror}") from None
+    if not data:
+        raise IrcError(f"{path}: the file is empty")
+    if data.startswith(b"version https://git-lfs"):
+        raise IrcError(f"{path}: this is a Git LFS pointer, not the model; run `git lfs pull`")
+    return data
+
+
+def _decode_text(data: bytes, path: Path) -> str:
+    try:
+        if b"\0" not in data:
+            return data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        pass
+    suffixes = ", ".join(known.suffixes[0] for known in _FORMATS)
+    raise IrcError(f"{path}: this is neither IR text in UTF-8 nor a model in a known format ({suffixes})")

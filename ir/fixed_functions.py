@@ -29,7 +29,7 @@ def saturating_shift_left(x: ArrayLike, count: int, bits: int = 32) -> Array:
 
 def input_radius(integer_bits: int, shift: int) -> int:
     """The largest input that, shifted left by `shift`, is sure to fit Q`integer_bits`."""
-    return math.floor((2**integer_bits - 1) * 2.0 ** (31 - integer_bits - shift))
+    return math.floor(math.ldexp((1 << integer_bits) - 1, 31 - integer_bits - shift))
 
 
 def _exp_of_last_quarter(a: Array) -> Array:

@@ -48,8 +48,8 @@ class Requantize(Elementwise, Clamped, Rounded):
 
     def rescale(self) -> Rescale:
         """Applies to x less its zero point. It has one multiplier, or one for each index of the last axis."""
-        precision = np.float64 if self.rounding == "tflite" else np.float32
-        multipliers = np.array(self.input.q.scales, precision) / precision(self.output.q.scale)
+        precision = np.dtype("float64" if self.rounding == "tflite" else "float32")
+        multipliers = np.array(self.input.q.scales, precision) / np.array(self.output.q.scales, precision)
         low, high = self.bounds
         return Rescale(multipliers, self.rounding, self.output.zero_point, int(low), int(high))
 

@@ -1,0 +1,77 @@
+"""Converters for arithmetic, activations, reductions and conversions."""
+
+from functools import partial
+
+from xdsl.ir import SSAValue
+
+from irc_compiler.frontends.tflite.node import ACTIVATIONS, Converter, Node, normalized_axis, refuse_unless
+from irc_compiler.ir.graph.base import GraphOp
+from irc_compiler.ir.graph.convert import Dequantize, Quantize, Requantize
+from irc_compiler.ir.graph.elementwise import Add, HardSwish, LeakyRelu, Logistic, Mul, Sub, Tanh
+from irc_compiler.ir.graph.reduce import Mean, Softmax
+from irc_compiler.ir.types import spec_of
+
+
+def _unary(kind: type[GraphOp], node: Node) -> SSAValue:
+    return node.add(kind, node.input())
+
+
+def _binary(kind: type[GraphOp], node: Node) -> SSAValue:
+    return node.add(kind, node.input(0), node.input(1))
+
+
+def _relu(low: float, high: float, node: Node) -> SSAValue:
+    x = node.input()
+    if spec_of(x).element != node.output.element:
+        # This rescales with the float32 multiplier that the reference's ReLU has; Requantize's is float64.
+        x = node.add(LeakyRelu, x, alpha=0.0 if low == 0 else 1.0)
+    return node.clamped(x, low, high)
+
+
+def _relu6(node: Node) -> SSAValue:
+    """Unlike its ReLU, the reference's ReLU6 does not rescale."""
+    return node.relabelled(node.clamped(node.input(), *ACTIVATIONS["RELU6"]))
+
+
+def _leaky_relu(node: Node) -> SSAValue:
+    return node.add(LeakyRelu, node.input(), alpha=node.options["alpha"])
+
+
+def _softmax(node: Node) -> SSAValue:
+    return node.add(Softmax, node.input(), beta=node.options["beta"])
+
+
+def _mean(node: Node) -> SSAValue:
+    x = node.input()
+    spec = spec_of(x)
+    refuse_unless(spec.dtype == node.output.dtype, "input and result must have one type")
+    axes = sorted({normalized_axis(axis, spec.rank) for axis in node.integers(1, "the axes")})
+    return node.add(Mean, x, axes=axes, keep_dims=node.options["keep_dims"])
+
+
+def _quantize(node: Node) -> SSAValue:
+    x = node.input()
+    return node.add(Quantize if spec_of(x).is_float else Requantize, x)
+
+
+_NARROW = ("int8", "float32")
+_WIDE = (*_NARROW, "int16")
+_STORED = ("int8", "uint8", "int16")
+
+CONVERTERS = {
+    "ADD": Converter(partial(_binary, Add), "AddOptions", (2, 2), (*_WIDE, "int32")),
+    "DEQUANTIZE": Converter(partial(_unary, Dequantize), types=_STORED),
+    "HARD_SWISH": Converter(partial(_unary, HardSwish), types=_NARROW),
+    "LEAKY_RELU": Converter(_leaky_relu, "LeakyReluOptions", types=_WIDE),
+    "LOGISTIC": Converter(partial(_unary, Logistic), types=_NARROW),
+    "MEAN": Converter(_mean, "ReducerOptions", (2, 2), _WIDE),
+    "MUL": Converter(partial(_binary, Mul), "MulOptions", (2, 2), (*_WIDE, "int32")),
+    "QUANTIZE": Converter(_quantize, types=(*_STORED, "int32", "float32")),
+    "RELU": Converter(partial(_relu, *ACTIVATIONS["RELU"]), types=_WIDE),
+    "RELU6": Converter(_relu6, types=_WIDE),
+    "RELU_0_TO_1": Converter(partial(_relu, 0.0, 1.0), types=_WIDE),
+    "RELU_N1_TO_1": Converter(partial(_relu, *ACTIVATIONS["RELU_N1_TO_1"]), types=_WIDE),
+    "SOFTMAX": Converter(_softmax, "SoftmaxOptions", types=_NARROW),
+    "SUB": Converter(partial(_binary, Sub), "SubOptions", (2, 2), (*_WIDE, "int32")),
+    "TANH": Converter(partial(_unary, Tanh), types=_NARROW),
+}

@@ -1,0 +1,95 @@
+"""Converters for operators with weights or windows."""
+
+import math
+from functools import partial
+
+import tflite
+from xdsl.ir import SSAValue
+
+from irc_compiler.frontends.tflite.node import Converter, Node, refuse_unless
+from irc_compiler.ir.graph.linear import Conv2D, Dense, DepthwiseConv2D
+from irc_compiler.ir.graph.pool import AvgPool2D, MaxPool2D, Pool
+from irc_compiler.ir.graph.shape import Reshape
+from irc_compiler.ir.types import MOST_TENSOR_BYTES, Shape, Spec, spec_of
+
+
+def _window(node: Node, x: Spec, size: Shape) -> dict[str, tuple[int, ...]]:
+    """Strides, dilations and pads. SAME puts an odd row or column at the bottom or right."""
+    options = node.options
+    strides = options["stride_h"], options["stride_w"]
+    dilations = options.get("dilation_h_factor", 1), options.get("dilation_w_factor", 1)
+    refuse_unless(x.rank == 4, f"the input must have rank 4, found {x.rank}")
+    refuse_unless(min(*strides, *dilations, *size) >= 1, "strides, dilations and window must be at least 1")
+    totals = [0, 0]
+    if options["padding"] != tflite.Padding.VALID:
+        refuse_unless(options["padding"] == tflite.Padding.SAME, f"padding {options['padding']} is not known")
+        for i, extent in enumerate(x.shape[1:3]):
+            last_start = (extent - 1) // strides[i] * strides[i]
+            totals[i] = max(last_start + (size[i] - 1) * dilations[i] + 1 - extent, 0)
+    padded = x.with_shape((x.shape[0], x.shape[1] + totals[0], x.shape[2] + totals[1], x.shape[3]))
+    refuse_unless(padded.bytes <= MOST_TENSOR_BYTES, "the window is far larger than the input")
+    pads = (*(total // 2 for total in totals), *(total - total // 2 for total in totals))
+    return {"strides": strides, "dilations": dilations, "pads": pads}
+
+
+def _linear_operands(node: Node, weight_rank: int) -> list[SSAValue]:
+    operands = [node.input(0), node.input(1), *([node.input(2)] if node.has(2) else [])]
+    x, w = spec_of(operands[0]), spec_of(operands[1])
+    refuse_unless(w.rank == weight_rank, f"the weights must have rank {weight_rank}, found {w.rank}")
+    for role, spec in (("weights", w), ("result", node.output)):
+        refuse_unless(spec.dtype == x.dtype, f"{x.dtype} input with {spec.dtype} {role} is not supported")
+    refuse_unless(not w.quant or not any(w.q.zero_points), "the weights' zero points must be 0")
+    accumulator = node.options.get("quantized_bias_type", 0)
+    refuse_unless(accumulator in (0, tflite.TensorType.INT32), "only int32 accumulators are supported")
+    return operands
+
+
+def _conv2d(node: Node) -> SSAValue:
+    operands = _linear_operands(node, 4)
+    x, w = map(spec_of, operands[:2])
+    window = _window(node, x, w.shape[1:3])
+    return node.add(Conv2D, *operands, groups=max(x.shape[3] // w.shape[3], 1), **window)
+
+
+def _depthwise_conv2d(node: Node) -> SSAValue:
+    operands = _linear_operands(node, 4)
+    x, w = map(spec_of, operands[:2])
+    window, multiplier = _window(node, x, w.shape[1:3]), node.options["depth_multiplier"]
+    refuse_unless(
+        multiplier == 0 or multiplier * x.shape[3] == w.shape[3],  # the schema lets it be left out
+        f"depth multiplier {multiplier} does not turn {x.shape[3]} channels into {w.shape[3]}",
+    )
+    return node.add(DepthwiseConv2D, *operands, **window)
+
+
+def _fully_connected(node: Node) -> SSAValue:
+    refuse_unless(node.options["weights_format"] == 0, "shuffled weights are not supported")
+    x, *parameters = _linear_operands(node, 2)
+    spec, (channels, depth) = spec_of(x), spec_of(parameters[0]).shape
+    refuse_unless(spec.size % depth == 0, f"{spec.size} inputs are no multiple of the weights' {depth}")
+    # The reference takes the rows from the declared result, which covers `keep_num_dims` too.
+    declared, rows = node.output.shape, spec.size // depth
+    if declared and math.prod(declared[:-1]) == rows and declared[-1] == channels:
+        leading = declared[:-1]
+    else:
+        leading = spec.shape[:-1] if node.options["keep_num_dims"] else (rows,)
+    if spec.shape != (*leading, depth):
+        x = node.add(Reshape, x, element=spec.element, shape=(*leading, depth))
+    return node.add(Dense, x, *parameters)
+
+
+def _pool(kind: type[Pool], node: Node) -> SSAValue:
+    x, size = node.relabelled(node.input()), (node.options["filter_height"], node.options["filter_width"])
+    return node.add(kind, x, window=size, **_window(node, spec_of(x), size))
+
+
+_LINEAR = ("int8", "float32")
+_POOLED = ("int8", "int16", "float32")
+
+CONVERTERS = {
+    "AVERAGE_POOL_2D": Converter(partial(_pool, AvgPool2D), "Pool2DOptions", types=_POOLED),
+    "CONV_2D": Converter(_conv2d, "Conv2DOptions", (2, 3), _LINEAR),
+    "DEPTHWISE_CONV_2D": Converter(_depthwise_conv2d, "DepthwiseConv2DOptions", (2, 3), _LINEAR),
+    "FULLY_CONNECTED": Converter(_fully_connected, "FullyConnectedOptions", (2, 3), _LINEAR),
+    "MAX_POOL_2D": Converter(partial(_pool, MaxPool2D), "Pool2DOptions", types=_POOLED),
+}

@@ -1,0 +1,162 @@
+"""Converters for operators that move elements, and for the shape computations that feed them."""
+
+import math
+
+import numpy as np
+from xdsl.ir import SSAValue
+
+from irc_compiler.frontends.tflite.node import Converter, Node, normalized_axis, refuse_unless
+from irc_compiler.ir.fixed_point import round_half_away
+from irc_compiler.ir.graph.shape import Concat, Pad, Reshape, ResizeNearest, Transpose
+from irc_compiler.ir.types import Array, spec_of
+
+MOST_RESIZED_EXTENT = 1 << 16
+MOST_FOLDED_ELEMENTS = 1 << 16
+
+
+def _reshape_to(node: Node, shape: list[int] | tuple[int, ...]) -> SSAValue:
+    return node.add(Reshape, node.relabelled(node.input()), shape=tuple(shape))
+
+
+def _reshape(node: Node) -> SSAValue:
+    """As in the reference, a declared shape that is complete stands."""
+    size, declared = spec_of(node.input()).size, node.output
+    if declared.size == size or not node.operator.outputs[0].dynamic:
+        return _reshape_to(node, declared.shape)
+    if node.has(1):
+        shape = node.integers(1, "the new shape")
+    elif isinstance(stored := node.options["new_shape"], np.ndarray):
+        refuse_unless(len(stored) == declared.rank, "the new shape must have the result's rank")
+        shape = stored.tolist()
+    else:
+        dynamic = node.operator.outputs[0].dynamic
+        shape = [-1 if axis in dynamic else extent for axis, extent in enumerate(declared.shape)]
+    fixed = math.prod(extent for extent in shape if extent != -1)
+    refuse_unless(shape.count(-1) <= 1 and fixed > 0, f"{shape} is not a valid shape")
+    return _reshape_to(node, [size // fixed if extent == -1 else extent for extent in shape])
+
+
+def _squeeze(node: Node) -> SSAValue:
+    shape, given = spec_of(node.input()).shape, node.options["squeeze_dims"]
+    axes = (
+        {normalized_axis(int(axis), len(shape)) for axis in given} if isinstance(given, np.ndarray) else set()
+    )
+    axes = axes or {axis for axis, extent in enumerate(shape) if extent == 1}
+    return _reshape_to(node, [extent for axis, extent in enumerate(shape) if axis not in axes])
+
+
+def _expand_dims(node: Node) -> SSAValue:
+    shape, axes = spec_of(node.input()).shape, node.integers(1, "the axis")
+    refuse_unless(len(axes) == 1, "expected one axis")
+    axis = normalized_axis(axes[0], len(shape) + 1)
+    return _reshape_to(node, (*shape[:axis], 1, *shape[axis:]))
+
+
+def _transpose(node: Node) -> SSAValue:
+    x = node.relabelled(node.input())
+    permutation = [normalized_axis(axis, spec_of(x).rank) for axis in node.integers(1, "the permutation")]
+    return node.add(Transpose, x, permutation=permutation)
+
+
+def _pad(node: Node) -> SSAValue:
+    x, widths, output = node.relabelled(node.input()), node.integers(1, "the paddings"), node.output
+    refuse_unless(not output.quant or output.q.axis is None, "the result must be quantised per tensor")
+    value = output.zero_point
+    if node.has(2):
+        given = node.constant(2, "the padding value")
+        refuse_unless(
+            given.size == 1 and given.dtype == output.dtype, f"expected one {output.dtype} to pad with"
+        )
+        value = given.item()
+    return node.add(Pad, x, before=widths[0::2], after=widths[1::2], value=value)
+
+
+def _concatenation(node: Node) -> SSAValue | Array:
+    indices = range(len(node.operator.inputs))
+    axis = normalized_axis(node.options["axis"], node.output.rank)
+    parts = (
+        [node.known(i) for i in indices] if node.output.dtype.kind == "i" and not node.output.quant else []
+    )
+    if parts and all(part is not None and part.ndim == 1 for part in parts) and axis == 0:
+        return np.concatenate(_folded_inputs(node))
+    return node.add(Concat, *(node.relabelled(node.input(i)) for i in indices), axis=axis)
+
+
+def _nearest_indices(source: int, target: int, align_corners: bool, half_pixel_centers: bool) -> list[int]:
+    """In float32, as the reference computes them."""
+    ends = 1 if align_corners and target > 1 else 0
+    scale = np.float32(source - ends) / np.float32(target - ends)
+    places = (np.arange(target, dtype=np.float32) + np.float32(0.5 if half_pixel_centers else 0)) * scale
+    return [min(int(index), source - 1) for index in (round_half_away(places) if align_corners else places)]
+
+
+def _resize_nearest(node: Node) -> SSAValue:
+    x, size = node.relabelled(node.input()), node.integers(1, "the new size")
+    shape = spec_of(x).shape
+    refuse_unless(len(shape) == 4 and len(size) == 2, "expected an input of rank 4, a height and a width")
+    valid = all(1 <= extent <= MOST_RESIZED_EXTENT for extent in size)
+    refuse_unless(valid, f"the new size must lie within 1..{MOST_RESIZED_EXTENT}, found {size}")
+    rows, columns = (
+        _nearest_indices(source, target, node.options["align_corners"], node.options["half_pixel_centers"])
+        for source, target in zip(shape[1:3], size, strict=True)
+    )
+    return node.add(ResizeNearest, x, rows=rows, columns=columns)
+
+
+def _folded_inputs(node: Node) -> list[Array]:
+    arrays = []
+    for index in range(len(node.operator.inputs)):
+        array = node.known(index)
+        refuse_unless(array is not None, "it is supported only on shapes and constants")
+        arrays.append(np.asarray(array))
+    total = sum(array.size for array in arrays)
+    refuse_unless(total <= MOST_FOLDED_ELEMENTS, f"{total:,} elements are too many for a shape computation")
+    return arrays
+
+
+def _shape(node: Node) -> Array:
+    known = node.known(0)
+    return np.array(spec_of(node.input()).shape if known is None else known.shape, node.output.dtype)
+
+
+def _pack(node: Node) -> Array:
+    parts = _folded_inputs(node)
+    refuse_unless(node.options["values_count"] == len(parts), "values_count must be the number of inputs")
+    refuse_unless(len({part.shape for part in parts}) == 1, "the inputs must have one shape")
+    return np.stack(parts, normalized_axis(node.options["axis"], parts[0].ndim + 1))
+
+
+def _strided_slice(node: Node) -> Array:
+    x, options = _folded_inputs(node)[0], node.options
+    for option in ("ellipsis_mask", "new_axis_mask", "offset"):
+        refuse_unless(not options[option], f"the option {option} is not supported")
+    begins, ends, strides = (node.integers(i, "the bounds") for i in (1, 2, 3))
+    refuse_unless(len(begins) == len(ends) == len(strides) <= x.ndim, "expected bounds for each axis")
+    refuse_unless(all(strides), "a stride must not be 0")
+    selection: list[int | slice] = []
+    for axis, (begin, end, stride) in enumerate(zip(begins, ends, strides, strict=True)):
+        open_begin, open_end, shrink = (
+            options[mask] >> axis & 1 for mask in ("begin_mask", "end_mask", "shrink_axis_mask")
+        )
+        if shrink:
+            index = 0 if open_begin else begin
+            refuse_unless(-x.shape[axis] <= index < x.shape[axis], f"index {index} is outside axis {axis}")
+            selection.append(index)
+        else:
+            selection.append(slice(None if open_begin else begin, None if open_end else end, stride))
+    return np.asarray(x[tuple(selection)])
+
+
+CONVERTERS = {
+    "CONCATENATION": Converter(_concatenation, "ConcatenationOptions", (1, math.inf)),
+    "EXPAND_DIMS": Converter(_expand_dims, inputs=(2, 2)),
+    "PACK": Converter(_pack, "PackOptions", (1, math.inf)),
+    "PAD": Converter(_pad, inputs=(2, 3)),
+    "PADV2": Converter(_pad, inputs=(2, 3)),
+    "RESHAPE": Converter(_reshape, "ReshapeOptions", (1, 2)),
+    "RESIZE_NEAREST_NEIGHBOR": Converter(_resize_nearest, "ResizeNearestNeighborOptions", (2, 2)),
+    "SHAPE": Converter(_shape),
+    "SQUEEZE": Converter(_squeeze, "SqueezeOptions"),
+    "STRIDED_SLICE": Converter(_strided_slice, "StridedSliceOptions", (4, 4)),
+    "TRANSPOSE": Converter(_transpose, inputs=(2, 2)),
+}

@@ -1,0 +1,157 @@
+"""What a converter sees: one operator, the values so far, and a builder."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import tflite
+from xdsl.ir import SSAValue
+
+from irc_compiler.frontends.tflite.reader import Operator, Tensor, enum_names
+from irc_compiler.frontends.tflite.tensors import contents, declared_spec
+from irc_compiler.ir.errors import IrcError
+from irc_compiler.ir.graph.base import GraphOp
+from irc_compiler.ir.graph.builder import ModelBuilder
+from irc_compiler.ir.graph.elementwise import Clamp, Table
+from irc_compiler.ir.real import quantize
+from irc_compiler.ir.types import Array, Shape, Spec, spec_of
+
+ACTIVATIONS = {"RELU": (0.0, math.inf), "RELU6": (0.0, 6.0), "RELU_N1_TO_1": (-1.0, 1.0)}
+_ACTIVATION_NAMES = enum_names(tflite.ActivationFunctionType)
+_MOST_REUSE = 16
+"""Converters merge equal buffers, but each tensor on one costs us a copy."""
+
+
+def refuse_unless(holds: object, reason: str) -> None:
+    if not holds:
+        raise IrcError(reason)
+
+
+class Scope:
+    """The graph under construction, and what each tensor has become."""
+
+    def __init__(self, file_bytes: int) -> None:
+        self.builder = ModelBuilder()
+        self.values: dict[Tensor, SSAValue] = {}
+        self.folded: dict[Tensor, Array] = {}
+        """Results of shape computations. They enter the graph only if something reads them as data."""
+        self.constant_allowance = _MOST_REUSE * file_bytes + (1 << 26)
+
+    def known(self, tensor: Tensor) -> Array | None:
+        if tensor in self.folded:
+            return self.folded[tensor]
+        return contents(tensor) if tensor.data is not None or tensor.shape == (0,) else None
+
+    def value(self, tensor: Tensor) -> SSAValue:
+        if tensor not in self.values:
+            array = self.known(tensor)
+            if array is None:
+                declared_spec(tensor)  # a variable has a better explanation
+                raise IrcError(f"tensor {tensor.name!r} has no data, and no earlier operator computes it")
+            self.constant_allowance -= array.nbytes
+            refuse_unless(self.constant_allowance >= 0, "the constants are far larger than the file")
+            self.values[tensor] = self.builder.constant(array, declared_spec(tensor).element)
+        return self.values[tensor]
+
+
+@dataclass(frozen=True)
+class Node:
+    scope: Scope
+    operator: Operator
+    options: dict[str, Any]
+
+    @property
+    def output(self) -> Spec:
+        """As the file declares it."""
+        return declared_spec(self.operator.outputs[0])
+
+    def has(self, index: int) -> bool:
+        return index < len(self.operator.inputs) and self.operator.inputs[index] is not None
+
+    def tensor(self, index: int) -> Tensor:
+        tensor = self.operator.inputs[index]
+        if tensor is None:
+            raise IrcError(f"input {index} is missing")
+        return tensor
+
+    def input(self, index: int = 0) -> SSAValue:
+        return self.scope.value(self.tensor(index))
+
+    def known(self, index: int) -> Array | None:
+        return self.scope.known(self.tensor(index))
+
+    def constant(self, index: int, role: str) -> Array:
+        array = self.known(index)
+        if array is None:
+            raise IrcError(f"{role} must be known when compiling")
+        return array
+
+    def integers(self, index: int, role: str) -> list[int]:
+        array = self.constant(index, role)
+        refuse_unless(array.dtype.kind == "i", f"{role} must be integers, found {array.dtype}")
+        refuse_unless(array.size <= 64, f"{role} cannot have {array.size:,} entries")
+        return [int(item) for item in array.flat]
+
+    def add(self, kind: type[GraphOp], *operands: SSAValue, **settings: Any) -> SSAValue:
+        """Add an op whose result has the operator's element type, unless `element` says otherwise."""
+        return self.scope.builder.add(kind, *operands, **{"element": self.output.element, **settings})
+
+    def check_shape(self, shape: Shape) -> None:
+        """The file's own idea of the result's shape must agree, wherever it has one."""
+        tensor = self.operator.outputs[0]
+        agrees = len(shape) == len(tensor.shape) and all(
+            extent == tensor.shape[axis] or axis in tensor.dynamic for axis, extent in enumerate(shape)
+        )
+        refuse_unless(agrees, f"the result has shape {list(shape)}, but the file says {list(tensor.shape)}")
+
+    def relabelled(self, x: SSAValue) -> SSAValue:
+        """The same stored values under the result's quantiser.
+
+        The reference's copying kernels never rescale, even where the two quantisers differ.
+        """
+        source, target = spec_of(x), self.output
+        if source.element == target.element:
+            return x
+        refuse_unless(
+            source.dtype == target.dtype and source.dtype in (np.int8, np.uint8),
+            f"input and result must have one type, found {source.element} and {target.element}",
+        )
+        lowest = np.iinfo(source.dtype).min
+        return self.add(Table, x, self.scope.builder.constant(np.arange(256) + lowest, target.element))
+
+    def clamped(self, x: SSAValue, low: float, high: float) -> SSAValue:
+        """Limit to real bounds."""
+        spec = spec_of(x)
+        if spec.quant:
+            refuse_unless(spec.q.axis is None, "an activation must be quantised per tensor")
+            low, high = quantize(np.array([low, high]), spec.q, "tflite").tolist()
+        return self.add(Clamp, x, element=spec.element, clamp=(low, high))
+
+    def activated(self, x: SSAValue) -> SSAValue:
+        """Apply the operator's fused activation, if it has one."""
+        number = self.options.get("fused_activation_function", 0)
+        name = _ACTIVATION_NAMES.get(number, str(number))
+        if name == "NONE":
+            return x
+        refuse_unless(name in ACTIVATIONS, f"the fused activation {name} is not supported")
+        return self.clamped(x, *ACTIVATIONS[name])
+
+
+@dataclass(frozen=True)
+class Converter:
+    """One row of the table of operators. `convert` gives a value, or an array if it has folded."""
+
+    convert: Callable[[Node], SSAValue | Array]
+    options: str = ""
+    """The schema's table for the operator's options, if we read any."""
+    inputs: tuple[int, float] = (1, 1)
+    """The fewest and the most."""
+    types: tuple[str, ...] | None = None
+    """What the first input may be, if it computes. Integers under 32 bits must be quantised."""
+
+
+def normalized_axis(axis: int, rank: int) -> int:
+    refuse_unless(-rank <= axis < rank, f"axis {axis} is outside a tensor of rank {rank}")
+    return axis % rank

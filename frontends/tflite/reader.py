@@ -1,0 +1,219 @@
+"""From a flatbuffer to plain records. Nothing after this module touches an offset from the file."""
+
+import inspect
+import re
+import struct
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+import tflite
+from flatbuffers import number_types
+
+from irc_compiler.ir.errors import IrcError
+from irc_compiler.ir.types import Array, Shape
+
+SCHEMA_VERSION = 3
+MOST_RANK = 8
+MOST_ITEMS = 1 << 20
+"""Of tensors, and of operators."""
+_EMPTY_TABLE = b"\x04\x00\x04\x00\x04\x00\x00\x00"
+"""A table at offset 4 with no fields, in which every option has the schema's default."""
+
+
+def enum_names(enum: type) -> dict[int, str]:
+    return {value: name for name, value in vars(enum).items() if not name.startswith("_")}
+
+
+_TENSOR_TYPES = enum_names(tflite.TensorType)
+_OPERATORS = enum_names(tflite.BuiltinOperator)
+_OPTION_TABLES = enum_names(tflite.BuiltinOptions)
+
+
+@dataclass(frozen=True, eq=False)
+class Tensor:
+    name: str
+    type: str
+    """In lower case, as in `int8`."""
+    shape: Shape
+    dynamic: frozenset[int]
+    """The axes that the converter left open. `shape` holds a placeholder there."""
+    scales: tuple[float, ...]
+    zero_points: tuple[int, ...]
+    quantized_axis: int
+    data: Array | None
+    """Bytes, if it is a constant."""
+    peculiarity: str
+    """A way of storing it that we do not read, or an empty string."""
+
+
+@dataclass(frozen=True)
+class Operator:
+    kind: str
+    """A built-in's name in the schema, or a description of any other."""
+    layer: str
+    inputs: tuple[Tensor | None, ...]
+    outputs: tuple[Tensor, ...]
+    options_table: str
+    options: dict[str, Any]
+    """By the schema's field names."""
+
+
+@dataclass(frozen=True)
+class Model:
+    """The main subgraph. Others are reached only through control flow, which is refused."""
+
+    file_bytes: int
+    tensors: tuple[Tensor, ...]
+    operators: tuple[Operator, ...]
+    inputs: tuple[Tensor, ...]
+    outputs: tuple[Tensor, ...]
+
+
+def read_model(data: bytes) -> Model:
+    if len(data) < 8:
+        raise IrcError(f"the file is truncated: it has only {len(data)} bytes")
+    if not tflite.Model.ModelBufferHasIdentifier(data, 0):
+        raise IrcError("this is not a TFLite model: the identifier TFL3 is missing")
+    try:
+        return _Reader(data).model()
+    except (struct.error, ValueError, TypeError, OverflowError):  # how flatbuffers meets a bad offset
+        raise _corrupt(f"an offset points outside its {len(data):,} bytes") from None
+
+
+def default_options(table: str) -> dict[str, Any]:
+    return _read_options(table, _EMPTY_TABLE, 4)
+
+
+def _corrupt(reason: str) -> IrcError:
+    return IrcError(f"the file is truncated or corrupt: {reason}")
+
+
+@cache
+def _option_fields(table: str) -> dict[str, Callable[[Any], Any]]:
+    """The getters of an options table, by the schema's names. Vectors are read whole."""
+    methods = inspect.getmembers(getattr(tflite, table), inspect.isfunction)
+    return {
+        re.sub(r"(?<!^)(?=[A-Z])", "_", name.removesuffix("AsNumpy")).lower(): method
+        for name, method in methods
+        if method.__code__.co_argcount == 1 and not name.endswith(("Length", "IsNone"))
+    }
+
+
+def _read_options(table: str, data: bytes, position: int) -> dict[str, Any]:
+    options = getattr(tflite, table)()
+    options.Init(data, position)
+    return {name: getter(options) for name, getter in _option_fields(table).items()}
+
+
+class _Reader:
+    def __init__(self, data: bytes) -> None:
+        self.data = data
+        self.root = tflite.Model.GetRootAs(data, 0)
+        # Tables may share one long vector, so a small file could otherwise expand without bound.
+        self.allowance = 4 * len(data) + (1 << 16)
+        self.tensors: tuple[Tensor, ...] = ()
+
+    def model(self) -> Model:
+        root = self.root
+        if root.Version() != SCHEMA_VERSION:
+            raise IrcError(f"schema version {root.Version()} is not known; expected {SCHEMA_VERSION}")
+        if not root.SubgraphsLength():
+            raise _corrupt("it holds no graph")
+        metadata = {self.text(root.Metadata(i).Name()) for i in self.indices(root.MetadataLength())}
+        if "COMPRESSION_METADATA" in metadata:
+            raise IrcError("compressed weights are not supported; use the model from before compression")
+        graph = root.Subgraphs(0)
+        self.tensors = tuple(self.tensor(graph.Tensors(i)) for i in self.indices(graph.TensorsLength()))
+        operators = tuple(self.operator(graph.Operators(i), i) for i in self.indices(graph.OperatorsLength()))
+        inputs, outputs = (
+            tuple(map(self.tensor_at, self.vector(indices)))
+            for indices in (graph.InputsAsNumpy(), graph.OutputsAsNumpy())
+        )
+        return Model(len(self.data), self.tensors, operators, inputs, outputs)
+
+    def spend(self, count: int) -> None:
+        self.allowance -= count
+        if self.allowance < 0:
+            raise _corrupt("its tables hold more than the file does")
+
+    def indices(self, length: int) -> range:
+        if 4 * length > len(self.data):
+            raise _corrupt(f"a list of {length:,} items cannot fit in {len(self.data):,} bytes")
+        if length > MOST_ITEMS:
+            raise IrcError(f"{length:,} tensors or operators are over the limit of {MOST_ITEMS:,}")
+        return range(length)
+
+    def vector(self, array: Array | int) -> tuple[Any, ...]:
+        if isinstance(array, int):  # an absent vector reads as 0
+            return ()
+        self.spend(len(array))
+        return tuple(array.tolist())
+
+    def text(self, raw: bytes | None) -> str:
+        self.spend(len(raw or b""))
+        return (raw or b"").decode(errors="replace")
+
+    def tensor_at(self, index: int) -> Tensor:
+        if not 0 <= index < len(self.tensors):
+            raise _corrupt(f"it refers to tensor {index} of {len(self.tensors)}")
+        return self.tensors[index]
+
+    def buffer(self, index: int) -> Array | None:
+        if index == 0:  # reserved for tensors without data
+            return None
+        if index >= self.root.BuffersLength():
+            raise _corrupt(f"it refers to buffer {index} of {self.root.BuffersLength()}")
+        buffer = self.root.Buffers(index)
+        if buffer.Offset() > 1 and buffer.Size():  # large models keep data after the flatbuffer
+            return np.frombuffer(self.data, np.uint8, buffer.Size(), buffer.Offset())
+        return np.asarray(buffer.DataAsNumpy()) if buffer.DataLength() else None
+
+    def tensor(self, table: Any) -> Tensor:
+        name, shape = self.text(table.Name()), self.vector(table.ShapeAsNumpy())
+        if len(shape) > MOST_RANK:
+            raise IrcError(f"tensor {name!r} has rank {len(shape)}, over the limit of {MOST_RANK}")
+        signature = self.vector(table.ShapeSignatureAsNumpy())
+        quantization = table.Quantization()
+        peculiarities = {
+            "is sparse": table.Sparsity(),
+            "holds state between runs": table.IsVariable(),
+            "has a custom or blockwise quantiser": quantization and quantization.DetailsType(),
+        }
+        return Tensor(
+            name=name,
+            type=_TENSOR_TYPES.get(table.Type(), f"number {table.Type()}").lower(),
+            shape=tuple(1 if extent == -1 else extent for extent in shape),
+            dynamic=frozenset(i for dims in (shape, signature) for i, n in enumerate(dims) if n == -1),
+            scales=self.vector(quantization.ScaleAsNumpy()) if quantization else (),
+            zero_points=self.vector(quantization.ZeroPointAsNumpy()) if quantization else (),
+            quantized_axis=quantization.QuantizedDimension() if quantization else 0,
+            data=self.buffer(table.Buffer()),
+            peculiarity=next((what for what, present in peculiarities.items() if present), ""),
+        )
+
+    def operator_kind(self, index: int) -> str:
+        if index >= self.root.OperatorCodesLength():
+            raise _corrupt(f"it refers to operator code {index} of {self.root.OperatorCodesLength()}")
+        code = self.root.OperatorCodes(index)
+        # The schema has an old and a new field, and the larger counts. The package's getter hides
+        # the new one when it is small, which misreads files that set only that.
+        newer = code._tab.GetSlot(10, 0, number_types.Int32Flags)
+        number = max(code.DeprecatedBuiltinCode(), newer)
+        if number == tflite.BuiltinOperator.CUSTOM:
+            return f"custom operator {self.text(code.CustomCode())!r}"
+        return _OPERATORS.get(number, f"built-in operator {number}")
+
+    def operator(self, table: Any, position: int) -> Operator:
+        kind = self.operator_kind(table.OpcodeIndex())
+        inputs = tuple(None if i == -1 else self.tensor_at(i) for i in self.vector(table.InputsAsNumpy()))
+        outputs = tuple(map(self.tensor_at, self.vector(table.OutputsAsNumpy())))
+        layer = outputs[0].name if outputs and outputs[0].name else f"operator_{position}"
+        stored, number = table.BuiltinOptions(), table.BuiltinOptionsType()
+        if not (stored and number):
+            return Operator(kind, layer, inputs, outputs, "", {})
+        name = _OPTION_TABLES.get(number, f"options table {number}")
+        options = _read_options(name, self.data, stored.Pos) if hasattr(tflite, name) else {}
+        return Operator(kind, layer, inputs, outputs, name, options)

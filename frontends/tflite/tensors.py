@@ -1,0 +1,44 @@
+"""The IR's view of a TFLite tensor."""
+
+import numpy as np
+
+from irc_compiler.frontends.tflite.reader import Tensor
+from irc_compiler.ir.errors import IrcError
+from irc_compiler.ir.types import ELEMENT_TYPES, Array, Quant, Spec
+
+_DTYPES = {dtype.name: dtype for dtype in ELEMENT_TYPES}
+
+
+def declared_spec(tensor: Tensor) -> Spec:
+    if tensor.peculiarity:
+        raise IrcError(f"tensor {tensor.name!r} {tensor.peculiarity}, which is not supported")
+    if tensor.type not in _DTYPES:
+        raise IrcError(f"tensor {tensor.name!r} has type {tensor.type}, which is not supported")
+    spec = Spec(tensor.shape, _DTYPES[tensor.type], _quantizer(tensor))
+    if problem := spec.problem():
+        raise IrcError(f"tensor {tensor.name!r}: {problem}")
+    return spec
+
+
+def contents(tensor: Tensor) -> Array:
+    """A constant's values. An empty list, as the shape of a scalar is, needs no data."""
+    if tensor.shape == (0,):
+        return np.zeros(0, np.int32)
+    assert tensor.data is not None
+    spec = declared_spec(tensor)
+    if len(tensor.data) != spec.bytes:
+        raise IrcError(f"tensor {tensor.name!r} is {spec} but has {len(tensor.data):,} bytes of data")
+    return tensor.data.view(spec.dtype).reshape(spec.shape)
+
+
+def _quantizer(tensor: Tensor) -> Quant | None:
+    dtype, scales = _DTYPES[tensor.type], tensor.scales
+    # Kernels never read a bias's quantiser, and old converters wrote invalid ones.
+    is_bias = tensor.data is not None and dtype.itemsize >= 4
+    if dtype.kind not in "iu" or not scales or is_bias:
+        return None
+    zero_points = tensor.zero_points or (0,)
+    if len(zero_points) == 1:
+        zero_points *= len(scales)
+    axis = None if len(scales) == 1 else tensor.quantized_axis
+    return Quant(scales, zero_points, axis, 8 * dtype.itemsize, dtype.kind == "i")

@@ -1,0 +1,70 @@
+"""TensorFlow Lite Micro, which defines what exact means."""
+
+import math
+
+import numpy as np
+import tflite
+
+from support.needs import need_module
+
+_DTYPES = {number: name.lower() for name, number in vars(tflite.TensorType).items() if name.isupper()}
+
+
+def _graph(model_bytes):
+    return tflite.Model.GetRootAs(model_bytes, 0).Subgraphs(0)
+
+
+def _shape(tensor):
+    return tuple(abs(tensor.Shape(i)) for i in range(tensor.ShapeLength()))
+
+
+def _invoke(model_bytes, inputs, keep_tensors):
+    runtime = need_module("tflite_micro.python.tflite_micro.runtime")
+    graph, configs = _graph(model_bytes), runtime.InterpreterConfig
+    elements = sum(math.prod(_shape(graph.Tensors(i))) + 256 for i in range(graph.TensorsLength()))
+    interpreter = runtime.Interpreter.from_bytes(
+        bytes(model_bytes),
+        arena_size=8 * elements + (1 << 16),
+        intrepreter_config=configs.kPreserveAllTensors if keep_tensors else configs.kAllocationRecording,
+    )
+    for index, array in enumerate(inputs):
+        interpreter.set_input(np.array(array, order="C"), index)
+    interpreter.invoke()
+    return interpreter
+
+
+def run_tflm(model_bytes, inputs):
+    """The model's outputs, as a list of arrays."""
+    interpreter = _invoke(model_bytes, inputs, keep_tensors=False)
+    return [np.array(interpreter.get_output(i)) for i in range(_graph(model_bytes).OutputsLength())]
+
+
+def tflm_tensors(model_bytes, inputs):
+    """Every operator's result, in the order computed, by tensor index."""
+    interpreter, graph = _invoke(model_bytes, inputs, keep_tensors=True), _graph(model_bytes)
+    indices = [int(i) for op in range(graph.OperatorsLength()) for i in graph.Operators(op).OutputsAsNumpy()]
+    return {index: np.array(interpreter.GetTensor(index, 0)["tensor_data"]) for index in indices}
+
+
+def random_inputs(model_bytes, seed=0):
+    """Integers over their whole range. Floats a little past the range that they are quantised to."""
+    rng, graph, arrays = np.random.default_rng(seed), _graph(model_bytes), []
+    for index in (graph.Inputs(i) for i in range(graph.InputsLength())):
+        tensor = graph.Tensors(index)
+        dtype, shape = np.dtype(_DTYPES[tensor.Type()]), _shape(tensor)
+        if dtype.kind == "f":
+            arrays.append(_random_floats(rng, graph, index, shape).astype(dtype))
+        else:
+            arrays.append(rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype, endpoint=True))
+    return arrays
+
+
+def _random_floats(rng, graph, index, shape):
+    for op in (graph.Operators(i) for i in range(graph.OperatorsLength())):
+        if op.InputsLength() == 1 and op.Inputs(0) == index:
+            quantization = graph.Tensors(op.Outputs(0)).Quantization()
+            if quantization and quantization.ScaleLength():
+                steps = rng.uniform(-132, 132, shape)
+                steps = np.where(rng.random(shape) < 0.25, np.floor(steps) + 0.5, steps)  # rounding's ties
+                return np.asarray((steps - quantization.ZeroPoint(0)) * quantization.Scale(0))
+    return np.asarray(rng.uniform(-1, 1, shape))

@@ -1,0 +1,187 @@
+"""Writes small .tflite files.
+
+writer = ModelWriter()
+x = writer.input((1, 8), scale=0.1, zero_point=3)
+w = writer.constant(np.ones((4, 8), np.int8), scale=0.02)
+y = writer.op("FULLY_CONNECTED", [x, w, None], writer.tensor((1, 4), scale=0.2), activation="RELU")
+data = writer.finish([y])
+"""
+
+from dataclasses import dataclass
+
+import flatbuffers
+import numpy as np
+import tflite
+
+OPTION_TABLES = {
+    "ADD": "AddOptions",
+    "AVERAGE_POOL_2D": "Pool2DOptions",
+    "CONCATENATION": "ConcatenationOptions",
+    "CONV_2D": "Conv2DOptions",
+    "DEPTHWISE_CONV_2D": "DepthwiseConv2DOptions",
+    "FULLY_CONNECTED": "FullyConnectedOptions",
+    "LEAKY_RELU": "LeakyReluOptions",
+    "MAX_POOL_2D": "Pool2DOptions",
+    "MEAN": "ReducerOptions",
+    "MUL": "MulOptions",
+    "PACK": "PackOptions",
+    "RESHAPE": "ReshapeOptions",
+    "RESIZE_NEAREST_NEIGHBOR": "ResizeNearestNeighborOptions",
+    "SHAPE": "ShapeOptions",
+    "SOFTMAX": "SoftmaxOptions",
+    "SQUEEZE": "SqueezeOptions",
+    "STRIDED_SLICE": "StridedSliceOptions",
+    "SUB": "SubOptions",
+}
+
+
+@dataclass(eq=False)
+class Tensor:
+    index: int
+    name: str
+    shape: tuple
+    dtype: np.dtype
+    scale: object
+    """None, a number, or one for each index along `axis`."""
+    zero_point: object
+    axis: int
+    signature: tuple | None
+    data: bytes | None
+
+
+class ModelWriter:
+    def __init__(self):
+        self.tensors, self.inputs, self.operators = [], [], []
+
+    def tensor(
+        self, shape, dtype=np.int8, *, scale=None, zero_point=0, axis=0, name=None, signature=None, data=None
+    ):
+        index = len(self.tensors)
+        name = f"t{index}" if name is None else name
+        shape = tuple(map(int, shape))
+        self.tensors.append(
+            Tensor(index, name, shape, np.dtype(dtype), scale, zero_point, axis, signature, data)
+        )
+        return self.tensors[-1]
+
+    def like(self, other, shape=None, **settings):
+        """A tensor with another's type and quantiser."""
+        shape = other.shape if shape is None else shape
+        return self.tensor(shape, other.dtype, scale=other.scale, zero_point=other.zero_point, **settings)
+
+    def input(self, *arguments, **settings):
+        self.inputs.append(self.tensor(*arguments, **settings))
+        return self.inputs[-1]
+
+    def constant(self, values, **settings):
+        """Python integers become int32."""
+        array = values if isinstance(values, np.ndarray) else np.array(values, np.int32)
+        return self.tensor(array.shape, array.dtype, data=array.tobytes(), **settings)
+
+    def op(self, kind, inputs, output, *, activation=None, **options):
+        """Add an operator and return `output`. A kind that is not built in is a custom operator.
+
+        Options have the schema's names, with `padding` as "SAME" or "VALID". An input of None is -1.
+        """
+        if activation:
+            options["fused_activation_function"] = getattr(tflite.ActivationFunctionType, activation)
+        if isinstance(options.get("padding"), str):
+            options["padding"] = getattr(tflite.Padding, options["padding"])
+        self.operators.append((kind, inputs, output, options))
+        return output
+
+    def finish(self, outputs):
+        builder = flatbuffers.Builder()
+        kinds = list(dict.fromkeys(kind for kind, *_ in self.operators))
+        buffers = [_buffer(builder, data) for data in [None, *(tensor.data for tensor in self.tensors)]]
+        graph = _table(
+            builder,
+            "SubGraph",
+            tensors=[_tensor(builder, tensor) for tensor in self.tensors],
+            inputs=_indices(self.inputs),
+            outputs=_indices(outputs),
+            operators=[_operator(builder, kinds, *operator) for operator in self.operators],
+        )
+        codes = [_operator_code(builder, kind) for kind in kinds]
+        model = _table(builder, "Model", version=3, operator_codes=codes, subgraphs=[graph], buffers=buffers)
+        builder.Finish(model, b"TFL3")
+        return bytes(builder.Output())
+
+
+def _table(builder, table, **fields):
+    """A field is a number, a string, an array, a list of tables, or None to leave it out."""
+    stored = {name: _field(builder, value) for name, value in fields.items() if value is not None}
+    getattr(tflite, f"{table}Start")(builder)
+    for name, value in stored.items():
+        getattr(tflite, f"{table}Add{name.title().replace('_', '')}")(builder, value)
+    return builder.EndObject()
+
+
+def _field(builder, value):
+    if isinstance(value, str):
+        return builder.CreateString(value)
+    if isinstance(value, np.ndarray):
+        return builder.CreateNumpyVector(value)
+    if isinstance(value, list):
+        builder.StartVector(4, len(value), 4)
+        for offset in reversed(value):
+            builder.PrependUOffsetTRelative(offset)
+        return builder.EndVector()
+    return value
+
+
+def _indices(tensors):
+    return np.array([-1 if tensor is None else tensor.index for tensor in tensors], np.int32)
+
+
+def _buffer(builder, data):
+    if data is None:
+        return _table(builder, "Buffer")
+    builder.Prep(16, len(data))  # the reference reads constants in place
+    return _table(builder, "Buffer", data=np.frombuffer(data, np.uint8))
+
+
+def _tensor(builder, tensor):
+    quantization = None
+    if tensor.scale is not None:
+        scales = np.array(tensor.scale, np.float32).reshape(-1)
+        quantization = _table(
+            builder,
+            "QuantizationParameters",
+            scale=scales,
+            zero_point=np.full(scales.shape, tensor.zero_point, np.int64),
+            quantized_dimension=tensor.axis,
+        )
+    return _table(
+        builder,
+        "Tensor",
+        name=tensor.name,
+        shape=np.array(tensor.shape, np.int32),
+        shape_signature=None if tensor.signature is None else np.array(tensor.signature, np.int32),
+        type=getattr(tflite.TensorType, tensor.dtype.name.upper()),
+        buffer=tensor.index + 1,
+        quantization=quantization,
+    )
+
+
+def _operator_code(builder, kind):
+    code = getattr(tflite.BuiltinOperator, kind, tflite.BuiltinOperator.CUSTOM)
+    custom = kind if code == tflite.BuiltinOperator.CUSTOM else None
+    return _table(
+        builder, "OperatorCode", builtin_code=code, deprecated_builtin_code=min(code, 127), custom_code=custom
+    )
+
+
+def _operator(builder, kinds, kind, inputs, output, options):
+    table = OPTION_TABLES.get(kind)
+    assert table or not options, f"{kind} needs a row in OPTION_TABLES"
+    options = {k: np.array(v, np.int32) if isinstance(v, list | tuple) else v for k, v in options.items()}
+    return _table(
+        builder,
+        "Operator",
+        opcode_index=kinds.index(kind),
+        inputs=_indices(inputs),
+        outputs=_indices(output if isinstance(output, list) else [output]),
+        builtin_options_type=table and getattr(tflite.BuiltinOptions, table),
+        builtin_options=table and _table(builder, table, **options),
+    )

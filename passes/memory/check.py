@@ -1,0 +1,151 @@
+"""Checks a memory plan by acting it out.
+
+It knows nothing of lifetimes and shares no code with the planner. It follows who owns each range of bytes as
+the ops write, and requires that whatever is read has not been written over.
+"""
+
+from bisect import bisect_left, bisect_right
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.func import FuncOp, ReturnOp
+from xdsl.ir import Operation, SSAValue
+
+from irc_compiler.ir import plan
+from irc_compiler.ir.errors import OpError
+from irc_compiler.ir.graph.base import Constant, Elementwise, GraphOp, View
+from irc_compiler.ir.graph.elementwise import Table
+from irc_compiler.ir.types import spec_of
+from irc_compiler.passes.base import FunctionPass
+
+
+@dataclass(frozen=True)
+class CheckMemoryPlan(FunctionPass):
+    """Fail unless every op finds its operands intact, and everything is aligned and inside the arena."""
+
+    name = "check-memory-plan"
+
+    def apply_to_function(self, ctx: Context, function: FuncOp) -> None:
+        _Simulation(function).run()
+
+
+@dataclass(eq=False)
+class _Range:
+    start: int
+    end: int
+    owner: str
+    lost_to: str | None = None
+    """The owner of the first write that touched it."""
+
+    def overlaps(self, other: "_Range") -> bool:
+        return self.start < other.end and other.start < self.end
+
+    def __str__(self) -> str:
+        return f"{self.owner} (bytes {self.start}..{self.end})"
+
+
+class _Simulation:
+    def __init__(self, function: FuncOp) -> None:
+        self.function = function
+        self.size = plan.arena_bytes(function)
+        self.intact: list[_Range] = []  # disjoint, in order of address
+        self.range_of: dict[SSAValue, _Range] = {}
+        self.in_flash: set[SSAValue] = set()
+
+    def run(self) -> None:
+        if self.size % plan.ARENA_ALIGNMENT:
+            raise OpError(
+                self.function, f"the arena's {self.size} bytes are no multiple of {plan.ARENA_ALIGNMENT}"
+            )
+        self._enter()
+        for op in self.function.body.ops:
+            if isinstance(op, ReturnOp):
+                self._read(op, "output")
+            elif not isinstance(op, GraphOp):
+                raise OpError(op, "a memory plan can only be checked for graph ops")
+            elif op.result in self.in_flash:
+                if plan.has_offset(op.result) and op.result not in self.range_of:
+                    raise OpError(op, "a constant that is not returned lives in flash, and takes no offset")
+            elif isinstance(op, View):
+                self._view(op)
+            else:
+                self._compute(op)
+
+    def _enter(self) -> None:
+        """The caller writes every input, used or not, and returned constants may be copied at any time."""
+        present: dict[SSAValue, str] = {value: f"input {value.index}" for value in self.function.args}
+        for op in self.function.body.ops:
+            if isinstance(op, Constant) or (isinstance(op, View) and op.operands[0] in self.in_flash):
+                self.in_flash.add(op.result)
+            elif isinstance(op, ReturnOp):
+                present |= {
+                    v: f"constant output {i}" for i, v in enumerate(op.operands) if v in self.in_flash
+                }
+        for value, owner in present.items():
+            self.range_of[value] = self._tensor(self.function, value, owner)
+            if lost := self._write(self.range_of[value]):
+                raise OpError(self.function, f"{self.range_of[value]} overlaps {lost[0]}")
+
+    def _view(self, op: View) -> None:
+        viewed = self.range_of[op.operands[0]]
+        if (start := self._tensor(op, op.result, "the view").start) != viewed.start:
+            raise OpError(op, f"a view must have its operand's offset, {viewed.start}; found {start}")
+        self.range_of[op.result] = viewed
+
+    def _compute(self, op: GraphOp) -> None:
+        reads = self._read(op, "operand")
+        label = f"layer {op.layer!r}" if op.layer else op.name
+        result = self.range_of[op.result] = self._tensor(op, op.result, f"the result of {label}")
+        for operand, read in reads:
+            if result.overlaps(read) and not _writes_behind_reads(op, operand, result.start - read.start):
+                raise OpError(op, f"{result} overlaps {read}, which the op is still reading")
+        if count := plan.scratch_bytes(op):
+            scratch = self._claim(op, plan.scratch_offset(op), count, 1, f"the scratch of {label}")
+            for used in (result, *(read for _, read in reads)):
+                if scratch.overlaps(used):
+                    raise OpError(op, f"{scratch} overlaps {used}")
+            self._write(scratch)
+        self._write(result)
+
+    def _read(self, op: Operation, role: str) -> list[tuple[SSAValue, _Range]]:
+        reads = []
+        for index, operand in enumerate(op.operands):
+            if read := self.range_of.get(operand):
+                if read.lost_to:
+                    raise OpError(op, f"{role} {index}, {read}, was overwritten by {read.lost_to}")
+                reads.append((operand, read))
+        return reads
+
+    def _tensor(self, op: Operation, value: SSAValue, owner: str) -> _Range:
+        spec = spec_of(value)
+        return self._claim(op, plan.offset_of(value), spec.bytes, spec.dtype.itemsize, owner)
+
+    def _claim(self, op: Operation, start: int, count: int, element_size: int, owner: str) -> _Range:
+        claimed = _Range(start, start + count, owner)
+        if start % (alignment := max(plan.WORD_ALIGNMENT, element_size)):
+            raise OpError(op, f"{claimed} is not aligned to {alignment} bytes")
+        if claimed.end > self.size:
+            raise OpError(op, f"{claimed} ends outside the arena of {self.size} bytes")
+        return claimed
+
+    def _write(self, written: _Range) -> list[_Range]:
+        """Return the ranges that the write destroys."""
+        first = bisect_right(self.intact, written.start, key=lambda held: held.end)
+        after = bisect_left(self.intact, written.end, key=lambda held: held.start)
+        lost = self.intact[first:after]
+        for held in lost:
+            held.lost_to = str(written)
+        self.intact[first:after] = [written]
+        return lost
+
+
+def _writes_behind_reads(op: GraphOp, operand: SSAValue, displacement: int) -> bool:
+    """Whether a kernel that runs forward has read each byte of `operand` before it writes there."""
+    read, written = spec_of(operand), op.output
+    return (
+        isinstance(op, Elementwise)
+        and not (isinstance(op, Table) and operand is op.operands[1])
+        and displacement == 0
+        and read.shape == written.shape
+        and read.dtype.itemsize >= written.dtype.itemsize
+    )

@@ -1,0 +1,91 @@
+"""A function as memory sees it: steps that read and write buffers. Constants and views take no step."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import SSAValue
+
+from irc_compiler.ir.errors import OpError
+from irc_compiler.ir.function import outputs_of
+from irc_compiler.ir.graph.base import Constant, Elementwise, GraphOp, View
+from irc_compiler.ir.graph.elementwise import Table
+from irc_compiler.ir.plan import WORD_ALIGNMENT, scratch_bytes
+from irc_compiler.ir.types import spec_of
+
+
+@dataclass(eq=False)
+class Buffer:
+    """The arena bytes of one tensor and of its views."""
+
+    values: list[SSAValue]
+    size: int
+    alignment: int
+    writer: int | None = None
+    """The index of the step that computes it. Without one, it is there before the first step."""
+    readers: list[int] = field(default_factory=list)
+    returned: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    op: GraphOp
+    reads: tuple[Buffer, ...]
+    writes: Buffer
+    scratch: int
+    may_overwrite: tuple[Buffer, ...]
+    """The result can take the place of any of these that no later step reads."""
+
+
+class Dataflow:
+    """The steps are in the function's present order."""
+
+    def __init__(self, function: FuncOp) -> None:
+        if len(function.body.blocks) != 1 or function.get_return_op() is None:
+            raise OpError(function, "a graph function must be one block that ends in a return")
+        self._buffer_of: dict[SSAValue, Buffer] = {}
+        self.steps: list[Step] = []
+        self.initial = [self._new_buffer(argument) for argument in function.args]
+        """What the arena holds before the first step: the inputs, and the constants that are returned."""
+        for op in list(function.body.ops)[:-1]:
+            if not isinstance(op, GraphOp):
+                raise OpError(op, "memory can only be planned for graph ops")
+            if not isinstance(op, Constant | View):
+                self._add_step(op)
+            elif op.operands and (viewed := self._buffer_of.get(op.operands[0])):
+                self._buffer_of[op.result] = viewed
+                viewed.values.append(op.result)
+                viewed.alignment = max(viewed.alignment, op.output.dtype.itemsize)
+        for output in outputs_of(function):
+            if output not in self._buffer_of:
+                self.initial.append(self._new_buffer(output))
+            self._buffer_of[output].returned = True
+
+    def _new_buffer(self, value: SSAValue, writer: int | None = None) -> Buffer:
+        spec = spec_of(value)
+        buffer = Buffer([value], spec.bytes, max(WORD_ALIGNMENT, spec.dtype.itemsize), writer)
+        self._buffer_of[value] = buffer
+        return buffer
+
+    def _add_step(self, op: GraphOp) -> None:
+        index = len(self.steps)
+        held = [(operand, self._buffer_of[operand]) for operand in op.operands if operand in self._buffer_of]
+        reads = tuple(dict.fromkeys(buffer for _, buffer in held))
+        for buffer in reads:
+            buffer.readers.append(index)
+        writes = self._new_buffer(op.result, index)
+        self.steps.append(Step(op, reads, writes, scratch_bytes(op), _overwritable(op, held)))
+
+
+def _overwritable(op: GraphOp, held: Sequence[tuple[SSAValue, Buffer]]) -> tuple[Buffer, ...]:
+    """Kernels run forward, so a result no wider than its operand never overtakes what is yet to be read."""
+    if not isinstance(op, Elementwise):
+        return ()
+    result = op.output
+    looked_up = op.operands[1] if isinstance(op, Table) else None
+    unsafe = {
+        buffer
+        for operand, buffer in held
+        if operand is looked_up or spec_of(operand).shape != result.shape or buffer.size < result.bytes
+    }
+    return tuple(dict.fromkeys(buffer for _, buffer in held if buffer not in unsafe))

@@ -1,0 +1,162 @@
+"""Offsets for slots, such that no two that are live together overlap.
+
+The problem is NP-hard. This tries greedy orders after Pisarchyk and Lee, "Efficient Memory Management for
+Deep Neural Net Inference" (2020), then repairs the best of them by Joslin and Clements's "squeaky wheel"
+(1999). It stops at the peak of live bytes, and promises nothing when it does not get there. The interference
+graph has an edge for each pair that is live together, so it is quadratic in a graph's width.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+
+import networkx as nx
+
+from irc_compiler.passes.memory.lifetimes import Lifetime, Slot
+
+REPAIR_ROUNDS = 12
+SMALL_GRAPH_WORK = 100_000
+"""A small graph gets further rounds of repair, until about this many nodes and edges have been visited."""
+
+
+@dataclass(frozen=True)
+class Placement:
+    slots: Sequence[Slot]
+    offsets: Sequence[int]
+    size: int
+
+
+def round_up(count: int, multiple: int) -> int:
+    return -(-count // multiple) * multiple
+
+
+def place_apart(slots: Sequence[Slot], alignment: int) -> Placement:
+    """Give every slot bytes of its own."""
+    *offsets, size = accumulate((round_up(slot[0].size, alignment) for slot in slots), initial=0)
+    return Placement(slots, offsets, size)
+
+
+def interference_graph(slots: Sequence[Slot]) -> nx.Graph:
+    """Joins lifetimes of different slots that are live together. Each node knows the index of its `slot`."""
+    graph = nx.Graph()
+    graph.add_nodes_from((tenant, {"slot": index}) for index, slot in enumerate(slots) for tenant in slot)
+    live: list[tuple[Lifetime, int]] = []
+    for tenant, index in sorted(graph.nodes(data="slot"), key=lambda node: node[0].first):
+        live = [(other, slot) for other, slot in live if other.last >= tenant.first]
+        graph.add_edges_from((tenant, other) for other, slot in live if slot != index)
+        live.append((tenant, index))
+    return graph
+
+
+class Placer:
+    """Places slots at multiples of `alignment`, or of their own alignment where that is larger."""
+
+    def __init__(self, slots: Sequence[Slot], alignment: int) -> None:
+        self.slots = slots
+        self.alignments = [max(alignment, *(tenant.alignment for tenant in slot)) for slot in slots]
+        self.sizes = [round_up(slot[0].size, alignment) for slot in slots]
+        graph = interference_graph(slots)
+        slot_of = dict(graph.nodes(data="slot"))
+        # For each slot: another slot, and the sizes of this one and that one while both are live.
+        self.conflicts = [
+            {
+                (slot_of[other], round_up(tenant.size, alignment), round_up(other.size, alignment))
+                for tenant in slot
+                for other in graph[tenant]
+            }
+            for slot in slots
+        ]
+        self.load = _load(slots, alignment)
+        self.floor = max(self.load)
+
+    def best(self) -> Placement:
+        best: Placement | None = None
+        for placement in self._attempts():
+            if best is None or placement.size < best.size:
+                best = placement
+            if best.size <= self.floor:
+                break
+        assert best is not None
+        return best
+
+    def _attempts(self) -> Iterator[Placement]:
+        tried = []
+        for order in self._orders():
+            for both_ends in (False, True):
+                placement = self._place(order, both_ends)
+                tried.append((placement, order, both_ends))
+                yield placement
+        tried.sort(key=lambda attempt: attempt[0].size)
+        work = len(self.slots) + sum(map(len, self.conflicts))
+        rounds = max(REPAIR_ROUNDS, SMALL_GRAPH_WORK // work)
+        for attempt in range(rounds):
+            turn = attempt % min(len(tried), rounds // REPAIR_ROUNDS)
+            placement, order, both_ends = tried[turn]
+            order = self._protruding_first(order, placement)
+            tried[turn] = self._place(order, both_ends), order, both_ends
+            yield tried[turn][0]
+
+    def _orders(self) -> Iterator[list[int]]:
+        indices, sizes = range(len(self.slots)), self.sizes
+        spans = [range(slot[0].first, slot[-1].last + 1) for slot in self.slots]
+        yield sorted(indices, key=lambda i: -sizes[i])
+        yield list(indices)
+        yield sorted(indices, key=lambda i: (-max(self.load[spans[i].start : spans[i].stop]), -sizes[i]))
+        yield sorted(indices, key=lambda i: -sizes[i] * len(spans[i]))
+        yield sorted(indices, key=lambda i: (-len(spans[i]), -sizes[i]))
+        yield sorted(indices, key=lambda i: -spans[i].stop)
+
+    def _protruding_first(self, order: Sequence[int], placement: Placement) -> list[int]:
+        return sorted(order, key=lambda i: placement.offsets[i] + self.sizes[i] <= self.floor)
+
+    def _place(self, order: Sequence[int], both_ends: bool) -> Placement:
+        """Put each slot as low as it fits or, with `both_ends`, against the nearer end of an ideal arena.
+
+        Using both ends leaves the free bytes in one piece, which is optimal for a chain of layers.
+        """
+        offsets: dict[int, int] = {}
+        for index in order:
+            # Each conflict rules out the offsets strictly between two bounds.
+            blocked = [
+                (offsets[other] - own_size, offsets[other] + other_size)
+                for other, own_size, other_size in self.conflicts[index]
+                if other in offsets
+            ]
+            offset = _lowest_free(blocked, self.alignments[index])
+            if both_ends and offset:
+                top = self.floor - self.sizes[index]
+                high = _highest_free(blocked, self.alignments[index], top)
+                if high >= 0 and top - high < offset:
+                    offset = high
+            offsets[index] = offset
+        size = max((offset + self.sizes[index] for index, offset in offsets.items()), default=0)
+        return Placement(self.slots, [offsets[index] for index in range(len(order))], size)
+
+
+def _lowest_free(blocked: Sequence[tuple[int, int]], alignment: int) -> int:
+    offset = 0
+    for low, high in sorted(blocked):
+        if low < offset < high:
+            offset = round_up(high, alignment)
+    return offset
+
+
+def _highest_free(blocked: Sequence[tuple[int, int]], alignment: int, top: int) -> int:
+    """Negative if nothing up to `top` is free."""
+    offset = top - top % alignment
+    for low, high in sorted(blocked, key=lambda bounds: -bounds[1]):
+        if low < offset < high:
+            offset = low - low % alignment
+    return offset
+
+
+def _load(slots: Sequence[Slot], alignment: int) -> list[int]:
+    """The bytes live at each time."""
+    changes = [0] * (max((slot[-1].last for slot in slots), default=0) + 2)
+    for slot in slots:
+        start = slot[0].first
+        for tenant in slot:  # while one overwrites another, the earlier and larger one counts
+            changes[start] += round_up(tenant.size, alignment)
+            start = tenant.last + 1
+            changes[start] -= round_up(tenant.size, alignment)
+    return list(accumulate(changes))

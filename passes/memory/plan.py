@@ -1,0 +1,78 @@
+"""The pass that gives every tensor and every kernel's scratch its place in the arena."""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.func import FuncOp
+
+from irc_compiler.ir import plan
+from irc_compiler.passes.base import FunctionPass, option
+from irc_compiler.passes.memory.dataflow import Dataflow
+from irc_compiler.passes.memory.lifetimes import ChooseOverwritten, slots_of
+from irc_compiler.passes.memory.placement import Placement, Placer, place_apart, round_up
+
+ALIGNMENT_SHARE, ALIGNMENT_BYTES = 0.01, 32
+"""Aligning everything to 16 bytes is worth this share of the arena, or this many bytes."""
+
+
+def _overwrite_nothing(_: object) -> None:
+    return None
+
+
+# Working in place never raises the peak, but it ties offsets together, which can make placement harder.
+_IN_PLACE_CHOICES: tuple[ChooseOverwritten, ...] = (
+    lambda dying: dying[0],
+    lambda dying: dying[-1],
+    _overwrite_nothing,
+)
+
+
+@dataclass(frozen=True)
+class PlanMemory(FunctionPass):
+    """Place tensors and scratch in one arena, reusing the bytes of those that are dead.
+
+    A view has its operand's offset, and an elementwise op may overwrite an operand that dies with it.
+    """
+
+    name = "plan-memory"
+
+    share: bool = option(True, "reuse memory; if false, every tensor that is written has bytes of its own")
+
+    def apply_to_function(self, ctx: Context, function: FuncOp) -> None:
+        flow = Dataflow(function)
+        if self.share:
+            placement = _smallest_placement(flow)
+        else:
+            placement = place_apart(slots_of(flow, _overwrite_nothing), plan.ARENA_ALIGNMENT)
+        plan.clear_plan(function)
+        plan.set_arena_bytes(function, _arena_bytes(placement))
+        for slot, offset in zip(placement.slots, placement.offsets, strict=True):
+            for tenant in slot:
+                for value in tenant.values:
+                    plan.set_offset(value, offset)
+                if tenant.scratch_of:
+                    plan.set_scratch_offset(tenant.scratch_of, offset)
+
+
+def _arena_bytes(placement: Placement) -> int:
+    return round_up(placement.size, plan.ARENA_ALIGNMENT)
+
+
+def _smallest_placement(flow: Dataflow) -> Placement:
+    aligned = _place(flow, plan.ARENA_ALIGNMENT, None)
+    assert aligned is not None
+    worthwhile = aligned.size - max(int(aligned.size * ALIGNMENT_SHARE), ALIGNMENT_BYTES) - 1
+    return _place(flow, plan.WORD_ALIGNMENT, worthwhile - worthwhile % plan.ARENA_ALIGNMENT) or aligned
+
+
+def _place(flow: Dataflow, alignment: int, most_bytes: int | None) -> Placement | None:
+    """The smallest placement found, if it takes no more than `most_bytes`."""
+    best = None
+    for choose in _IN_PLACE_CHOICES:
+        placer = Placer(slots_of(flow, choose), alignment)
+        if most_bytes is not None and placer.floor > most_bytes:
+            break  # the later choices have no lower floor
+        placement = placer.best()
+        if most_bytes is None or placement.size <= most_bytes:
+            best, most_bytes = placement, placement.size - 1
+    return best

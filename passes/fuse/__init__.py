@@ -1,0 +1,9 @@
+"""Passes that merge neighbouring ops into one kernel. The op that does the work keeps its layer name."""
+
+PASSES = {
+    "fuse-activation": "activation:FuseActivation",
+    "fuse-bias": "bias:FuseBias",
+    "fuse-padding": "padding:FusePadding",
+    "fuse-requantize": "requantize:FuseRequantize",
+    "unary-to-table": "tables:UnaryToTable",
+}

@@ -1,0 +1,9 @@
+"""Passes that remove work without knowing the target."""
+
+PASSES = {
+    "canonicalize": "canonicalize:Canonicalize",
+    "cse": "cse:Cse",
+    "dce": "dce:Dce",
+    "fold-constants": "fold_constants:FoldConstants",
+    "strip-float-boundary": "float_boundary:StripFloatBoundary",
+}

@@ -1,0 +1,24 @@
+/* The symbols in capitals come from boards.py. The harness is kept apart, so that it is not measured. */
+MEMORY {
+  VECTORS : ORIGIN = VECTORS_ORIGIN, LENGTH = 1K
+  FLASH : ORIGIN = FLASH_ORIGIN, LENGTH = FLASH_BYTES
+  RAM : ORIGIN = RAM_ORIGIN, LENGTH = RAM_BYTES
+}
+ENTRY(on_reset)
+SECTIONS {
+  .vectors : { KEEP(*(.vectors)) } > VECTORS
+  .harness : { harness.o(.text* .rodata*) cortex_m.o(.text* .rodata*) } > FLASH
+  .text : { *(.text*) *(.rodata*) *(.ARM.extab*) } > FLASH
+  .ARM.exidx : { *(.ARM.exidx*) } > FLASH
+
+  /* The stack is lowest, so that it overflows into a fault and not into the arena. */
+  .stack (NOLOAD) : { stack_limit = .; . += STACK_BYTES; stack_top = .; } > RAM
+  .arena (NOLOAD) : { *(.arena) } > RAM
+  .data : ALIGN(8) { data_start = .; *(.data*) . = ALIGN(4); data_end = .; } > RAM AT > FLASH
+  .harness_bss (NOLOAD) : { cortex_m.o(.bss*) } > RAM
+  .bss (NOLOAD) : { *(.bss*) *(COMMON) . = ALIGN(4); bss_end = .; } > RAM
+
+  data_image = LOADADDR(.data);
+  model_flash_bytes = SIZEOF(.text) + SIZEOF(.ARM.exidx) + SIZEOF(.data);
+  model_data_bytes = SIZEOF(.data) + SIZEOF(.bss);
+}

@@ -1,0 +1,94 @@
+"""Runs the generated C on a Cortex-M core in QEMU, and counts what it costs."""
+
+import re
+import struct
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from irc_compiler.backends.runner.boards import BOARDS, STACK_BYTES
+from irc_compiler.backends.runner.tools import (
+    BUILD_SECONDS,
+    HARNESS,
+    HARNESS_FAILURES,
+    call,
+    check,
+    require_tools,
+)
+from irc_compiler.ir.errors import IrcError
+from irc_compiler.ir.loop.program import Program
+
+_GCC, _QEMU = "arm-none-eabi-gcc", "qemu-system-arm"
+_FAILURES = {
+    **HARNESS_FAILURES,
+    3: "the core faulted, on a bad address, a misaligned access or an undefined instruction",
+    6: f"the model used all {STACK_BYTES:,} bytes of stack",
+}
+_TIMER_BITS = 24
+
+
+@dataclass(frozen=True)
+class EmulatedFigures:
+    """Counts from an emulator. A real board takes more cycles than instructions."""
+
+    instructions: int
+    """Of the last run, to within one timer tick: 50 instructions or fewer."""
+    stack_bytes: int
+    """The deepest of all runs."""
+    flash_bytes: int
+    """The model's code and constants, and the library functions that it calls."""
+    static_ram_bytes: int
+    """The arena, and the data of those library functions."""
+
+    def __str__(self) -> str:
+        return (
+            f"emulated: {self.instructions:,} instructions, {self.stack_bytes:,} bytes of stack, "
+            f"{self.static_ram_bytes:,} of static RAM, {self.flash_bytes:,} of flash"
+        )
+
+
+def run_emulated(
+    program: Program, target: str, folder: Path, compiler: str | None, flags: Sequence[str], seconds: float
+) -> EmulatedFigures:
+    board, compiler = BOARDS[target], compiler or _GCC
+    require_tools(target, compiler, _QEMU)
+    # The linker would say so too, but only after a long build.
+    if (excess := program.constant_bytes - board.flash.size) > 0:
+        raise _too_large(target, "FLASH", excess)
+    _build(target, folder, compiler, flags)
+    emulator = [_QEMU, "-M", board.machine, "-kernel", "image.elf", "-semihosting", "-icount", "shift=0"]
+    emulator += ["-display", "none", "-serial", "none", "-monitor", "none", "-nic", "none"]
+    check(call(emulator, folder, seconds, "the model"), f"the run on the emulated {target}", _FAILURES)
+    wraps, before, after, stack, flash, data = struct.unpack("<6I", (folder / "figures.bin").read_bytes())
+    ticks = (wraps << _TIMER_BITS) + before - after
+    return EmulatedFigures(
+        round(ticks * board.instructions_per_tick), stack, flash, program.model.arena_bytes + data
+    )
+
+
+def _build(target: str, folder: Path, compiler: str, flags: Sequence[str]) -> None:
+    board = BOARDS[target]
+    gcc = [compiler, f"-mcpu={target}", "-mthumb", *board.float_flags.split(), "-O2", "-I."]
+    gcc += ["-ffunction-sections", "-fdata-sections"]
+    symbols = "".join(f"{name} = {value:#x};\n" for name, value in board.linker_symbols.items())
+    (folder / "image.ld").write_text(symbols + (HARNESS / "cortex_m.ld").read_text())
+    link = ["-nostartfiles", "--specs=nosys.specs", "-Wl,--gc-sections", "-Timage.ld", "-lm"]
+    for command in (
+        [*gcc, "-ffreestanding", "-c", HARNESS / "harness.c", HARNESS / "cortex_m.c"],
+        [*gcc, *flags, "harness.o", "cortex_m.o", "model.c", *link, "-o", "image.elf"],
+    ):
+        finished = call(command, folder, BUILD_SECONDS, compiler)
+        if overflow := re.search(r"region .(FLASH|RAM). overflowed by (\d+) byte", finished.stderr):
+            raise _too_large(target, overflow[1], int(overflow[2]))
+        if re.search(r"(nosys\.specs|math\.h|string\.h)\W+No such file", finished.stderr):
+            raise IrcError(f"{compiler} has no C library; on Debian: apt install libnewlib-arm-none-eabi")
+        check(finished, compiler)
+
+
+def _too_large(target: str, region: str, excess: int) -> IrcError:
+    board = BOARDS[target]
+    name, size = ("flash", board.flash.size) if region == "FLASH" else ("RAM", board.ram.size)
+    return IrcError(
+        f"the model is too large for the emulated {target}: it needs at least {excess:,} bytes more than "
+        f"the {size:,} bytes of {name} on {board.machine}"
+    )

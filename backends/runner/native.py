@@ -1,0 +1,28 @@
+"""Runs the generated C on this machine."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from irc_compiler.backends.runner.tools import (
+    BUILD_SECONDS,
+    HARNESS,
+    HARNESS_FAILURES,
+    call,
+    check,
+    require_tools,
+)
+from irc_compiler.ir.errors import IrcError
+
+
+def run_natively(folder: Path, compiler: str | None, flags: Sequence[str], seconds: float) -> None:
+    compiler = compiler or "cc"
+    require_tools("C", compiler)
+    sources = [HARNESS / "harness.c", HARNESS / "native.c", "model.c"]
+    build = [compiler, "-O2", *flags, "-I.", *sources, "-lm", "-o", "model"]
+    check(call(build, folder, BUILD_SECONDS, compiler), compiler)
+    finished = call([folder / "model"], folder, seconds, "the model")
+    check(finished, "the run", HARNESS_FAILURES)
+    # By default, UBSan reports and then carries on to a clean exit.
+    for line in finished.stderr.splitlines():
+        if "runtime error:" in line:
+            raise IrcError(f"the run failed: {line}")

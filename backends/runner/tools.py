@@ -1,0 +1,66 @@
+"""Finds and calls outside programs, and turns their failures into messages."""
+
+import shutil
+import signal
+import subprocess
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from irc_compiler.ir.errors import IrcError
+
+HARNESS = Path(__file__).parent
+BUILD_SECONDS = 600
+
+BROKEN_GUARD = 4
+"""The exit statuses of harness.c."""
+FAILED_TRANSFER = 5
+HARNESS_FAILURES = {
+    BROKEN_GUARD: "the model wrote outside its arena",
+    FAILED_TRANSFER: "the harness could not read its inputs or write its outputs",
+}
+
+_DEBIAN_PACKAGES = {
+    "arm-none-eabi-gcc": "gcc-arm-none-eabi libnewlib-arm-none-eabi",
+    "qemu-system-arm": "qemu-system-arm",
+    "cc": "gcc libc6-dev",
+    "gcc": "gcc libc6-dev",
+    "clang": "clang",
+}
+_SHOWN_CHARACTERS = 4000
+
+Finished = subprocess.CompletedProcess[str]
+
+
+def require_tools(target: str, *names: str) -> None:
+    if missing := [name for name in names if not shutil.which(name)]:
+        packages = " ".join(_DEBIAN_PACKAGES[name] for name in missing if name in _DEBIAN_PACKAGES)
+        advice = f"; on Debian or Ubuntu: apt install {packages}" if packages else ""
+        raise IrcError(f"running {target} code needs {' and '.join(missing)}, not found on PATH{advice}")
+
+
+def call(command: Sequence[str | Path], folder: Path, seconds: float, what: str) -> Finished:
+    program = shutil.which(command[0])
+    try:
+        return subprocess.run(
+            [str(Path(program).absolute() if program else command[0]), *map(str, command[1:])],
+            cwd=folder,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=seconds,
+        )
+    except subprocess.TimeoutExpired:
+        raise IrcError(f"{what} did not finish in {seconds:g} s") from None
+    except OSError as error:
+        raise IrcError(f"{what} could not be started: {error.strerror}") from None
+
+
+def check(finished: Finished, what: str, causes: Mapping[int, str] | None = None) -> None:
+    """`causes` explains the exit statuses that have a known meaning."""
+    status = finished.returncode
+    if causes and status in causes:
+        raise IrcError(f"{what} failed: {causes[status]}")
+    if status:
+        cause = signal.strsignal(-status) if status < 0 else f"status {status}"
+        raise IrcError(f"{what} failed ({cause})\n{finished.stderr[:_SHOWN_CHARACTERS]}".rstrip())

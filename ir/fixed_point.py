@@ -1,4 +1,8 @@
-"""TensorFlow Lite's fixed-point arithmetic, on int64 arrays that hold int32 values."""
+"""TensorFlow Lite's fixed-point arithmetic, on int64 arrays that hold int32 values.
+
+The reference works out every multiplier in float64. Its older releases used float32 for dense layers,
+ReLU, leaky ReLU and hard swish, and differ from it by one step on rare inputs.
+"""
 
 import numpy as np
 from numpy.typing import ArrayLike

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import numpy as np
 from xdsl.ir import SSAValue
 
 from irc_compiler.frontends.tflite.node import ACTIVATIONS, Converter, Node, normalized_axis, refuse_unless
@@ -17,14 +18,23 @@ def _unary(kind: type[GraphOp], node: Node) -> SSAValue:
 
 
 def _binary(kind: type[GraphOp], node: Node) -> SSAValue:
-    return node.add(kind, node.input(0), node.input(1))
+    a, b = node.input(0), node.input(1)
+    # The IR adds int32 accumulators as they are stored, which is not what a scale here would mean.
+    scaled = any(spec.quant and spec.dtype == np.int32 for spec in (spec_of(a), spec_of(b), node.output))
+    refuse_unless(not scaled, "quantised int32 is not supported")
+    return node.add(kind, a, b)
+
+
+def _add(node: Node) -> SSAValue:
+    ambiguous = node.output.dtype == np.int32 and node.options["fused_activation_function"]
+    refuse_unless(not ambiguous, "a fused activation on int32 is not supported: the reference ignores it")
+    return _binary(Add, node)
 
 
 def _relu(low: float, high: float, node: Node) -> SSAValue:
     x = node.input()
     if spec_of(x).element != node.output.element:
-        # This rescales with the float32 multiplier that the reference's ReLU has; Requantize's is float64.
-        x = node.add(LeakyRelu, x, alpha=0.0 if low == 0 else 1.0)
+        x = node.add(Requantize, x)
     return node.clamped(x, low, high)
 
 
@@ -59,7 +69,7 @@ _WIDE = (*_NARROW, "int16")
 _STORED = ("int8", "uint8", "int16")
 
 CONVERTERS = {
-    "ADD": Converter(partial(_binary, Add), "AddOptions", (2, 2), (*_WIDE, "int32")),
+    "ADD": Converter(_add, "AddOptions", (2, 2), (*_WIDE, "int32")),
     "DEQUANTIZE": Converter(partial(_unary, Dequantize), types=_STORED),
     "HARD_SWISH": Converter(partial(_unary, HardSwish), types=_NARROW),
     "LEAKY_RELU": Converter(_leaky_relu, "LeakyReluOptions", types=_WIDE),

@@ -12,6 +12,9 @@ from irc_compiler.ir.graph.pool import AvgPool2D, MaxPool2D, Pool
 from irc_compiler.ir.graph.shape import Reshape
 from irc_compiler.ir.types import MOST_TENSOR_BYTES, Shape, Spec, spec_of
 
+_POOL_SCALE_TOLERANCE = 1e-6
+"""The reference's."""
+
 
 def _window(node: Node, x: Spec, size: Shape) -> dict[str, tuple[int, ...]]:
     """Strides, dilations and pads. SAME puts an odd row or column at the bottom or right."""
@@ -38,7 +41,8 @@ def _linear_operands(node: Node, weight_rank: int) -> list[SSAValue]:
     refuse_unless(w.rank == weight_rank, f"the weights must have rank {weight_rank}, found {w.rank}")
     for role, spec in (("weights", w), ("result", node.output)):
         refuse_unless(spec.dtype == x.dtype, f"{x.dtype} input with {spec.dtype} {role} is not supported")
-    refuse_unless(not w.quant or not any(w.q.zero_points), "the weights' zero points must be 0")
+    if w.quant and (weight_rank == 4 or w.q.axis is not None):  # here the reference would ignore them
+        refuse_unless(not any(w.q.zero_points), "the weights' zero points must be 0")
     accumulator = node.options.get("quantized_bias_type", 0)
     refuse_unless(accumulator in (0, tflite.TensorType.INT32), "only int32 accumulators are supported")
     return operands
@@ -79,6 +83,12 @@ def _fully_connected(node: Node) -> SSAValue:
 
 
 def _pool(kind: type[Pool], node: Node) -> SSAValue:
+    source, target = spec_of(node.input()), node.output
+    if source.quant and target.quant:
+        near = abs(source.q.scales[0] - target.q.scales[0]) <= _POOL_SCALE_TOLERANCE
+        refuse_unless(
+            near and source.q.zero_points == target.q.zero_points, "pooling cannot change the quantiser"
+        )
     x, size = node.relabelled(node.input()), (node.options["filter_height"], node.options["filter_width"])
     return node.add(kind, x, window=size, **_window(node, spec_of(x), size))
 

@@ -79,7 +79,7 @@ def _concatenation(node: Node) -> SSAValue | Array:
     )
     if parts and all(part is not None and part.ndim == 1 for part in parts) and axis == 0:
         return np.concatenate(_folded_inputs(node))
-    return node.add(Concat, *(node.relabelled(node.input(i)) for i in indices), axis=axis)
+    return node.add(Concat, *(node.input(i) for i in indices), axis=axis)
 
 
 def _nearest_indices(source: int, target: int, align_corners: bool, half_pixel_centers: bool) -> list[int]:

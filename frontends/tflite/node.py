@@ -109,7 +109,7 @@ class Node:
     def relabelled(self, x: SSAValue) -> SSAValue:
         """The same stored values under the result's quantiser.
 
-        The reference's copying kernels never rescale, even where the two quantisers differ.
+        The reference's copying kernels never rescale, and most accept two quantisers that differ.
         """
         source, target = spec_of(x), self.output
         if source.element == target.element:

@@ -1,5 +1,6 @@
 """Ops that compute each element alone: arithmetic, activations and tables."""
 
+import math
 from collections.abc import Callable
 from typing import ClassVar
 
@@ -16,7 +17,7 @@ from irc_compiler.ir.rescale import Rescale
 from irc_compiler.ir.types import Array, Shape
 
 
-def _fixed_point(real: float | np.floating) -> tuple[int, int]:
+def _fixed_point(real: float) -> tuple[int, int]:
     mantissa, shift = quantize_multiplier(real)
     return int(mantissa), int(shift)
 
@@ -242,8 +243,7 @@ class HardSwish(Unary):
 
     def multipliers(self) -> list[tuple[int, int]]:
         """(16-bit mantissa, shift) from x << 7 to the output's scale, and to the scale where 3 is 2**15."""
-        fine = np.float32(self.input.q.scale) / np.float32(128)
-        pairs = (_fixed_point(fine / np.float32(scale)) for scale in (self.output.q.scale, 3 / 32768))
+        pairs = (_fixed_point(self.input.q.scale / 128 / scale) for scale in (self.output.q.scale, 3 / 32768))
         return [(min((mantissa + (1 << 15)) >> 16, 32767), shift) for mantissa, shift in pairs]
 
     def check_types(self) -> None:
@@ -276,13 +276,12 @@ class LeakyRelu(Unary):
         return np.where(x > 0, x, x * self.alpha)
 
     def multipliers(self) -> list[tuple[int, int]]:
-        """(mantissa, shift) at or above the zero point, and below it. The reference works in float32."""
-        source, target = np.float32(self.input.q.scale), np.float32(self.output.q.scale)
-        return [_fixed_point(source * np.float32(slope) / target) for slope in (1, self.alpha)]
+        """(mantissa, shift) at or above the zero point, and below it."""
+        return [_fixed_point(self.input.q.scale * slope / self.output.q.scale) for slope in (1, self.alpha)]
 
     def check_types(self) -> None:
         super().check_types()
-        require(abs(self.alpha) < 2.0**127, "'alpha' must be finite")
+        require(math.isfinite(self.alpha), "'alpha' must be finite")
 
     def compute_tflite(self, x: Array) -> Array:
         above, below = (multiply_by_quantized(x, *multiplier) for multiplier in self.multipliers())

@@ -166,10 +166,5 @@ class Dense(Linear):
         require(w.shape[1] == x.shape[-1], f"the weights expect {w.shape[1]} inputs, found {x.shape[-1]}")
         return (*x.shape[:-1], self.channels)
 
-    def accumulator_scales(self) -> Array:
-        scales = super().accumulator_scales()
-        # With one weight scale, the reference multiplies the two scales in float32.
-        return scales.astype(np.float32).astype(np.float64) if self.weights.q.axis is None else scales
-
     def accumulate(self, x: Array, w: Array) -> Array:
         return np.asarray(x @ w.T)

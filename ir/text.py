@@ -53,7 +53,13 @@ class _LocatingParser(Parser):
 
     def parse_operation(self) -> Operation:
         line, column = self.place(self.pos)
-        op = super().parse_operation()
+        start = self.pos
+        try:
+            op = super().parse_operation()
+        except ParseError as error:
+            if error.msg.startswith("Operation ") and "is not registered" in error.msg:
+                raise self.failure(start, error.msg) from None  # xdsl points past the name
+            raise
         op.location = FileLineColLoc(StringAttr(self.lexer.input.name), IntAttr(line), IntAttr(column))
         return op
 

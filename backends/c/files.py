@@ -146,7 +146,8 @@ def _accessor(head: str, ports: list[Port]) -> str:
         f"    case {index}: return (int8_t *)arena + {port.offset};\n" for index, port in enumerate(ports)
     )
     unused = "" if ports else "  (void)arena;\n"
-    return f"{head}(void *arena, int index) {{\n{unused}  switch (index) {{\n{cases}    default: return NULL;\n  }}\n}}\n"
+    switch = f"  switch (index) {{\n{cases}    default: return NULL;\n  }}\n"
+    return f"{head}(void *arena, int index) {{\n{unused}{switch}}}\n"
 
 
 def _implementation(program: Program, name: str) -> str:

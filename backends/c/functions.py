@@ -56,7 +56,8 @@ class FunctionPrinter:
             # Of several instructions, an early one may write the result while an input is still needed.
             output = '"=&r"' if "\n" in function.instruction else '"=r"'
             statement = f"__asm__({string_literal(function.instruction)} : {output}(result) : {inputs});"
-            native = f"{signature} {{\n  {render.declare(result, 'result')};\n  {statement}\n  return result;\n}}\n"
+            declaration = render.declare(result, "result")
+            native = f"{signature} {{\n  {declaration};\n  {statement}\n  return result;\n}}\n"
         else:
             return portable
         return f"#if defined(__GNUC__) && {function.guard}\n{native}#else\n{portable}#endif\n"
@@ -77,15 +78,9 @@ class FunctionPrinter:
         return "".join(f"{line}\n" for line in self.lines)
 
     def _name(self, value: SSAValue, magnitude: float = float("inf")) -> str:
-        # Symbols and inline functions have a digit after an underscore, or a type at their end.
+        # Symbols end in `_` and a number, and inline functions in a type, so no local can hide one.
         stem = re.sub(r"[^a-z_]", "", (value.name_hint or "").lower()).strip("_")
-        if (
-            not stem
-            or stem in _RESERVED
-            or stem in ("i", "u", "f")
-            and self.taken[stem] >= 8
-            or stem.endswith(("_t", "_i", "_u", "_f", "_index", "_bool"))
-        ):
+        if not stem or stem in _RESERVED or re.search(r"_(t|i|u|f|index|bool)$", stem):
             stem = "v"
         self.taken[stem] += 1
         name = stem if self.taken[stem] == 1 else f"{stem}{self.taken[stem] - 1}"

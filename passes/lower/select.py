@@ -8,6 +8,7 @@ from functools import cache
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.passes import ModulePass
 
 from irc_compiler.ir.errors import IrcError, OpError
 from irc_compiler.ir.function import main_function
@@ -17,7 +18,6 @@ from irc_compiler.ir.targets import Target, find_target
 from irc_compiler.passes import kernels
 from irc_compiler.passes.base import option
 from irc_compiler.passes.kernels.base import FALLBACK_COST, AnyKernel, Kernel
-from xdsl.passes import ModulePass
 
 KERNEL, TARGET, FEATURES = "irc.kernel", "irc.target", "irc.features"
 

@@ -12,7 +12,7 @@ from xdsl.passes import ModulePass
 from irc_compiler.ir import plan
 from irc_compiler.ir.errors import OpError
 from irc_compiler.ir.function import input_names, main_function, output_names, outputs_of
-from irc_compiler.ir.graph.base import Constant, GraphOp, View
+from irc_compiler.ir.graph.base import GraphOp, View
 from irc_compiler.ir.loop.builder import FunctionBuilder, ProgramBuilder
 from irc_compiler.ir.loop.structure import Model, Port
 from irc_compiler.ir.loop.types import I8, PTR
@@ -40,9 +40,8 @@ class LowerToLoops(ModulePass):
 
 def _known(value: SSAValue) -> Array | None:
     """The contents of a constant, or of a view of one."""
-    while isinstance(value.owner, View):
-        value = value.owner.operands[0]
-    return value.owner.array if isinstance(value.owner, Constant) else None
+    constant = plan.flash_constant(value)
+    return constant.array if constant else None
 
 
 class _Lowering:

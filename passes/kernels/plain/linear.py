@@ -1,0 +1,82 @@
+"""Convolutions and dense layers of any type, one output at a time, from the operands as they are."""
+
+import numpy as np
+
+from irc_compiler.ir.graph.linear import Conv2D, Convolution, Dense, DepthwiseConv2D, Linear
+from irc_compiler.ir.loop.types import I32
+from irc_compiler.ir.loop.values import Index, Value, Variable
+from irc_compiler.passes.kernels.base import Frame, Kernel, RowKernel, Rows, stored_type
+from irc_compiler.passes.kernels.nests import real_taps
+from irc_compiler.passes.kernels.requantize import ChannelValues, Requantizer, clamp
+
+
+class _Sum:
+    """One output element while it is summed."""
+
+    def __init__(self, frame: Frame, op: Linear, channel: Index) -> None:
+        self.frame, self.op, self.channel = frame, op, channel
+        self.type = stored_type(op.output) if op.output.is_float else I32
+        start = frame.operand(2)[channel] if len(op.operands) == 3 else frame.b.const(0, self.type)
+        self.total: Variable = frame.b.var(start, "sum")
+
+    def add(self, x: Value, w: Value) -> None:
+        op = self.op
+        x, w = x.to(self.type) - op.input.zero_point if op.input.quant else x, w.to(self.type)
+        if op.weights.quant and any(points := op.weights.q.zero_points):
+            w -= ChannelValues(self.frame, "zero_points", np.array(points), I32).at(self.channel, I32)
+        self.total.add(x * w)
+
+    def result(self) -> Value:
+        op, total = self.op, self.total.get()
+        if op.requantizes:
+            return Requantizer(self.frame, op.rescale())(total, self.channel).to(stored_type(op.output))
+        return clamp(total, *op.bounds)
+
+
+class PlainConvolution(RowKernel[Convolution]):
+    name = "plain_convolution"
+    implements = (Conv2D, DepthwiseConv2D)
+
+    def emit_rows(self, frame: Frame, source: Rows, result: Rows, first: Index, end: Index) -> None:
+        b, op = frame.b, self.op
+        down, along = op.sweeps
+        depth, channels = op.input.shape[3], op.channels
+        groups = op.groups if isinstance(op, Conv2D) else depth
+        group_depth = depth // groups
+        # How far the weights move for each output channel, and for each tap.
+        per_channel, per_tap = (
+            (op.weights.size // channels, group_depth) if isinstance(op, Conv2D) else (1, channels)
+        )
+        for y in b.loop(first, end, name="y"):
+            top, first_row, end_row = real_taps(b, down, y)
+            for x in b.loop(along.outputs, name="x"):
+                left, first_column, end_column = real_taps(b, along, x)
+                for channel in b.loop(channels, name="channel"):
+                    total = _Sum(frame, op, channel)
+                    group_start = channel // (channels // groups) * group_depth if groups > 1 else 0
+                    for i in b.loop(first_row, end_row, name="i"):
+                        row = source.at(top + i * down.dilation)
+                        for j in b.loop(first_column, end_column, name="j"):
+                            pixel = row + ((left + j * along.dilation) * depth + group_start)
+                            weights = frame.operand(1) + (
+                                channel * per_channel + (i * along.taps + j) * per_tap
+                            )
+                            for k in b.loop(group_depth, name="k"):
+                                total.add(pixel[k], weights[k])
+                    result.at(y)[x * channels + channel] = total.result()
+
+
+class PlainDense(Kernel[Dense]):
+    name = "plain_dense"
+    implements = Dense
+
+    def emit(self, frame: Frame) -> None:
+        b, op = frame.b, self.op
+        source, output = frame.input, frame.output
+        channels, depth = op.weights.shape
+        for row in b.loop(op.input.size // depth, name="row"):
+            for channel in b.loop(channels, name="channel"):
+                total = _Sum(frame, op, channel)
+                for k in b.loop(depth, name="k"):
+                    total.add(source[row * depth + k], frame.operand(1)[channel * depth + k])
+                output[row * channels + channel] = total.result()

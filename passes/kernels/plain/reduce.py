@@ -1,0 +1,109 @@
+"""Mean and softmax."""
+
+from irc_compiler.ir.fixed_functions import NEWTON_STEPS, RECIPROCAL_GUESS
+from irc_compiler.ir.graph.reduce import Mean, Softmax
+from irc_compiler.ir.loop.builder import FunctionBuilder
+from irc_compiler.ir.loop.types import I32, I64, INDEX
+from irc_compiler.ir.loop.values import Index, Pointer, Value
+from irc_compiler.passes.kernels.base import Frame, Kernel, stored_type
+from irc_compiler.passes.kernels.nests import advanced, axes_of, nest, strides_of, strips, vector_lanes
+from irc_compiler.passes.kernels.plain.elementwise import dequantized, quantized
+from irc_compiler.passes.kernels.requantize import Requantizer, clamp, doubling_high_mul, rounding_shift_right
+
+_INT32_MAX = (1 << 31) - 1
+
+
+class MeanKernel(Kernel[Mean]):
+    name = "mean"
+    implements = Mean
+
+    def emit(self, frame: Frame) -> None:
+        b, op, source, output = frame.b, self.op, frame.input, frame.output
+        shape, strides = op.input.shape, strides_of(op.input.shape)
+        kept = tuple(1 if axis in op.axes else extent for axis, extent in enumerate(shape))
+        summed = axes_of([shape[axis] for axis in op.axes], [strides[axis] for axis in op.axes])
+        *outer, inner = axes_of(kept, strides, strides_of(kept))
+        wide = stored_type(op.input) if op.input.is_float else I32
+        for base in nest(b, outer, [0, 0]):
+            for i, lanes in strips(
+                b, inner.extent, vector_lanes(self.target) if inner.strides[0] == 1 else 1
+            ):
+                start, at = advanced(base, inner, i)
+                total = b.var(b.const(-op.input.zero_point * op.count, wide.x(lanes)), "sum")
+                for (offset,) in nest(b, summed, [start]):
+                    total.add(source.load(offset, lanes).to(wide))
+                mean = (
+                    total.get() / op.count
+                    if op.input.is_float
+                    else Requantizer(frame, op.rescale())(total.get())
+                )
+                output.store(at, mean.to(output.element))
+
+
+class SoftmaxKernel(Kernel[Softmax]):
+    name = "softmax"
+    implements = Softmax
+
+    def emit(self, frame: Frame) -> None:
+        b, op, source, output = frame.b, self.op, frame.input, frame.output
+        length = op.input.shape[-1]
+        for row in b.loop(op.input.size // length, name="row"):
+            x, y = source + row * length, output + row * length
+            largest = b.var(x[0], "largest")
+            for i in b.loop(1, length):
+                largest.set(largest.get().max(x[i]))
+            (self._fixed_point if op.is_fixed_point else self._float)(frame, x, y, largest.get())
+
+    def _float(self, frame: Frame, x: Pointer, y: Pointer, largest: Value) -> None:
+        b, op = frame.b, self.op
+
+        def real(stored: Value) -> Value:
+            return dequantized(frame, stored, op.input.q) if op.input.quant else stored
+
+        def term(i: Index) -> Value:
+            return b.apply("exp", (real(x[i]) - real(largest)) * op.beta)
+
+        total = b.var(b.const(0, real(largest).type), "sum")
+        for i in b.loop(op.input.shape[-1]):
+            total.add(value := term(i))
+            if op.output.is_float:
+                y[i] = value
+        for i in b.loop(op.input.shape[-1]):
+            if op.output.is_float:
+                y[i] = y[i] / total.get()
+            else:
+                y[i] = quantized(frame, term(i) / total.get(), op.output.q, op.rounding).to(y.element)
+
+    def _fixed_point(self, frame: Frame, x: Pointer, y: Pointer, largest: Value) -> None:
+        b, op = frame.b, self.op
+        length, exponentials = op.input.shape[-1], frame.constant("exponentials", op.exponentials())
+
+        def term(i: Index) -> Value:
+            return exponentials[largest.to(INDEX) - x[i].to(INDEX)]
+
+        total = b.var(b.const(0, I64), "sum")
+        for i in b.loop(length):
+            total.add(rounding_shift_right(term(i), op.SUM_BITS).to(I64))
+        mantissa, leading_zeros = _reciprocal(b, total.get().min(_INT32_MAX).to(I32))
+        shift = op.SUM_BITS + 31 - 8 * op.output.dtype.itemsize - leading_zeros
+        for i in b.loop(length):
+            # The shift may pass 31, and a share is never negative.
+            share = doubling_high_mul(mantissa, term(i)).to(I64)
+            rounded = ((share >> (shift - 1).to(I64)) + 1) >> 1
+            y[i] = clamp(rounded.to(I32) + op.output.zero_point, *op.output.range).to(y.element)
+
+
+def _reciprocal(b: FunctionBuilder, x: Value) -> tuple[Value, Value]:
+    """The Q0 mantissa of 1 / x for x above 0, and x's leading zeros: Newton's method in Q2."""
+    zeros = b.const(1, I32)
+    for step in (16, 8, 4, 2, 1):
+        fits = x < 1 << 31 - step
+        x, zeros = b.select(fits, x << step, x), b.select(fits, zeros + step, zeros)
+    intercept, slope = RECIPROCAL_GUESS
+    half_denominator = x.named("normalised")
+    estimate = b.var(doubling_high_mul(half_denominator, slope) + intercept, "estimate")
+    for _ in b.loop(NEWTON_STEPS):
+        current = estimate.get()
+        error = (1 << 29) - doubling_high_mul(half_denominator, current)
+        estimate.set(current + (doubling_high_mul(current, error) << 2))
+    return (estimate.get().to(I64) << 1).min(_INT32_MAX).to(I32), zeros

@@ -1,0 +1,3 @@
+"""Named pipelines."""
+
+PASSES = {"simplify": "standard:Simplify", "fuse": "standard:Fuse", "compile": "standard:Compile"}

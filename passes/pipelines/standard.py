@@ -1,0 +1,71 @@
+"""The pipelines that `irc compile` runs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from xdsl.passes import ModulePass
+
+from irc_compiler.ir.targets import find_target
+from irc_compiler.passes.base import option
+from irc_compiler.passes.fuse.activation import FuseActivation
+from irc_compiler.passes.fuse.bias import FuseBias
+from irc_compiler.passes.fuse.padding import FusePadding
+from irc_compiler.passes.fuse.requantize import FuseRequantize
+from irc_compiler.passes.fuse.tables import UnaryToTable
+from irc_compiler.passes.lower.select import SelectKernels
+from irc_compiler.passes.lower.to_loops import LowerToLoops
+from irc_compiler.passes.manager import NamedPipeline
+from irc_compiler.passes.memory.check import CheckMemoryPlan
+from irc_compiler.passes.memory.plan import PlanMemory
+from irc_compiler.passes.memory.schedule import Schedule
+from irc_compiler.passes.simplify.canonicalize import Canonicalize
+from irc_compiler.passes.simplify.cse import Cse
+from irc_compiler.passes.simplify.dce import Dce
+from irc_compiler.passes.simplify.float_boundary import StripFloatBoundary
+from irc_compiler.passes.simplify.fold_constants import FoldConstants
+
+
+@dataclass(frozen=True)
+class Simplify(NamedPipeline):
+    """Fold constants, canonicalise, and remove repeated and dead work."""
+
+    name = "simplify"
+
+    def passes(self) -> Sequence[ModulePass]:
+        return [Dce(), FoldConstants(), Canonicalize(), FoldConstants(), Cse(), Dce()]
+
+
+@dataclass(frozen=True)
+class Fuse(NamedPipeline):
+    """Merge padding, biases, requantisation and activations into their neighbours."""
+
+    name = "fuse"
+
+    def passes(self) -> Sequence[ModulePass]:
+        merges = [FusePadding(), FuseBias(), FuseRequantize(), FuseActivation()]
+        return [*merges, UnaryToTable(), FuseActivation(), Cse(), Dce()]
+
+
+@dataclass(frozen=True)
+class Compile(NamedPipeline):
+    """The whole compiler, from a graph to loops for one target."""
+
+    name = "compile"
+    target: str = option("host", "the machine to compile for")
+    features: str = option("native", "the host's CPU features: native, none, or names joined by +")
+    quantized_io: bool = option(False, "drop the conversions at the model's float boundary")
+    tuned: bool = option(True, "false keeps to the plain kernels, for debugging")
+    share: bool = option(True, "false gives every tensor bytes of its own, for debugging")
+
+    def passes(self) -> Sequence[ModulePass]:
+        find_target(self.target, self.features)  # refuse a wrong name before any work
+        return [
+            *[StripFloatBoundary()] * self.quantized_io,
+            Simplify(),
+            Fuse(),
+            SelectKernels(self.target, self.features, self.tuned),
+            Schedule(),
+            PlanMemory(share=self.share),
+            CheckMemoryPlan(),
+            LowerToLoops(),
+        ]

@@ -1,0 +1,1 @@
+"""What `import irc_compiler` offers."""

@@ -1,0 +1,87 @@
+"""A compiled model: call it, or export its code."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from numpy import ndarray
+from xdsl.dialects.builtin import ModuleOp
+
+from irc_compiler.api.tensors import TensorInfo, checked_input
+from irc_compiler.backends.c import emit_c, emit_header
+from irc_compiler.backends.runner import EmulatedFigures, run_c
+from irc_compiler.ir.errors import IrcError
+from irc_compiler.ir.files import write_files
+from irc_compiler.ir.loop.program import Program
+from irc_compiler.ir.targets import TARGETS
+from irc_compiler.ir.types import Array
+
+if TYPE_CHECKING:
+    from irc_compiler.backends.llvm.jit import JitProgram
+
+
+class CompiledModel:
+    """On `host` a call runs in this process. On other targets it builds the C and runs that."""
+
+    def __init__(self, module: ModuleOp, *, load: bool = True) -> None:
+        self._program = program = Program.of(module)
+        self.target = program.model.target
+        if self.target not in TARGETS:
+            raise IrcError(f"the module was lowered for an unknown target, {self.target!r}")
+        self.inputs = tuple(TensorInfo._of(port.label, port.spec) for port in program.inputs)
+        self.outputs = tuple(TensorInfo._of(port.label, port.spec) for port in program.outputs)
+        self.arena_bytes = program.model.arena_bytes
+        self.constant_bytes = program.constant_bytes
+        self.macs = program.model.macs
+        self._uses_llvm = TARGETS[self.target].backend == "llvm"
+        self._jit = self._load() if load and self._uses_llvm else None
+
+    def _load(self) -> "JitProgram":
+        from irc_compiler.backends.llvm.jit import JitProgram
+
+        return JitProgram(self._program)
+
+    def __call__(self, *inputs: Any) -> Any:
+        """One array for each input. Returns an array, or a tuple of them if there are several outputs."""
+        jit = self._jit
+        if jit is None or len(inputs) != len(self.inputs):
+            outputs = self._run(inputs)[0]
+            return outputs[0] if len(outputs) == 1 else tuple(outputs)
+        # Small models take microseconds, so the usual case avoids every call that it can.
+        arena = jit.arena
+        for slot, array, info in zip(arena.inputs, inputs, self.inputs):  # noqa: B905
+            fits = type(array) is ndarray and array.dtype is info.dtype and array.shape == info.shape
+            slot[...] = array if fits else checked_input(array, info)
+        jit.run(arena.address)
+        outputs = arena.outputs
+        return outputs[0].copy() if len(outputs) == 1 else tuple([output.copy() for output in outputs])
+
+    def _run(self, inputs: Sequence[Any]) -> tuple[list[Array], EmulatedFigures | None]:
+        if len(inputs) != len(self.inputs):
+            names = ", ".join(repr(info.name) for info in self.inputs)
+            raise IrcError(f"the model takes {len(self.inputs)} inputs ({names}), but got {len(inputs)}")
+        arrays = [checked_input(array, info) for array, info in zip(inputs, self.inputs, strict=True)]
+        if self._uses_llvm:
+            self._jit = self._jit or self._load()
+            return self._jit(arrays), None
+        result = run_c(self._program, [arrays])
+        return list(result.outputs[0]), result.figures
+
+    def export(self, folder: str | os.PathLike[str], name: str = "model") -> list[Path]:
+        """Write NAME.h, and NAME.c or, for the host, NAME.ll and NAME.o. Returns the paths."""
+        contents: dict[str, str | bytes] = {"h": emit_header(self._program, name)}
+        if self._uses_llvm:
+            from irc_compiler.backends.llvm.machine import compile_object
+            from irc_compiler.backends.llvm.module import emit_llvm
+
+            contents |= {"ll": emit_llvm(self._program, name), "o": compile_object(self._program, name)}
+        else:
+            contents["c"] = emit_c(self._program, name)
+        files = {Path(folder, f"{name}.{suffix}"): content for suffix, content in contents.items()}
+        write_files(files)
+        return list(files)
+
+    def __repr__(self) -> str:
+        inputs, outputs = ("; ".join(map(str, group)) for group in (self.inputs, self.outputs))
+        return f"<CompiledModel for {self.target}: {inputs} -> {outputs}>"

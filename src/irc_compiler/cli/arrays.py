@@ -1,0 +1,71 @@
+"""Tensors in .npy and .npz files."""
+
+import io
+import zipfile
+import zlib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from irc_compiler.api.tensors import TensorInfo, checked_input
+from irc_compiler.ir.errors import IrcError
+from irc_compiler.ir.files import write_files
+from irc_compiler.ir.types import Array
+
+
+def read_arrays(path: Path) -> Array | dict[str, Array]:
+    try:
+        loaded = np.load(path, allow_pickle=False)
+        if isinstance(loaded, np.ndarray):
+            return loaded
+        with loaded:
+            return dict(loaded)
+    except OSError as error:
+        raise IrcError(f"cannot read {path}: {error.strerror or error}") from None
+    except (ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error):
+        raise IrcError(f"{path}: this is not a whole .npy or .npz file of plain arrays") from None
+
+
+def read_inputs(path: Path, wanted: Sequence[TensorInfo]) -> list[Array]:
+    """Arrays go by name, except that a lone array serves a lone input."""
+    loaded, names = read_arrays(path), [info.name for info in wanted]
+    arrays = loaded if isinstance(loaded, dict) else {"": loaded}
+    if len(arrays) == len(wanted) == 1:
+        arrays = {names[0]: next(iter(arrays.values()))}
+    elif missing := [name for name in names if name not in arrays]:
+        found = f"it holds {', '.join(map(repr, arrays)) or 'nothing'}" if "" not in arrays else "use .npz"
+        raise IrcError(f"{path}: no array is named {' or '.join(map(repr, missing))}; {found}")
+    try:
+        return [checked_input(arrays[info.name], info) for info in wanted]
+    except IrcError as error:
+        raise IrcError(f"{path}: {error}") from None
+
+
+def random_inputs(wanted: Sequence[TensorInfo], seed: int = 0) -> list[Array]:
+    """Quantised inputs cover their range, floats lie in -1..1, and plain integers are 0 or 1."""
+    rng, arrays = np.random.default_rng(seed), []
+    for info in wanted:
+        limits = np.iinfo(info.dtype) if info.scale or info.dtype == np.uint8 else None
+        low, high = (limits.min, limits.max) if limits else (0, 1)
+        floats = info.dtype.kind == "f"
+        values = (
+            rng.uniform(-1, 1, info.shape) if floats else rng.integers(low, high, info.shape, endpoint=True)
+        )
+        arrays.append(np.asarray(values, info.dtype))
+    return arrays
+
+
+def write_outputs(path: Path, arrays: Mapping[str, Array]) -> None:
+    stream = io.BytesIO()
+    if path.suffix == ".npy":
+        if len(arrays) != 1:
+            raise IrcError(f"{path}: a .npy file holds one array, and there are {len(arrays)}; use .npz")
+        np.save(stream, *arrays.values())
+    else:
+        # np.savez takes names as keywords, which a tensor called `file` would break, and stamps the time.
+        with zipfile.ZipFile(stream, "w") as archive:
+            for name, array in arrays.items():
+                with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
+                    np.save(member, array)
+    write_files({path: stream.getvalue()})

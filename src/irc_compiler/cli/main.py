@@ -1,0 +1,66 @@
+"""The `irc` command. It imports the compiler only once the arguments are known to be good."""
+
+import argparse
+import importlib
+from collections.abc import Sequence
+from importlib import metadata
+from pathlib import Path
+
+from irc_compiler.cli.status import guarded
+from irc_compiler.ir.targets import TARGETS
+
+_EXAMPLES = {
+    "compile": "irc compile kws.tflite --target cortex-m4 -o build/kws --name kws",
+    "run": "irc run kws.tflite --target cortex-m4 --input x.npy --output y.npz",
+}
+
+
+def _add_model_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", type=Path, metavar="MODEL", help="a .tflite file, or IR text")
+    parser.add_argument("--target", choices=TARGETS, default="host", help="default: host")
+    parser.add_argument(
+        "--quantized-io", action="store_true", help="drop the conversions at the model's float boundary"
+    )
+    parser.add_argument(
+        "--features", default="native", help="the host's CPU features: native, none, or names joined by +"
+    )
+    parser.add_argument("--traceback", action="store_true", help="show where an internal error arose")
+
+
+def _parser() -> argparse.ArgumentParser:
+    layout = argparse.RawDescriptionHelpFormatter
+    parser = argparse.ArgumentParser(
+        prog="irc",
+        description="Compile small neural networks to exact, fast C and host code.",
+        epilog="examples:\n" + "".join(f"  {example}\n" for example in _EXAMPLES.values()),
+        formatter_class=layout,
+    )
+    parser.add_argument("--version", action="version", version=f"irc {metadata.version('irc-compiler')}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str) -> argparse.ArgumentParser:
+        epilog = f"example:\n  {_EXAMPLES[name]}"
+        added = commands.add_parser(
+            name, help=summary, description=summary, epilog=epilog, formatter_class=layout
+        )
+        _add_model_options(added)
+        return added
+
+    compile = command("compile", "write C, or LLVM IR and an object file for the host")
+    compile.add_argument("-o", dest="folder", type=Path, required=True, metavar="DIR", help="where to write")
+    compile.add_argument("--name", default="model", help="of the files, and the prefix in C (default: model)")
+
+    run = command("run", "compile and run once; Cortex-M targets run in QEMU")
+    run.add_argument("--input", type=Path, metavar="X.npy|X.npz", help="default: seeded random values")
+    run.add_argument("--output", type=Path, metavar="Y.npz", help="save the outputs under their names")
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _parser().parse_args(argv)
+
+    def work() -> int:
+        importlib.import_module(f"irc_compiler.cli.{arguments.command}_command").main(arguments)
+        return 0
+
+    return guarded("irc", work, traceback=arguments.traceback)

@@ -1,0 +1,32 @@
+"""`irc run`."""
+
+from argparse import Namespace
+
+import numpy as np
+
+from irc_compiler.cli.arrays import random_inputs, read_inputs, write_outputs
+from irc_compiler.cli.model_options import compiled_model
+from irc_compiler.ir.errors import IrcError
+
+
+def main(arguments: Namespace) -> None:
+    if arguments.output and arguments.output.exists():
+        for source in filter(None, (arguments.model, arguments.input)):
+            if source.exists() and source.samefile(arguments.output):
+                raise IrcError(f"--output would overwrite {source}")
+    model = compiled_model(arguments)
+    inputs = read_inputs(arguments.input, model.inputs) if arguments.input else random_inputs(model.inputs)
+    outputs, figures = model._run(inputs)
+    if arguments.output:
+        write_outputs(
+            arguments.output, {info.name: y for info, y in zip(model.outputs, outputs, strict=True)}
+        )
+    if not arguments.input:
+        print("no --input was given, so the inputs are seeded random values")
+    for info, array in zip(model.outputs, outputs, strict=True):
+        print(f"{info.name!r}: {info}\n{np.array2string(array, threshold=64, max_line_width=100)}")
+    if figures:
+        print(f"instructions  {figures.instructions:,} (emulated)")
+        print(f"arena         {model.arena_bytes:,} bytes")
+        print(f"stack         {figures.stack_bytes:,} bytes")
+        print(f"flash         {figures.flash_bytes:,} bytes")

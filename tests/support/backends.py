@@ -1,0 +1,86 @@
+"""Runs a graph on every back end."""
+
+import numpy as np
+
+from irc_compiler.backends.llvm.jit import JitProgram
+from irc_compiler.backends.runner import run_c
+from irc_compiler.frontends.tflite.importer import import_model
+from irc_compiler.frontends.tflite.reader import read_model
+from irc_compiler.ir.function import main_function
+from irc_compiler.ir.interpreter import interpret
+from irc_compiler.ir.loop.program import Program
+from irc_compiler.ir.types import spec_of
+from irc_compiler.ir.verify import verify_module
+from irc_compiler.passes.manager import PassManager
+from irc_compiler.passes.pipelines.standard import Compile
+from support.needs import need_tool
+
+STRICT = ["-std=c99", "-Wall", "-Wextra", "-Wpedantic", "-Werror"]
+SANITIZED = [*STRICT, "-O1", "-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"]
+
+
+def from_tflite(model_bytes):
+    return import_model(read_model(model_bytes)).module
+
+
+def lower(module, target="host", **options):
+    """The verified program for a copy of the module. Options are those of `Compile`."""
+    lowered = module.clone()
+    PassManager([Compile(target=target, **options)]).run(lowered)
+    verify_module(lowered)
+    return Program.of(lowered)
+
+
+def run_jit(program, inputs):
+    """In an arena of garbage."""
+    jit = JitProgram(program)
+    jit.arena.bytes[:] = np.random.default_rng(0).integers(0, 256, jit.arena.bytes.size)
+    jit.init(jit.arena.address)
+    return jit(inputs)
+
+
+def run_sanitized(program, inputs):
+    """The C, built for this machine under ASan and UBSan. Cortex-M code takes its portable fallbacks."""
+    return run_c(program, [inputs], target="c", compiler=need_tool("gcc"), flags=SANITIZED).outputs[0]
+
+
+def run_emulated(program, inputs):
+    need_tool("arm-none-eabi-gcc")
+    need_tool("qemu-system-arm")
+    return run_c(program, [inputs], flags=STRICT).outputs[0]
+
+
+def run_on(module, target, inputs, **options):
+    """The JIT for `host`, sanitised C for `c`, and QEMU for a Cortex-M."""
+    runner = {"host": run_jit, "c": run_sanitized}.get(target, run_emulated)
+    return runner(lower(module, target, **options), inputs)
+
+
+def random_arguments(module, seed=0):
+    """Integers over their whole range, and normal floats."""
+    rng, arrays = np.random.default_rng(seed), []
+    for spec in map(spec_of, main_function(module).args):
+        if spec.is_float:
+            arrays.append(np.asarray(rng.normal(size=spec.shape), spec.dtype))
+        else:
+            arrays.append(np.asarray(rng.integers(*spec.range, spec.shape, spec.dtype, endpoint=True)))
+    return arrays
+
+
+def assert_same(found, expected, tolerance=0.0):
+    """Byte for byte, or floats within `tolerance` of each output's range."""
+    assert len(found) == len(expected)
+    for index, (ours, theirs) in enumerate(zip(found, expected, strict=True)):
+        theirs = np.asarray(theirs)
+        if tolerance and theirs.dtype.kind == "f":
+            finite = theirs[np.isfinite(theirs)]
+            spread = (np.ptp(finite) or np.abs(finite).max()) if finite.size else 0
+            slack = tolerance * spread + 1e-6 * np.abs(finite).max(initial=0)
+            np.testing.assert_allclose(ours, theirs, 0, slack, err_msg=f"output {index}", strict=True)
+        else:
+            np.testing.assert_array_equal(ours, theirs, f"output {index}", strict=True)
+
+
+def assert_matches_interpreter(module, target, inputs=None, tolerance=0.0, **options):
+    inputs = random_arguments(module) if inputs is None else inputs
+    assert_same(run_on(module, target, inputs, **options), interpret(module, inputs), tolerance)

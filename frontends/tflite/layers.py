@@ -10,8 +10,10 @@ from irc_compiler.frontends.tflite.node import Converter, Node, refuse_unless
 from irc_compiler.ir.graph.linear import Conv2D, Dense, DepthwiseConv2D
 from irc_compiler.ir.graph.pool import AvgPool2D, MaxPool2D, Pool
 from irc_compiler.ir.graph.shape import Reshape
-from irc_compiler.ir.types import MOST_TENSOR_BYTES, Shape, Spec, spec_of
+from irc_compiler.ir.types import Shape, Spec, spec_of
 
+_SPARE_PADDING = 1 << 22
+"""Elements of padding allowed around even the smallest input. A damaged window asks for far more."""
 _POOL_SCALE_TOLERANCE = 1e-6
 """The reference's."""
 
@@ -30,7 +32,7 @@ def _window(node: Node, x: Spec, size: Shape) -> dict[str, tuple[int, ...]]:
             last_start = (extent - 1) // strides[i] * strides[i]
             totals[i] = max(last_start + (size[i] - 1) * dilations[i] + 1 - extent, 0)
     padded = x.with_shape((x.shape[0], x.shape[1] + totals[0], x.shape[2] + totals[1], x.shape[3]))
-    refuse_unless(padded.bytes <= MOST_TENSOR_BYTES, "the window is far larger than the input")
+    refuse_unless(padded.size <= 16 * x.size + _SPARE_PADDING, "the window is far larger than the input")
     pads = (*(total // 2 for total in totals), *(total - total // 2 for total in totals))
     return {"strides": strides, "dilations": dilations, "pads": pads}
 

@@ -39,12 +39,13 @@ class GraphBuilder:
         spec = Spec.of(first.shape if shape is None else shape, first.element if element is None else element)
         op = kind.build(operands, spec.type, **properties)
         op.layer = self.layer
-        if shape is None:
-            try:
+        try:
+            if shape is None:
                 Rewriter.replace_value_with_new_type(op.result, spec.with_shape(op.infer_shape()).type)
-            except VerifyException as error:
-                raise OpError(op, str(error)) from None
-        return self._insert(op)
+            return self._insert(op)
+        except (VerifyException, OpError) as error:
+            op.drop_all_references()  # or the refused op would still count as a user of its operands
+            raise error if isinstance(error, OpError) else OpError(op, str(error)) from None
 
     def constant(self, values: ArrayLike, element: Quant | DTypeLike | None = None) -> SSAValue:
         array = np.asarray(values)

@@ -32,7 +32,7 @@ class Simplify(NamedPipeline):
     name = "simplify"
 
     def passes(self) -> Sequence[ModulePass]:
-        return [Dce(), FoldConstants(), Canonicalize(), FoldConstants(), Cse(), Dce()]
+        return [Dce(), Cse(), FoldConstants(), Canonicalize(), FoldConstants()]
 
 
 @dataclass(frozen=True)
@@ -42,8 +42,9 @@ class Fuse(NamedPipeline):
     name = "fuse"
 
     def passes(self) -> Sequence[ModulePass]:
-        merges = [FusePadding(), FuseBias(), FuseRequantize(), FuseActivation()]
-        return [*merges, UnaryToTable(), FuseActivation(), Cse(), Dce()]
+        into_producers = [FuseBias(), FuseRequantize(), FuseActivation()]
+        # Tables reveal clamps and identities, which may bring a pad next to its consumer.
+        return [*into_producers, UnaryToTable(), Canonicalize(), FuseActivation(), FusePadding(), Cse()]
 
 
 @dataclass(frozen=True)

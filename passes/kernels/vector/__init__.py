@@ -1,0 +1,1 @@
+"""The host's kernels: generators over a table of vector instruction sets."""

@@ -1,0 +1,145 @@
+"""Convolutions and dense layers on int8."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+
+from irc_compiler.ir.graph.linear import Conv2D, Convolution, Dense, DepthwiseConv2D, Linear
+from irc_compiler.ir.graph.window import Sweep
+from irc_compiler.ir.loop.types import I8, I16, Type
+from irc_compiler.ir.loop.values import Index
+from irc_compiler.ir.types import Array
+from irc_compiler.passes.kernels.base import Frame, Kernel, RowKernel, Rows
+from irc_compiler.passes.kernels.vector.bands import used_taps
+from irc_compiler.passes.kernels.vector.instructions import InstructionSet, Product, instruction_set
+from irc_compiler.passes.kernels.vector.lanewise import LanewiseDriver
+from irc_compiler.passes.kernels.vector.products import ProductDriver
+from irc_compiler.passes.kernels.vector.requantization import ChannelScales, Requantization
+
+L = TypeVar("L", bound=Linear)
+C = TypeVar("C", bound=Convolution)
+
+
+@dataclass(frozen=True)
+class Int8Arithmetic:
+    """Tiles sum products of stored inputs. The input's zero point is folded into the bias."""
+
+    isa: InstructionSet
+    op: Linear
+    weights: Array
+    """Less their zero points, with output channels first."""
+
+    @property
+    def product(self) -> Product:
+        return self.isa.integer_product
+
+    @cached_property
+    def scales(self) -> ChannelScales:
+        bias, rows = self.op.constant_bias(), self.weights.reshape(len(self.weights), -1)
+        assert bias is not None
+        return ChannelScales.of(self.op.rescale(), rows, bias, self.op.input.zero_point)
+
+    @cached_property
+    def finish(self) -> Requantization:
+        return self.scales.cheapest(self.isa)
+
+    @cached_property
+    def narrow_weight(self) -> Type:
+        return I8 if self.weights.min() >= -128 and self.weights.max() <= 127 else I16
+
+    def tables(self, channels: Array) -> Array:
+        return self.scales.tables(self.finish, channels)
+
+
+class Int8Linear(Kernel[L]):
+    @property
+    @abstractmethod
+    def driver(self) -> ProductDriver | LanewiseDriver: ...
+
+    @cached_property
+    def weights(self) -> Array:
+        """With output channels first."""
+        weights = self.op.constant_weights()
+        assert weights is not None
+        return weights.swapaxes(0, self.op.channel_axis)
+
+    def arithmetic(self, weights: Array) -> Int8Arithmetic:
+        return Int8Arithmetic(instruction_set(self.target), self.op, weights)
+
+    def fits(self) -> bool:
+        op = self.op
+        return (
+            self.target.backend == "llvm"
+            and op.input.dtype == op.output.dtype == np.int8
+            and op.rounding == "tflite"
+            and op.constant_weights() is not None
+            and op.constant_bias() is not None
+        )
+
+    def cost(self) -> float:
+        return self.driver.cycles()
+
+    def scratch_bytes(self) -> int:
+        return self.driver.scratch_bytes()
+
+
+class Int8Convolution(Int8Linear[C], RowKernel[C]):
+    def window(self, weights: Array) -> tuple[Int8Arithmetic, Sweep, Sweep, Array]:
+        """A driver's first arguments, without the taps that only see padding."""
+        (down, rows), (along, columns) = map(used_taps, self.op.sweeps)
+        used = weights[:, rows, columns]
+        return self.arithmetic(used), down, along, used
+
+    def cost(self) -> float:
+        return self.op.input.shape[0] * self.driver.cycles()
+
+    def emit_rows(self, frame: Frame, source: Rows, result: Rows, first: Index, end: Index) -> None:
+        self.driver.emit_rows(frame, source, result, first, end)
+
+
+class VectorConvolution(Int8Convolution[Conv2D | DepthwiseConv2D]):
+    """A depthwise layer with one input channel is an ordinary convolution too."""
+
+    name = "vector_conv2d"
+    implements = (Conv2D, DepthwiseConv2D)
+
+    def fits(self) -> bool:
+        return super().fits() and self.weights.shape[3] == self.op.input.shape[3]
+
+    @cached_property
+    def driver(self) -> ProductDriver:
+        return ProductDriver(*self.window(self.weights), self.op.input.zero_point)
+
+
+class VectorDepthwise(Int8Convolution[DepthwiseConv2D]):
+    name = "vector_depthwise"
+    implements = DepthwiseConv2D
+
+    @cached_property
+    def driver(self) -> LanewiseDriver:
+        return LanewiseDriver(
+            *self.window(self.weights[..., 0]), self.op.multiplier, self.op.input.zero_point
+        )
+
+
+class VectorDense(Int8Linear[Dense]):
+    """A 1x1 convolution over one column of pixels."""
+
+    name = "vector_dense"
+    implements = Dense
+
+    @property
+    def rows(self) -> int:
+        return self.op.output.size // self.op.channels
+
+    @cached_property
+    def driver(self) -> ProductDriver:
+        weights = self.weights[:, None, None]
+        return ProductDriver(self.arithmetic(weights), Sweep(self.rows, 1), Sweep(1, 1), weights, padding=0)
+
+    def emit(self, frame: Frame) -> None:
+        source, result = Rows(frame.input, self.op.input.shape[-1]), Rows(frame.output, self.op.channels)
+        self.driver.emit_rows(frame, source, result, 0, self.rows)

@@ -1,0 +1,158 @@
+"""The driver for convolutions and dense layers: every output channel reads every input channel.
+
+A band's input rows are converted to the product's factors once, with their padding. Each row of a window
+is then one run of neighbouring elements, whatever the number of channels.
+"""
+
+from dataclasses import dataclass
+from functools import cache, cached_property
+
+import numpy as np
+
+from irc_compiler.ir.graph.window import Sweep
+from irc_compiler.ir.loop.builder import FunctionBuilder, Routine
+from irc_compiler.ir.loop.types import CONST_PTR, INDEX, PTR, Type
+from irc_compiler.ir.loop.values import Index, Pointer, Value
+from irc_compiler.ir.types import Array
+from irc_compiler.passes.kernels.base import Frame, Rows
+from irc_compiler.passes.kernels.vector.bands import (
+    CACHE_LINE,
+    Bands,
+    aligned_scratch,
+    band_height,
+    reach,
+    staged_extent,
+)
+from irc_compiler.passes.kernels.vector.blocks import Arithmetic, Tiling, block_runner, total_cycles
+from irc_compiler.passes.kernels.vector.tile import Depth
+
+
+@cache
+def _convert(source: Type, factors: Type) -> Routine:
+    """Converts `count` elements, and up to two vectors more."""
+
+    def body(b: FunctionBuilder, to: Pointer, start: Pointer, count: Value) -> None:
+        lanes = factors.lanes
+        for i in b.loop(0, count, 2 * lanes):
+            for at in (i, i + lanes):
+                to.view(factors.scalar).store(at, start.view(source).load(at, lanes).to(factors.scalar))
+
+    return Routine("stage", {"to": PTR, "start": CONST_PTR, "count": INDEX}, body, {})
+
+
+@cache
+def _pad(factors: Type) -> Routine:
+    """Sets `count` elements, and up to a vector more."""
+
+    def body(b: FunctionBuilder, to: Pointer, value: Value, count: Value) -> None:
+        for i in b.loop(0, count, factors.lanes):
+            to.view(factors.scalar).store(i, value.splat(factors.lanes))
+
+    return Routine("pad", {"to": PTR, "value": factors.scalar, "count": INDEX}, body)
+
+
+@dataclass(frozen=True)
+class ProductDriver:
+    arithmetic: Arithmetic
+    down: Sweep
+    along: Sweep
+    weights: Array
+    """OHWI."""
+    padding: int
+    """The stored input that means zero."""
+
+    @property
+    def inputs(self) -> int:
+        return int(self.weights.shape[3])
+
+    @property
+    def row_size(self) -> int:
+        """Of a staged row, in elements."""
+        along = self.along
+        return max(staged_extent(along, along.outputs), along.before + along.extent) * self.inputs
+
+    @property
+    def factor_bytes(self) -> int:
+        return self.arithmetic.product.factor.bytes
+
+    @cached_property
+    def height(self) -> int:
+        return band_height(self.down, self.along.outputs, self.row_size * self.factor_bytes)
+
+    @cached_property
+    def starts(self) -> Array:
+        """Where each run begins within a window, in elements. Dilation breaks a row into its taps."""
+        rows = np.arange(self.down.taps) * self.down.dilation * self.row_size
+        if self.along.dilation > 1:
+            return np.add.outer(rows, np.arange(self.along.taps) * self.along.dilation * self.inputs).ravel()
+        return rows
+
+    def _tiling(self, bands: Bands) -> Tiling:
+        product, runs = self.arithmetic.product, len(self.starts)
+        steps = -(-self.weights[0].size // runs // product.group)
+        depth = Depth(runs, steps, pitch=product.group * self.factor_bytes)
+        return Tiling(self.arithmetic, depth, bands.pixel_counts(self.along.outputs))
+
+    def cycles(self) -> float:
+        """For one image."""
+        tiling = self._tiling(Bands(0, self.down.outputs, self.height))
+        staging = self.down.extent * self.row_size / self.arithmetic.product.factors.lanes
+        return staging + total_cycles(tiling.cheapest_cut(len(self.weights)))
+
+    def scratch_bytes(self) -> int:
+        staged = staged_extent(self.down, self.height) * self.row_size * self.factor_bytes
+        return CACHE_LINE + staged + 2 * self.arithmetic.product.factors.bytes
+
+    def emit_rows(self, frame: Frame, source: Rows, result: Rows, first: Index, end: Index) -> None:
+        b, width = frame.b, self.along.outputs
+        bands = Bands.over(result, first, end, self.height)
+        tiling = self._tiling(bands)
+        rows = np.arange(bands.height) * self.down.stride * self.row_size
+        origins = np.add.outer(rows, np.arange(width) * self.along.stride * self.inputs).ravel()
+        tables = (
+            self._grouped_weights(tiling.depth),
+            origins * self.factor_bytes,
+            self.starts * self.factor_bytes,
+        )
+        cut = tiling.cheapest_cut(len(self.weights))
+        runners = [(blocks.count, block_runner(frame, tiling, blocks, *tables)) for blocks in cut]
+        staged = aligned_scratch(frame).view(self.arithmetic.product.factor)
+        for top, height in bands.loop(b):
+            self._stage(
+                b, source, staged, top * self.down.stride - self.down.before, reach(self.down, height)
+            )
+            for count, run in runners:
+                for block in b.loop(count, name="block"):
+                    run(block, staged, height * width, result.at(top))
+
+    def _grouped_weights(self, depth: Depth) -> Array:
+        """Zeros fill each run's last group, so that what follows the run in scratch does not count."""
+        group = self.arithmetic.product.group
+        runs = self.weights.reshape(len(self.weights), depth.runs, -1)
+        filled = np.pad(runs, [(0, 0), (0, 0), (0, -runs.shape[2] % group)])
+        return filled.reshape(len(self.weights), -1, group)
+
+    def _stage(self, b: FunctionBuilder, source: Rows, staged: Pointer, top: Index, rows: Index) -> None:
+        """Input rows from `top` on. Each write may run over, so they go in rising order of address."""
+        down, factors = self.down, self.arithmetic.product.factors
+        convert = _convert(source.start.element, factors)
+        size, left = source.row_size, self.along.before * self.inputs
+        first = b.minimum(b.maximum(top, 0), top + rows) if down.before else top
+        end = b.maximum(b.minimum(top + rows, down.extent), first)
+
+        def pad(at: Index, count: Index) -> None:
+            if isinstance(count, Value) or count:
+                b.call(_pad(factors), staged + at, self.padding, count)
+
+        if down.before:
+            pad(0, (first - top) * self.row_size)
+        if source.contiguous and size == self.row_size:
+            b.call(convert, staged + (first - top) * size, source.at(first), (end - first) * size)
+        else:
+            for y in b.loop(first, end, name="y"):
+                at = (y - top) * self.row_size
+                pad(at, left)
+                b.call(convert, staged + at + left, source.at(y), size)
+                pad(at + left + size, self.row_size - left - size)
+        if down.after > 0:
+            pad((end - top) * self.row_size, (top + rows - end) * self.row_size)

@@ -19,6 +19,14 @@ from irc_compiler.ir.rescale import ROUNDINGS
 from irc_compiler.ir.types import Array, Shape, Spec, spec_of
 
 
+def broadcast_shape(*shapes: Shape) -> Shape:
+    rank = max(map(len, shapes))
+    columns = list(zip(*((1,) * (rank - len(shape)) + shape for shape in shapes), strict=True))
+    listed = " and ".join(str(list(shape)) for shape in shapes)
+    require(all(len({1, *column}) <= 2 for column in columns), f"shapes {listed} do not broadcast")
+    return tuple(map(max, columns))
+
+
 class GraphOp(Op):
     """A pure function from static tensors to one static tensor."""
 
@@ -81,6 +89,9 @@ class View(GraphOp):
 
 class Elementwise(GraphOp):
     """Trait: each result element depends only on the operands' elements at the same, broadcast, place."""
+
+    def infer_shape(self) -> Shape:
+        return broadcast_shape(*(spec.shape for spec in self.inputs))
 
 
 class Rounded(GraphOp):

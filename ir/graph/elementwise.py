@@ -46,13 +46,6 @@ class Function(Elementwise, Rounded):
     def is_fixed_point(self) -> bool:
         return self.is_quantized and self.rounding == "tflite" and bool(self.tflite_bits)
 
-    def infer_shape(self) -> Shape:
-        rank = max(spec.rank for spec in self.inputs)
-        columns = list(zip(*((1,) * (rank - spec.rank) + spec.shape for spec in self.inputs), strict=True))
-        shapes = " and ".join(str(list(spec.shape)) for spec in self.inputs)
-        require(all(len({1, *column}) <= 2 for column in columns), f"shapes {shapes} do not broadcast")
-        return tuple(map(max, columns))
-
     def check_types(self) -> None:
         specs = [*self.inputs, self.output]
         if not any(spec.quant for spec in specs):
@@ -293,6 +286,9 @@ class Table(Elementwise):
 
     name = "graph.table"
     arity = (2, 2)
+
+    def infer_shape(self) -> Shape:
+        return self.input.shape
 
     @property
     def lowest(self) -> int:

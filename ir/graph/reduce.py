@@ -1,6 +1,7 @@
 """Ops that combine all the elements along some axes."""
 
 import math
+from typing import ClassVar
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from irc_compiler.ir.fixed_point import (
     rounding_shift_right,
     wrap32,
 )
-from irc_compiler.ir.graph.base import Rounded
+from irc_compiler.ir.graph.base import GraphOp, Rounded
 from irc_compiler.ir.op import require
 from irc_compiler.ir.properties import Flag, Float, Ints
 from irc_compiler.ir.real import dequantize, quantize
@@ -28,17 +29,71 @@ def _require_float_or_quantized(x: Spec, y: Spec) -> None:
     )
 
 
-class Mean(Rounded):
-    """On quantised types, the int32 sum of x less its zero point, requantised."""
+class Reduction(GraphOp):
+    """Trait: one value from all the elements along `axes`."""
 
-    name = "graph.mean"
     axes = Ints()
     keep_dims = Flag(False)
 
     @property
     def count(self) -> int:
-        """The elements in each mean."""
+        """The elements behind each value."""
         return math.prod(self.input.shape[axis] for axis in self.axes)
+
+    def infer_shape(self) -> Shape:
+        axes, shape = self.axes, self.input.shape
+        rising = list(axes) == sorted(set(axes) & set(range(len(shape))))
+        require(rising, f"'axes' must rise within 0..{len(shape) - 1}")
+        kept = (i for i in range(len(shape)) if self.keep_dims or i not in axes)
+        return tuple(1 if i in axes else shape[i] for i in kept)
+
+
+class Fold(Reduction):
+    """Combines stored values with one ufunc, in the input's type. Integers wrap."""
+
+    ufunc: ClassVar[np.ufunc]
+    takes_quantized: ClassVar[bool] = False
+
+    def check_types(self) -> None:
+        super().check_types()
+        x = self.input
+        plain = not x.quant and x.dtype != bool
+        require(
+            plain or (self.takes_quantized and not (x.quant and x.q.axis is not None)),
+            "expected plain numbers",
+        )
+
+    def evaluate(self, *operands: Array) -> Array:
+        dtype = np.float64 if self.input.is_float else self.input.dtype
+        return np.asarray(self.ufunc.reduce(operands[0], self.axes, dtype, keepdims=self.keep_dims))
+
+
+class Sum(Fold):
+    name = "graph.sum"
+    ufunc = np.add
+
+
+class Product(Fold):
+    name = "graph.product"
+    ufunc = np.multiply
+
+
+class ReduceMax(Fold):
+    name = "graph.reduce_max"
+    ufunc = np.maximum
+    takes_quantized = True
+
+
+class ReduceMin(Fold):
+    name = "graph.reduce_min"
+    ufunc = np.minimum
+    takes_quantized = True
+
+
+class Mean(Reduction, Rounded):
+    """On quantised types, the int32 sum of x less its zero point, requantised."""
+
+    name = "graph.mean"
 
     def rescale(self) -> Rescale:
         """Applies to the sum, and includes the division by `count`."""
@@ -52,13 +107,6 @@ class Mean(Rounded):
         return Rescale(
             np.array([ratio / self.count]), self.rounding, self.output.zero_point, low, high, split
         )
-
-    def infer_shape(self) -> Shape:
-        axes, shape = self.axes, self.input.shape
-        rising = list(axes) == sorted(set(axes) & set(range(len(shape))))
-        require(rising, f"'axes' must rise within 0..{len(shape) - 1}")
-        kept = (i for i in range(len(shape)) if self.keep_dims or i not in axes)
-        return tuple(1 if i in axes else shape[i] for i in kept)
 
     def check_types(self) -> None:
         _require_float_or_quantized(self.input, self.output)

@@ -1,0 +1,115 @@
+"""Writes Thumb-2 functions, and counts their cycles as a Cortex-M4 with no wait states takes them."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+
+from irc_compiler.ir.loop.builder import Routine
+from irc_compiler.ir.loop.types import Type
+
+GUARD = "defined(__ARM_FEATURE_DSP) && defined(__thumb2__) && defined(__ARM_FEATURE_UNALIGNED)"
+REGISTERS = (*(f"r{number}" for number in range(13)), "lr")
+"""Loads are half the size when they name only the first eight."""
+
+_OFFSETS = range(-255, 4096)
+"""What a load or a store can add to its base register."""
+_SAVED = "r4-r11"
+_SAVE_CYCLES = 10
+_BRANCH_CYCLES = 2
+"""What a branch costs more when it is taken."""
+
+Argument = str | int
+"""A register or other text, or an immediate."""
+
+
+class Assembler:
+    """One leaf function. It may use every register, and `words` of stack, which `slot` addresses."""
+
+    def __init__(self, words: int = 0) -> None:
+        self.lines = [f"push {{{_SAVED}, lr}}"]
+        self.cycles = 2 * (_SAVE_CYCLES + _BRANCH_CYCLES) + 1
+        """Of one call, with the branches there and back."""
+        self._stack_bytes = 4 * words
+        self._repeats = 1
+        self._labels = 0
+        self._after_load = False
+        self.add("sp", "sp", -self._stack_bytes)
+
+    def __call__(self, mnemonic: str, *arguments: Argument) -> None:
+        texts = (f"#{argument}" if isinstance(argument, int) else argument for argument in arguments)
+        self.lines.append(f"{mnemonic} {', '.join(texts)}")
+        is_load = mnemonic.startswith("ldr")
+        # A load takes two cycles, but neighbouring loads overlap.
+        self.cycles += self._repeats * (2 if is_load and not self._after_load else 1)
+        self._after_load = is_load
+
+    @staticmethod
+    def slot(index: int) -> str:
+        return f"[sp, #{4 * index}]"
+
+    def add(self, result: str, source: str, amount: int) -> None:
+        """Add any constant, with no other register and no change to the flags."""
+        mnemonic, left = "add" if amount >= 0 else "sub", abs(amount)
+        while left or result != source:
+            dropped = 0 if left in _OFFSETS else left.bit_length() - 8
+            part = left >> dropped << dropped
+            self(mnemonic, result, source, part)
+            source, left = result, left - part
+
+    def constant(self, result: str, value: int) -> None:
+        self("movw", result, value & 0xFFFF)
+        if value >> 16:
+            self("movt", result, value >> 16 & 0xFFFF)
+
+    def _label(self) -> int:
+        self._labels += 1
+        return self._labels
+
+    @contextmanager
+    def loop(self, count: int) -> Iterator[None]:
+        """Repeat the body until it leaves the zero flag set, which it does at the end of pass `count`."""
+        label, outer = self._label(), self._repeats
+        self.lines.append(f"{label}:")
+        self._repeats *= count
+        yield
+        self("bne", f"{label}b")
+        self._repeats = outer
+        self.cycles += outer * (count - 1) * _BRANCH_CYCLES
+
+    @contextmanager
+    def skipped_if(self, condition: str) -> Iterator[None]:
+        """The body's cycles are counted as if it always ran."""
+        label = self._label()
+        self(f"b{condition}", f"{label}f")
+        yield
+        self.lines.append(f"{label}:")
+
+    def routine(self, name: str, parameters: Mapping[str, Type], portable: Callable[..., None]) -> Routine:
+        """The finished function. `portable` says the same in loop IR, for every other machine."""
+        leave = Assembler()
+        leave.add("sp", "sp", self._stack_bytes)
+        text = "\n".join([*self.lines, *leave.lines[1:], f"pop {{{_SAVED}, pc}}"])
+        return Routine(name, parameters, portable, {"guard": GUARD, "assembly": text})
+
+
+class Base:
+    """A pointer in a register. It moves only when an offset is out of reach, or at `settle`."""
+
+    def __init__(self, asm: Assembler, register: str) -> None:
+        self.asm = asm
+        self.register = register
+        self._ahead = 0
+        """How far the pointer is ahead of the register."""
+
+    def at(self, offset: int) -> str:
+        if self._ahead + offset not in _OFFSETS:
+            self.asm.add(self.register, self.register, self._ahead + offset)
+            self._ahead = -offset
+        return f"[{self.register}, #{self._ahead + offset}]"
+
+    def advance(self, count: int) -> None:
+        self._ahead += count
+
+    def settle(self) -> None:
+        """Make the register hold the pointer, as it must at both ends of a loop's body."""
+        self.asm.add(self.register, self.register, self._ahead)
+        self._ahead = 0

@@ -1,0 +1,125 @@
+"""Depthwise convolution: each output row is cut into tiles, with their own code at the borders."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import groupby
+
+from irc_compiler.ir.graph.linear import DepthwiseConv2D
+from irc_compiler.ir.graph.window import Sweep
+from irc_compiler.ir.loop.types import I32, INDEX
+from irc_compiler.ir.loop.values import Index, Value
+from irc_compiler.passes.kernels.base import Frame, RowKernel, Rows
+from irc_compiler.passes.kernels.dsp.depthwise_tile import (
+    MOST_OUTPUTS,
+    MOST_TAPS,
+    PADDING_ROW,
+    Tile,
+    pack,
+)
+from irc_compiler.passes.kernels.dsp.epilogue import Channels, is_int8_layer
+
+_CYCLES_PER_INSTRUCTION_OF_CODE = 8
+"""What one more instruction in flash must save in a run."""
+
+
+@dataclass(frozen=True)
+class _Stretch:
+    """Neighbouring tiles that are alike."""
+
+    tile: Tile
+    starts: range
+    """Each tile's first output."""
+
+
+def _section(along: Sweep, first: int, end: int) -> Sweep:
+    """The sweep that makes only these outputs, over only the columns that they span."""
+    start, stop = along.source(first, 0), along.source(end - 1, along.taps - 1) + 1
+    before, after = max(-start, 0), max(stop - along.extent, 0)
+    return replace(along, extent=stop - start - before - after, before=before, after=after)
+
+
+class DspDepthwise(RowKernel[DepthwiseConv2D]):
+    name = "dsp_depthwise"
+    implements = DepthwiseConv2D
+
+    @cached_property
+    def channels(self) -> Channels:
+        return Channels.of(self.op)
+
+    @property
+    def centred(self) -> bool:
+        """Skipping a tap on padding is right only if the inputs have lost their zero point."""
+        return any(len(sweep.interior) < sweep.outputs for sweep in self.op.sweeps)
+
+    @property
+    def is_column(self) -> bool:
+        """Whether the image is one pixel wide, so that it can be taken as one row."""
+        along = self.op.sweeps[1]
+        return along.extent == along.taps == along.outputs == 1
+
+    def fits(self) -> bool:
+        down, along = self.op.sweeps
+        touches_input = all(sweep.real_taps(i) for sweep in (down, along) for i in range(sweep.outputs))
+        return down.taps * along.taps <= MOST_TAPS and touches_input and is_int8_layer(self.op, self.target)
+
+    def cost(self) -> float:
+        down, along = self.op.sweeps[:: -1 if self.is_column else 1]
+        return self.op.input.shape[0] * self._cost(down, self._cut(down, along))
+
+    def _cost(self, down: Sweep, stretches: list[_Stretch]) -> int:
+        row = self.op.multiplier * sum(stretch.tile.cycles * len(stretch.starts) for stretch in stretches)
+        code = sum(stretch.tile.instructions for stretch in stretches)
+        return down.outputs * row + _CYCLES_PER_INSTRUCTION_OF_CODE * code
+
+    def _cut(self, down: Sweep, along: Sweep) -> list[_Stretch]:
+        """The cheapest way to cut a row."""
+        ends = down.real_taps(0), down.real_taps(down.outputs - 1)
+        always_real = tuple(all(i in taps for taps in ends) for i in range(down.taps))
+        zero_point = self.op.input.zero_point if self.centred else 0
+        depth, multiplier = self.op.input.shape[3], self.op.multiplier
+
+        def stretches(width: int) -> list[_Stretch]:
+            found = []
+            starts = range(0, along.outputs, width)
+            for section, group in groupby(
+                starts, lambda x: _section(along, x, min(x + width, along.outputs))
+            ):
+                alike = list(group)
+                tile = Tile(section, always_real, depth, multiplier, zero_point, self.channels.epilogue)
+                found.append(_Stretch(tile, range(alike[0], alike[-1] + 1, width)))
+            return found
+
+        widths = range(1, min(MOST_OUTPUTS, along.outputs) + 1)
+        return min(map(stretches, widths), key=lambda cut: self._cost(down, cut))
+
+    def emit_rows(self, frame: Frame, source: Rows, result: Rows, first: Index, end: Index) -> None:
+        down, along = self.op.sweeps
+        fixed = not isinstance(first, Value) and not isinstance(end, Value)
+        if self.is_column and source.contiguous and result.contiguous and fixed:
+            assert isinstance(first, int) and isinstance(end, int)
+            if first < end:
+                column = Rows(source.at(max(down.source(first, 0), 0)), 0)
+                self._emit(frame, along, _section(down, first, end), column, Rows(result.at(first), 0), 0, 1)
+        else:
+            self._emit(frame, down, along, source, result, first, end)
+
+    def _emit(
+        self, frame: Frame, down: Sweep, along: Sweep, source: Rows, result: Rows, first: Index, end: Index
+    ) -> None:
+        b, multiplier, depth = frame.b, self.op.multiplier, self.op.input.shape[3]
+        by_multiple = pack(self.channels, centred=self.centred).reshape(depth, multiplier, -1).swapaxes(0, 1)
+        records, rows = frame.constant("weights", by_multiple), b.stack(I32, down.taps, "rows")
+        for y in b.loop(first, end, name="y"):
+            for i in b.loop(down.taps, name="i"):
+                row = b.coerce(y * down.stride + i * down.dilation - down.before, INDEX)
+                offset = b.coerce(source.offset(row), INDEX)
+                if len(down.interior) < down.outputs:
+                    offset = b.select((row >= 0) & (row < down.extent), offset, PADDING_ROW)
+                rows[i] = offset.to(I32)
+            for stretch in self._cut(down, along):
+                tile, starts = stretch.tile, stretch.starts
+                for x in b.loop(starts.start, starts.stop, starts.step, name="x"):
+                    columns = source.start + (x * along.stride + (tile.along.before - along.before)) * depth
+                    for multiple in b.loop(multiplier, name="multiple"):
+                        output = result.at(y) + (x * self.op.channels + multiple)
+                        tile(b, columns, rows, records + multiple * by_multiple[0].size, output)

@@ -1,0 +1,163 @@
+"""From a linear op's accumulators to int8, exactly as TensorFlow Lite rounds.
+
+With mantissa M and right shift s, the reference computes t = (2 * acc * M + 2**31) >> 32 and then
+(t + 2**(s-1) - (t < 0)) >> s, and adds the zero point. The short form keeps 2 * acc, so that one `smmlar`
+gives t plus an addend that holds both the half and the zero point. Bounds on each channel's accumulator
+decide whether that can overflow. The general form takes everything else.
+"""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from irc_compiler.ir.fixed_point import wrap32
+from irc_compiler.ir.graph.linear import Linear
+from irc_compiler.ir.loop.builder import FunctionBuilder, Routine
+from irc_compiler.ir.loop.types import I8, I32
+from irc_compiler.ir.loop.values import Value
+from irc_compiler.ir.targets import Target
+from irc_compiler.ir.types import Array
+from irc_compiler.passes.kernels.dsp.assembler import Assembler
+from irc_compiler.passes.kernels.dsp.intrinsics import MULTIPLY_HIGH
+from irc_compiler.passes.kernels.requantize import rounding_shift_right
+
+CONSTANT_BYTES = 12
+"""Each channel has a bias, a multiplier and an extra word. Its right shift is kept apart."""
+
+_LIMIT = 1 << 31
+
+
+@dataclass(frozen=True)
+class Epilogue:
+    """What the channels of a layer share."""
+
+    short: bool
+    """The extra word is then the addend. Otherwise it is the left shift, negative if a right one follows."""
+    low: int
+    high: int
+    keeps_negatives: bool
+    """Whether the clamp lets results below the zero point through, so that their rounding matters."""
+    zero_point: int
+    """What is left to add after the shift."""
+
+    @property
+    def doublings(self) -> int:
+        """The accumulator must arrive shifted left by this."""
+        return int(self.short)
+
+    def assemble(self, asm: Assembler, acc: str, multiplier: str, extra: str, shift: str, spare: str) -> None:
+        """Turn `acc` into the stored value."""
+        if not self.short:
+            asm("lsl", acc, acc, extra)
+            asm("smmlar", acc, acc, multiplier, acc)
+            asm("and", spare, acc, extra)
+            # Rounding adds the last bit shifted out. A shift of 0 keeps the carry that `adds` cleared.
+            asm("adds", acc, acc, spare, "asr #31")
+            asm("asrs", acc, acc, shift)
+            asm("adc", acc, acc, 0)
+            asm.add(acc, acc, self.zero_point)
+        else:
+            asm("smmlar", spare if self.keeps_negatives else acc, acc, multiplier, extra)
+            if self.keeps_negatives:
+                asm("add", acc, spare, acc, "asr #31")
+            asm("asrs", acc, acc, shift)
+        asm("ssat", acc, 8, acc)
+        for bound, widest, beyond in ((self.low, -128, "lt"), (self.high, 127, "gt")):
+            if bound != widest:
+                asm("cmp" if bound >= 0 else "cmn", acc, abs(bound))
+                asm("it", beyond)
+                asm(f"mov{beyond}" if bound >= 0 else f"mvn{beyond}", acc, max(bound, ~bound))
+
+    def portable(self, acc: Value, multiplier: Value, extra: Value, shift: Value) -> Value:
+        """The same in loop IR."""
+        return acc.b.compute(_portable_routine(self), acc, multiplier, extra, shift)
+
+
+@lru_cache
+def _portable_routine(epilogue: Epilogue) -> Routine:
+    def body(b: FunctionBuilder, acc: Value, multiplier: Value, extra: Value, shift: Value) -> Value:
+        if epilogue.short:
+            rounded = b.compute(MULTIPLY_HIGH, acc, multiplier, extra)
+            scaled = (rounded + (acc >> 31) if epilogue.keeps_negatives else rounded) >> shift
+        else:
+            raised = acc << (extra & 31)
+            product = b.compute(MULTIPLY_HIGH, raised, multiplier, raised)
+            scaled = rounding_shift_right(product, shift) + epilogue.zero_point
+        return scaled.max(epilogue.low).min(epilogue.high).to(I8)
+
+    return Routine("requantize", dict.fromkeys(("acc", "multiplier", "extra", "shift"), I32), body)
+
+
+def is_int8_layer(op: Linear, target: Target) -> bool:
+    """Whether `Channels` can describe the op, and the target can run it."""
+    if not target.has("dsp") or op.input.dtype != np.int8 or op.output.dtype != np.int8:
+        return False
+    weights = op.constant_weights()
+    if op.rounding != "tflite" or weights is None or op.constant_bias() is None:
+        return False
+    return bool(weights.min() >= -128 and weights.max() <= 127 and op.rescale().fixed_point()[1].max() < 32)
+
+
+def sum_bounds(weights: Array, lowest: int, highest: int) -> tuple[Array, Array]:
+    """The least and the greatest weighted sum for each row of weights, over inputs in a range."""
+    positive, negative = np.maximum(weights, 0).sum(axis=1), np.minimum(weights, 0).sum(axis=1)
+    return positive * lowest + negative * highest, positive * highest + negative * lowest
+
+
+@dataclass(frozen=True)
+class Channels:
+    """A layer's numbers, with one row for each output channel."""
+
+    weights: Array
+    bias: Array
+    mantissas: Array
+    shifts: Array
+    """Positive to the left."""
+    input_zero_point: int
+    output_zero_point: int
+    epilogue: Epilogue
+
+    @classmethod
+    def of(cls, op: Linear) -> "Channels":
+        given, bias, rescale = op.constant_weights(), op.constant_bias(), op.rescale()
+        assert given is not None and bias is not None
+        weights = np.moveaxis(given, op.channel_axis, 0).reshape(op.channels, -1).astype(np.int64)
+        mantissas, shifts = rescale.fixed_point()
+        zero_point = op.input.zero_point
+        ends = np.stack(sum_bounds(weights, -128 - zero_point, 127 - zero_point)) + bias
+        reach = np.abs(ends).max(axis=0)
+
+        # Pruned channels have extreme scales and biases, but only one result. Give them tame numbers for it.
+        least, greatest = rescale(wrap32(ends))
+        never_wraps = reach < (_LIMIT - 256) >> np.maximum(shifts, 0)
+        fixed = (mantissas == 0) | (never_wraps & (least == greatest))
+        weights[fixed] = 0
+        bias = np.where(fixed, 4 * (least - rescale.zero_point), bias).astype(np.int64)
+        mantissas, shifts = np.where(fixed, 1 << 30, mantissas), np.where(fixed, -1, shifts)
+        reach = np.where(fixed, np.abs(bias), reach)
+
+        keeps_negatives = rescale.low < rescale.zero_point
+        headroom = _LIMIT - np.maximum(reach, np.abs(_addends(rescale.zero_point, shifts))) - reach
+        short = bool(shifts.max() <= (-1 if keeps_negatives else 0) and headroom.min() > 1)
+        epilogue = Epilogue(
+            short, rescale.low, rescale.high, keeps_negatives, 0 if short else rescale.zero_point
+        )
+        return cls(weights, bias, mantissas, shifts, zero_point, rescale.zero_point, epilogue)
+
+    @property
+    def right_shifts(self) -> Array:
+        return np.maximum(-self.shifts, 0)
+
+    def constants(self, *, centred: bool) -> Array:
+        """Three int32 for each channel. `centred` says that the kernel subtracts the input's zero point."""
+        bias = self.bias if centred else self.bias - self.input_zero_point * self.weights.sum(axis=1)
+        if self.epilogue.short:
+            columns = [2 * bias, self.mantissas, _addends(self.output_zero_point, self.shifts)]
+        else:
+            columns = [bias, 2 * self.mantissas, np.where(self.shifts < 0, -_LIMIT, self.shifts)]
+        return np.stack(columns, axis=1).astype("<i4")
+
+
+def _addends(zero_point: int, shifts: Array) -> Array:
+    return np.asarray((2 * zero_point + 1) << np.maximum(-shifts, 0) >> 1)

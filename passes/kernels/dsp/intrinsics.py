@@ -1,0 +1,62 @@
+"""Single DSP instructions for loop IR, each beside its meaning. All values are int32."""
+
+from collections.abc import Callable
+
+from irc_compiler.ir.loop.builder import FunctionBuilder, Routine
+from irc_compiler.ir.loop.types import I8, I32, I64
+from irc_compiler.ir.loop.values import Value
+from irc_compiler.passes.kernels.dsp.assembler import GUARD
+
+
+def _intrinsic(name: str, instruction: str, meaning: Callable[..., Value], *parameters: str) -> Routine:
+    properties = {"inline": True, "guard": GUARD, "instruction": instruction}
+    return Routine(name, dict.fromkeys(parameters, I32), meaning, properties)
+
+
+def signed_byte(word: Value, index: int) -> Value:
+    return (word >> 8 * index).to(I8).to(I32)
+
+
+def _widen(first: int) -> Callable[..., Value]:
+    def meaning(b: FunctionBuilder, word: Value) -> Value:
+        return (signed_byte(word, first) & 0xFFFF) | (signed_byte(word, first + 2) << 16)
+
+    return meaning
+
+
+def _multiply_high(b: FunctionBuilder, x: Value, y: Value, addend: Value) -> Value:
+    return ((x.to(I64) * y.to(I64) + (1 << 31)) >> 32).to(I32) + addend
+
+
+def _larger_bytes(b: FunctionBuilder, x: Value, y: Value) -> Value:
+    return x.bitcast(I8.x(4)).max(y.bitcast(I8.x(4))).bitcast(I32)
+
+
+def _smaller_bytes(b: FunctionBuilder, x: Value, y: Value) -> Value:
+    return x.bitcast(I8.x(4)).min(y.bitcast(I8.x(4))).bitcast(I32)
+
+
+def _add_byte(index: int) -> Routine:
+    def meaning(b: FunctionBuilder, total: Value, word: Value) -> Value:
+        return total + signed_byte(word, index)
+
+    return _intrinsic("add_byte", f"sxtab %0, %1, %2, ror #{8 * index}", meaning, "total", "word")
+
+
+def saturate(shift: int) -> Routine:
+    """x >> shift, limited to int8. The shift is 1 to 31."""
+
+    def meaning(b: FunctionBuilder, x: Value) -> Value:
+        return (x >> shift).max(-128).min(127)
+
+    return _intrinsic("saturate", f"ssat %0, #8, %1, asr #{shift}", meaning, "x")
+
+
+EVEN_BYTES = _intrinsic("even_bytes", "sxtb16 %0, %1", _widen(0), "word")
+"""Bytes 0 and 2 as two int16."""
+ODD_BYTES = _intrinsic("odd_bytes", "sxtb16 %0, %1, ror #8", _widen(1), "word")
+MULTIPLY_HIGH = _intrinsic("multiply_high", "smmlar %0, %1, %2, %3", _multiply_high, "x", "y", "addend")
+"""x * y / 2**32 with halves rounded up, plus the addend."""
+LARGER_BYTES = _intrinsic("larger_bytes", "ssub8 %0, %1, %2\nsel %0, %1, %2", _larger_bytes, "x", "y")
+SMALLER_BYTES = _intrinsic("smaller_bytes", "ssub8 %0, %1, %2\nsel %0, %2, %1", _smaller_bytes, "x", "y")
+ADD_BYTE = tuple(map(_add_byte, range(4)))

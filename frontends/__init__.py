@@ -9,6 +9,7 @@ from pathlib import Path
 
 from xdsl.dialects.builtin import ModuleOp
 
+from irc_compiler.frontends.options import ReadOptions
 from irc_compiler.ir.errors import IrcError
 from irc_compiler.ir.text import parse_module
 from irc_compiler.ir.verify import verify_module
@@ -24,7 +25,7 @@ _HEAD_BYTES = 64
 class _Format:
     suffixes: tuple[str, ...]
     module: str
-    """Has `read(data: bytes, path: Path) -> ModuleOp`. It is imported only when needed."""
+    """Has `read(data, path, options) -> ModuleOp`. It is imported only when needed."""
     magic: bytes = b""
     magic_offset: int = 0
 
@@ -32,16 +33,22 @@ class _Format:
         return bool(self.magic) and head.startswith(self.magic, self.magic_offset)
 
 
-_FORMATS = (_Format((".tflite", ".lite"), "irc_compiler.frontends.tflite", b"TFL3", 4),)
+_FORMATS = (
+    _Format((".tflite", ".lite"), "irc_compiler.frontends.tflite", b"TFL3", 4),
+    _Format((".onnx",), "irc_compiler.frontends.onnx"),
+    _Format((".pt2",), "irc_compiler.frontends.torch"),
+)
 
 
-def load(path: str | os.PathLike[str]) -> ModuleOp:
+def load(path: str | os.PathLike[str], options: ReadOptions | None = None) -> ModuleOp:
     """Read and verify a model, or IR text. Every error names the file."""
     path = Path(path)
     data = _read_bytes(path)
     if found := _format_of(path, data):
         with _naming(path):
-            module: ModuleOp = importlib.import_module(found.module).read(data, path)
+            module: ModuleOp = importlib.import_module(found.module).read(
+                data, path, options or ReadOptions()
+            )
     else:
         module = parse_module(_decode_text(data, path), str(path))
     with _naming(path):

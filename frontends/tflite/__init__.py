@@ -4,6 +4,7 @@ from pathlib import Path
 
 from xdsl.dialects.builtin import ModuleOp
 
+from irc_compiler.frontends.options import ReadOptions
 from irc_compiler.frontends.tflite.importer import import_model
 from irc_compiler.frontends.tflite.reader import read_model
 

@@ -18,8 +18,9 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, PatternRewriteWalker, RewritePattern
 
-from irc_compiler.ir.graph.base import GraphOp, View
+from irc_compiler.ir.graph.base import Constant, GraphOp, View
 from irc_compiler.ir.graph.builder import GraphBuilder
+from irc_compiler.ir.graph.channels_first import permuted
 from irc_compiler.ir.graph.shape import Reshape, Transpose
 from irc_compiler.ir.types import Shape, Spec, spec_of
 from irc_compiler.passes.base import FunctionPass
@@ -56,6 +57,15 @@ class Rewrite(GraphBuilder):
 
     def reshaped(self, value: SSAValue, shape: Shape) -> SSAValue:
         return value if spec_of(value).shape == shape else self.add(Reshape, value, shape=shape)
+
+    def transposed(self, value: SSAValue, permutation: Sequence[int]) -> SSAValue:
+        """A constant is transposed on the spot."""
+        if list(permutation) == sorted(permutation):
+            return value
+        spec = permuted(spec_of(value), permutation)
+        if isinstance(constant := value.owner, Constant):
+            return self.rebuild(constant, output=spec, data=constant.array.transpose(permutation).tobytes())
+        return self.add(Transpose, value, element=spec.element, permutation=permutation)
 
     def replace(self, op: GraphOp, value: SSAValue) -> None:
         assert value.type == op.result.type, f"a rewrite changed the type of {op.name}"

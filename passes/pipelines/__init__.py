@@ -1,3 +1,8 @@
 """Named pipelines."""
 
-PASSES = {"simplify": "standard:Simplify", "fuse": "standard:Fuse", "compile": "standard:Compile"}
+PASSES = {
+    "simplify": "standard:Simplify",
+    "prepare": "standard:Prepare",
+    "fuse": "standard:Fuse",
+    "compile": "standard:Compile",
+}

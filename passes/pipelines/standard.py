@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from xdsl.passes import ModulePass
 
@@ -12,6 +13,7 @@ from irc_compiler.passes.fuse.bias import FuseBias
 from irc_compiler.passes.fuse.padding import FusePadding
 from irc_compiler.passes.fuse.requantize import FuseRequantize
 from irc_compiler.passes.fuse.tables import UnaryToTable
+from irc_compiler.passes.layout.convert import ConvertLayout
 from irc_compiler.passes.lower.select import SelectKernels
 from irc_compiler.passes.lower.to_loops import LowerToLoops
 from irc_compiler.passes.manager import NamedPipeline
@@ -24,6 +26,9 @@ from irc_compiler.passes.simplify.dce import Dce
 from irc_compiler.passes.simplify.float_boundary import StripFloatBoundary
 from irc_compiler.passes.simplify.fold_constants import FoldConstants
 
+IoLayout = Literal["model", "nhwc"]
+IO_LAYOUT_HELP = "model keeps the layout of inputs and outputs; nhwc puts their channels last"
+
 
 @dataclass(frozen=True)
 class Simplify(NamedPipeline):
@@ -33,6 +38,17 @@ class Simplify(NamedPipeline):
 
     def passes(self) -> Sequence[ModulePass]:
         return [Dce(), Cse(), FoldConstants(), Canonicalize(), FoldConstants()]
+
+
+@dataclass(frozen=True)
+class Prepare(NamedPipeline):
+    """Bring a frontend's graph to its simplest channels-last form, which is the same for every target."""
+
+    name = "prepare"
+    io_layout: IoLayout = option("model", IO_LAYOUT_HELP)
+
+    def passes(self) -> Sequence[ModulePass]:
+        return [Simplify(), ConvertLayout(), Simplify()]
 
 
 @dataclass(frozen=True)
@@ -55,6 +71,7 @@ class Compile(NamedPipeline):
     target: str = option("host", "the machine to compile for")
     features: str = option("native", "the host's CPU features: native, none, or names joined by +")
     quantized_io: bool = option(False, "drop the conversions at the model's float boundary")
+    io_layout: IoLayout = option("model", IO_LAYOUT_HELP)
     tuned: bool = option(True, "false keeps to the plain kernels, for debugging")
     share: bool = option(True, "false gives every tensor bytes of its own, for debugging")
 
@@ -62,7 +79,7 @@ class Compile(NamedPipeline):
         find_target(self.target, self.features)  # refuse a wrong name before any work
         return [
             *[StripFloatBoundary()] * self.quantized_io,
-            Simplify(),
+            Prepare(self.io_layout),
             Fuse(),
             SelectKernels(self.target, self.features, self.tuned),
             Schedule(),

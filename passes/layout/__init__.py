@@ -1,0 +1,3 @@
+"""Passes that bring channels to the last axis, and remove the transposes that this leaves."""
+
+PASSES = {"convert-layout": "convert:ConvertLayout"}

@@ -1,0 +1,348 @@
+"""The DSP kernels, as assembly in QEMU and as portable C under the sanitisers.
+
+Each test puts many independent layers in one model, so that one build checks them all.
+"""
+
+import itertools
+import subprocess
+
+import numpy as np
+import pytest
+
+from irc_compiler.backends.c.files import emit_single_file
+from irc_compiler.backends.runner import run_c
+from irc_compiler.ir.graph.builder import ModelBuilder
+from irc_compiler.ir.graph.elementwise import Add, Sub
+from irc_compiler.ir.graph.linear import Conv2D, Dense, DepthwiseConv2D
+from irc_compiler.ir.graph.pool import AvgPool2D, MaxPool2D
+from irc_compiler.ir.interpreter import interpret
+from irc_compiler.ir.loop.types import I8, INDEX
+from irc_compiler.ir.types import Quant, Spec
+from irc_compiler.passes.kernels.base import RowKernel, Rows
+from irc_compiler.passes.kernels.dsp.add import fit_plane
+from irc_compiler.passes.kernels.dsp.epilogue import Channels
+from irc_compiler.passes.kernels.dsp.product import can_merge
+from irc_compiler.passes.lower import select
+from support.backends import SANITIZED, STRICT, assert_same, from_tflite, lower, random_arguments
+from support.needs import need_tool
+from support.reference import random_inputs, run_tflm
+from support.tflite_writer import ModelWriter
+
+CLAMPS = [(-128, 127), (-128, 127), (-128, 127), (-100, 90), (5, 127), (-128, -3)]
+
+
+def int8(scale, zero_point=0):
+    return Quant.per_tensor(scale, zero_point)
+
+
+class Layers:
+    """A model whose layers each have inputs and an output of their own."""
+
+    def __init__(self):
+        self.model = ModelBuilder()
+        self.rng = np.random.default_rng(0)
+        self.results = []
+
+    def zero_point(self):
+        return int(self.rng.choice([-128, 0, 127, *self.rng.integers(-128, 128, 3)]))
+
+    def input(self, shape, quant=None):
+        name = f"x{len(self.model.input_names)}"
+        return self.model.input(name, Spec.of(shape, quant or int8(1, self.zero_point())))
+
+    def add(self, kind, *operands, **properties):
+        properties.setdefault("clamp", CLAMPS[len(self.results) % len(CLAMPS)])
+        self.results.append(self.model.add(kind, *operands, **properties))
+        return self.results[-1].owner
+
+    def linear(self, kind, shape, weights, *, multipliers=None, bias=None, zero_points=None, **properties):
+        """`weights` is an array, or the shape of a random one. By default the results fill int8."""
+        if isinstance(weights, tuple):
+            weights = self.rng.integers(-127, 128, weights)
+        channels = weights.shape[kind.channel_axis]
+        spread = 8000 * np.sqrt(weights.size / channels)
+        if multipliers is None:
+            multipliers = self.rng.uniform(20, 100, channels) / spread
+        if bias is None:
+            bias = self.rng.normal(0, spread / 4, channels)
+        before, after = zero_points or (self.zero_point(), self.zero_point())
+        scales = np.broadcast_to(multipliers, channels)
+        operands = [
+            self.input(shape, int8(1, before)),
+            self.model.constant(weights, Quant.per_axis(scales, kind.channel_axis)),
+            self.model.constant(np.broadcast_to(bias, channels).astype(np.int32)),
+        ]
+        return self.add(kind, *operands, element=int8(1, after), **properties)
+
+    def conv(self, shape, kernel, channels, **properties):
+        return self.linear(Conv2D, shape, (channels, *kernel, shape[3]), **properties)
+
+    def depthwise(self, shape, kernel, multiplier=1, **properties):
+        return self.linear(DepthwiseConv2D, shape, (1, *kernel, shape[3] * multiplier), **properties)
+
+    def finish(self):
+        return self.model.finish({f"y{i}": result for i, result in enumerate(self.results)})
+
+
+@pytest.fixture(autouse=True)
+def only_dsp_kernels(monkeypatch):
+    """No other kernel can stand in, even where it would be cheaper."""
+    table = {name: kernel for name, kernel in select.kernel_table().items() if name.startswith("dsp_")}
+    monkeypatch.setattr(select, "kernel_table", lambda: table)
+
+
+def assert_computes(module, runs, expected):
+    need_tool("arm-none-eabi-gcc")
+    need_tool("qemu-system-arm")
+    program = lower(module, "cortex-m4")
+    emulated = run_c(program, runs, flags=STRICT)
+    portable = run_c(program, runs, target="c", compiler=need_tool("gcc"), flags=[*SANITIZED, "-O0"])
+    for found, wanted in zip(emulated.outputs + portable.outputs, expected * 2, strict=True):
+        assert_same(found, wanted)
+
+
+def assert_exact(layers, inputs=None):
+    module = layers.finish()
+    random = inputs or random_arguments(module)
+    runs = [random, *([np.full_like(x, extreme) for x in random] for extreme in (-128, 127))]
+    assert_computes(module, runs, [interpret(module, run) for run in runs])
+
+
+def test_dense():
+    layers = Layers()
+    depths = [1, 2, 3, 4, 5, 7, 8, 15, 16, 17, 18, 19, 37, 130, 2203]
+    for depth, channels, rows in zip(
+        depths, itertools.cycle([1, 2, 3, 4, 5, 8, 11]), itertools.cycle([1, 2, 3])
+    ):
+        layers.linear(Dense, (rows, depth), (channels, depth))
+    layers.linear(Dense, (2, 3), (4101, 3))  # the second pixel is out of a store's reach
+    assert_exact(layers)
+
+
+def spatial_convolutions(layers):
+    layers.conv((2, 5, 5, 3), (3, 3), 6, pads=(1, 1, 1, 1))
+    layers.conv((1, 9, 6, 1), (5, 4), 4, strides=(2, 2), pads=(2, 1, 2, 1))
+    layers.conv((1, 7, 7, 5), (3, 2), 3, dilations=(2, 3), pads=(2, 2, 1, 3))
+    layers.conv((1, 9, 1, 10), (3, 1), 9)
+    layers.conv((1, 5, 3, 6), (1, 1), 7)
+    layers.conv((1, 6, 8, 8), (1, 1), 4, strides=(2, 2))
+    layers.depthwise((1, 8, 6, 1), (3, 3), 8, strides=(2, 2), pads=(0, 0, 1, 1))
+
+
+def test_convolution():
+    layers = Layers()
+    spatial_convolutions(layers)
+    layers.conv((1, 4, 4, 17), (3, 3), 5, pads=(1, 1, 1, 1))
+    layers.conv((1, 3, 2, 2), (7, 7), 2, pads=(3, 3, 3, 3))
+    layers.conv((1, 2, 2, 6), (2, 2), 4, pads=(3, 3, 3, 3))  # some windows hold only padding
+    layers.conv((2, 3, 3, 4), (3, 3), 5)
+    layers.conv((2, 1, 1, 9), (1, 1), 2)
+    layers.conv((1, 1, 11, 2), (1, 5), 1, strides=(1, 3), pads=(0, 2, 0, 2))
+    assert_exact(layers)
+
+
+def spatial_depthwise(layers):
+    layers.depthwise((2, 6, 13, 3), (3, 3), pads=(1, 1, 1, 1))
+    layers.depthwise((1, 9, 9, 5), (5, 5), strides=(2, 2), pads=(2, 2, 2, 2))
+    layers.depthwise((1, 8, 9, 2), (3, 3), 3, dilations=(2, 2), pads=(2, 2, 2, 2))
+    layers.depthwise((1, 17, 1, 6), (5, 1), pads=(2, 0, 2, 0))
+    layers.depthwise((1, 4, 4, 4), (2, 2), pads=(1, 1, 1, 1))  # every kernel row is padding somewhere
+
+
+def test_depthwise():
+    layers = Layers()
+    spatial_depthwise(layers)
+    for width in (1, 2, 5, 6, 7, 12):
+        layers.depthwise((1, 8, width, 40), (3, 3), pads=(1, 1, 1, 1))
+    layers.depthwise((1, 3, 3, 9), (7, 7), pads=(3, 3, 3, 3))
+    layers.depthwise((1, 9, 20, 24), (7, 7))
+    layers.depthwise((1, 5, 14, 7), (1, 4), strides=(2, 3))
+    layers.depthwise((1, 20, 1, 32), (10, 1), 2, strides=(2, 1))
+    layers.depthwise((1, 2, 8, 1500), (2, 5), pads=(0, 2, 0, 2))  # columns are out of a load's reach
+    assert_exact(layers)
+
+
+def pools(layers):
+    for kind, channels in itertools.product((MaxPool2D, AvgPool2D), (4, 7)):
+        layers.add(kind, layers.input((2, 6, 6, channels)), window=(2, 2), strides=(2, 2))
+        layers.add(kind, layers.input((1, 7, 5, channels + 1)), window=(3, 3), pads=(1, 1, 1, 1))
+    layers.add(AvgPool2D, layers.input((1, 5, 4, 8)), window=(3, 2), pads=(1, 1, 1, 0), count_pads=True)
+    layers.add(MaxPool2D, layers.input((1, 7, 7, 6)), window=(2, 3), dilations=(2, 2), pads=(1, 2, 1, 2))
+
+
+def test_pooling():
+    layers = Layers()
+    pools(layers)
+    layers.add(AvgPool2D, layers.input((1, 20, 21, 9)), window=(20, 21))
+    assert_exact(layers)
+
+
+def test_every_rounding_tie_in_both_epilogues():
+    """One weight of 1 and every input make every accumulator near the bias."""
+    layers, forms = Layers(), set()
+    cases = [
+        ([0.25, 0.125, 0.375, 0.3, 0.4999999], 0),
+        ([0.5, 0.75, 0.999, 0.25, 0.03], 0),
+        ([1.0, 1.5, 3.7, 0.25, 2.0**30], 0),
+        ([2.0**-20] * 5, [1 << 19, -(1 << 19), 3 << 19, 1 << 27, -(1 << 28)]),
+        ([2.0**-31, 2.0**-30, 2.0**-26, 1e-12, 0.5], [1 << 30, -(1 << 29), 3 << 25, 77, 9]),
+        ([2.0**-25, 2.0**-24, 0.1, 0.9, 2.0], [2**31 - 1, -(2**31), 2**31 - 9, -(2**31) + 5, 2**30]),
+    ]
+    for (multipliers, bias), zero_point in itertools.product(cases, (-128, 9)):
+        numbers = {
+            "multipliers": multipliers,
+            "bias": bias,
+            "zero_points": (0, zero_point),
+            "clamp": (-128, 127),
+        }
+        op = layers.linear(Dense, (256, 1), np.ones((5, 1)), **numbers)
+        layers.linear(DepthwiseConv2D, (1, 128, 2, 5), np.ones((1, 1, 1, 5)), **numbers)
+        epilogue = Channels.of(op).epilogue
+        forms.add((epilogue.short, epilogue.keeps_negatives))
+    assert len(forms) == 4
+    every = np.arange(-128, 128, dtype=np.int8)
+    assert_exact(layers, [every.reshape(256, 1), every.repeat(5).reshape(1, 128, 2, 5)] * 2 * len(cases))
+
+
+def test_weights_on_both_sides_of_what_can_be_merged():
+    layers = Layers()
+    cases = [(127, 127, 516, True), (127, 127, 517, False), (-1, -128, 9, False), (1, -128, 9, True)]
+    for lower_weight, upper_weight, depth, merges in cases:
+        weights = np.tile([[lower_weight], [upper_weight]], (3, depth))
+        assert can_merge(weights) == merges
+        layers.linear(Dense, (3, depth), weights, multipliers=0.7 / (127 * depth), zero_points=(0, 0))
+    assert_exact(layers)
+
+
+def test_add_and_sub_on_every_pair_of_inputs():
+    layers, planes = Layers(), set()
+    scales = [
+        (0.039, 0.104, 0.051),
+        (0.13, 0.07, 0.15),
+        (1, 1, 2),
+        (0.5, 0.125, 1),
+        (1, 1e-7, 1),
+        (3, 2, 1e-3),
+    ]
+    for kind, (first, second, result) in itertools.product((Add, Sub), scales):
+        x, y = (layers.input((65539,), int8(scale, layers.zero_point())) for scale in (first, second))
+        op = layers.add(kind, x, y, element=int8(result, layers.zero_point()))
+        planes.add(fit_plane(op) is not None)
+    assert planes == {False, True}
+    pairs = np.arange(65539)
+    assert_exact(layers, [pairs.astype(np.int8), (pairs >> 8).astype(np.int8)] * len(layers.results))
+
+
+def streamed(rows_at_once, ring_source, ring_result):
+    """An `emit` that computes a few rows at a time, with bounds known only when it runs."""
+
+    def emit(kernel, frame):
+        b, down = frame.b, kernel.op.sweeps[0]
+        x, y = kernel.op.input.shape, kernel.op.output.shape
+        kept = down.span + (rows_at_once - 1) * down.stride
+        for image in b.loop(x[0]):
+            source = whole_source = Rows(frame.input + image * int(np.prod(x[1:])), x[2] * x[3])
+            result = whole_result = Rows(frame.output + image * int(np.prod(y[1:])), y[2] * y[3])
+            if ring_source:
+                source = Rows(b.stack(I8, kept * source.row_size), source.row_size, kept)
+            if ring_result:
+                result = Rows(
+                    b.stack(I8, (rows_at_once + 1) * result.row_size), result.row_size, rows_at_once + 1
+                )
+            for start in b.loop(0, y[1], rows_at_once):
+                first = b.coerce(start, INDEX)
+                end, top = b.minimum(first + rows_at_once, y[1]), first * down.stride - down.before
+                for row in b.loop(b.maximum(top, 0), b.minimum(top + kept, x[1])) if ring_source else ():
+                    b.copy(source.at(row), whole_source.at(row), source.row_size)
+                kernel.emit_rows(frame, source, result, first, end)
+                for row in b.loop(first, end) if ring_result else ():
+                    b.copy(whole_result.at(row), result.at(row), result.row_size)
+
+    return emit
+
+
+@pytest.mark.parametrize("schedule", [(1, True, False), (3, True, True), (3, False, False)])
+def test_row_ranges_and_rings(monkeypatch, schedule):
+    monkeypatch.setattr(RowKernel, "emit", streamed(*schedule))
+    layers = Layers()
+    for add_layers in (spatial_convolutions, spatial_depthwise, pools):
+        add_layers(layers)
+    assert_exact(layers)
+
+
+def inverted_residual():
+    writer, rng = ModelWriter(), np.random.default_rng(1)
+    window = {"padding": "SAME", "stride_w": 1, "stride_h": 1}
+
+    def linear(kind, x, shape, result, axis=0, **options):
+        scales = rng.uniform(0.002, 0.004, shape[axis])
+        weights = writer.constant(rng.integers(-127, 128, shape, np.int8), scale=scales, axis=axis)
+        bias = writer.constant(rng.integers(-999, 999, shape[axis], np.int32), scale=x.scale * scales)
+        return writer.op(kind, [x, weights, bias], result, **options)
+
+    def image(channels, scale, zero_point):
+        return writer.tensor((1, 6, 7, channels), scale=scale, zero_point=zero_point)
+
+    x = writer.input((1, 6, 7, 6), scale=0.02, zero_point=-7)
+    wide = linear("CONV_2D", x, (18, 3, 3, 6), image(18, 0.02, -128), activation="RELU6", **window)
+    options = {"axis": 3, "depth_multiplier": 1, "activation": "RELU", **window}
+    filtered = linear("DEPTHWISE_CONV_2D", wide, (1, 3, 3, 18), image(18, 0.01, -100), **options)
+    narrow = linear("CONV_2D", filtered, (6, 1, 1, 18), image(6, 0.015, 4), **window)
+    total = writer.op("ADD", [x, narrow], image(6, 0.027, 11))
+    pooled = writer.op("MAX_POOL_2D", [total], writer.like(total), filter_width=2, filter_height=2, **window)
+    return writer.finish([total, pooled])
+
+
+def test_a_block_equals_the_reference():
+    model = inverted_residual()
+    runs = [random_inputs(model, seed) for seed in range(3)]
+    assert_computes(from_tflite(model), runs, [run_tflm(model, run) for run in runs])
+
+
+@pytest.mark.parametrize(("core", "level"), [("m4", "-O0"), ("m7", "-Os"), ("m33", "-O3"), ("m55", "-O2")])
+def test_other_cores_and_levels(core, level):
+    need_tool("arm-none-eabi-gcc")
+    need_tool("qemu-system-arm")
+    model = inverted_residual()
+    inputs = random_inputs(model)
+    result = run_c(lower(from_tflite(model), f"cortex-{core}"), [inputs], flags=[*STRICT, level])
+    assert_same(result.outputs[0], run_tflm(model, inputs))
+
+
+def test_clang_assembles_the_kernels(tmp_path):
+    layers = Layers()
+    for add_layers in (spatial_convolutions, spatial_depthwise, pools):
+        add_layers(layers)
+    layers.linear(Dense, (3, 1003), (7, 1003), multipliers=1.5)
+    layers.add(Add, layers.input((9,)), layers.input((9,)), element=int8(2))
+    (tmp_path / "model.c").write_text(emit_single_file(lower(layers.finish(), "cortex-m4")))
+    # clang brings no C library for this target, so it borrows the headers of gcc's.
+    probe = [need_tool("arm-none-eabi-gcc"), "-M", "-xc", "-"]
+    headers = subprocess.run(probe, input="#include <math.h>", capture_output=True, text=True, check=True)
+    folder = next(word for word in headers.stdout.split() if word.endswith("/math.h")).removesuffix("/math.h")
+    command = [need_tool("clang"), "--target=thumbv7em-none-eabi", "-isystem", folder, "-O1", *STRICT]
+    built = subprocess.run([*command, "-c", "model.c"], cwd=tmp_path, capture_output=True, text=True)
+    assert (built.returncode, built.stderr) == (0, "")
+
+
+@pytest.mark.parametrize(
+    ("kind", "shape", "weights", "pads", "most_per_mac"),
+    [
+        (Conv2D, (1, 8, 8, 64), (64, 1, 1, 64), 0, 1.11),
+        (Conv2D, (1, 16, 16, 16), (16, 3, 3, 16), 1, 1.12),
+        (Conv2D, (1, 16, 16, 3), (16, 3, 3, 3), 1, 1.41),
+        (DepthwiseConv2D, (1, 12, 12, 64), (1, 3, 3, 64), 1, 2.29),
+        (DepthwiseConv2D, (1, 12, 12, 64), (1, 7, 7, 64), 3, 1.33),
+        (Dense, (1, 256), (128, 256), None, 1.44),
+    ],
+)
+def test_instructions_per_multiply(kind, shape, weights, pads, most_per_mac):
+    need_tool("arm-none-eabi-gcc")
+    need_tool("qemu-system-arm")
+    layers = Layers()
+    window = {} if pads is None else {"pads": (pads,) * 4}
+    macs = layers.linear(kind, shape, weights, zero_points=(-128, -128), **window).macs()
+    module = layers.finish()
+    figures = run_c(lower(module, "cortex-m4"), [random_arguments(module)]).figures
+    assert figures.instructions / macs < most_per_mac
+    assert figures.stack_bytes < 256

@@ -73,10 +73,11 @@ def _build(target: str, folder: Path, compiler: str, flags: Sequence[str]) -> No
     symbols = "".join(f"{name} = {value:#x};\n" for name, value in board.linker_symbols.items())
     (folder / "image.ld").write_text(symbols + (HARNESS / "cortex_m.ld").read_text())
     link = ["-nostartfiles", "--specs=nosys.specs", "-Wl,--gc-sections", "-Timage.ld", "-lm"]
-    for command in (
+    commands: list[list[str | Path]] = [
         [*gcc, "-ffreestanding", "-c", HARNESS / "harness.c", HARNESS / "cortex_m.c"],
         [*gcc, *flags, "harness.o", "cortex_m.o", "model.c", *link, "-o", "image.elf"],
-    ):
+    ]
+    for command in commands:
         finished = call(command, folder, BUILD_SECONDS, compiler)
         if overflow := re.search(r"region .(FLASH|RAM). overflowed by (\d+) byte", finished.stderr):
             raise _too_large(target, overflow[1], int(overflow[2]))

@@ -17,7 +17,7 @@ from irc_compiler.ir.errors import IrcError
 def run_natively(folder: Path, compiler: str | None, flags: Sequence[str], seconds: float) -> None:
     compiler = compiler or "cc"
     require_tools("C", compiler)
-    sources = [HARNESS / "harness.c", HARNESS / "native.c", "model.c"]
+    sources: list[str | Path] = [HARNESS / "harness.c", HARNESS / "native.c", "model.c"]
     build = [compiler, "-O2", *flags, "-I.", *sources, "-lm", "-o", "model"]
     check(call(build, folder, BUILD_SECONDS, compiler), compiler)
     finished = call([folder / "model"], folder, seconds, "the model")

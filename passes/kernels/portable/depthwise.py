@@ -1,0 +1,156 @@
+"""Depthwise convolution, driven by a table of the taps that fall on the input.
+
+The table is a count, then each tap's offsets in the input and in the constants. It serves all channels of
+a pixel and all interior pixels of a row, so borders, strides, dilation and rings cost the sums nothing.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from irc_compiler.ir.graph.linear import DepthwiseConv2D
+from irc_compiler.ir.loop.builder import FunctionBuilder, Routine
+from irc_compiler.ir.loop.types import CONST_PTR, I32, INDEX, PTR
+from irc_compiler.ir.loop.values import Index, Pointer
+from irc_compiler.ir.targets import Target
+from irc_compiler.passes.kernels.base import Frame, RowKernel, Rows
+from irc_compiler.passes.kernels.portable.layer import RECORD_WORDS, OutputRange, PortableKernel
+from irc_compiler.passes.kernels.portable.thumb1 import Assembly, native_form
+
+_MOST_TAPS = 128
+"""The assembly has every tap in a row, and a branch must reach across them."""
+_TILE = 4
+"""Channels summed at once in C."""
+
+
+@dataclass(frozen=True)
+class PixelSums:
+    """Computes and stores every channel of one pixel. The constants are the records, then the weights."""
+
+    taps: int
+    channels: int
+    record_words: int
+    output: OutputRange
+    border_zero_point: int | None = None
+    """At a border some taps are missing, so the zero point cannot be folded. It is subtracted from each
+    input instead, and the bias is the plain one, which follows the record."""
+
+    def routine(self, target: Target) -> Routine:
+        name = "depthwise_interior" if self.border_zero_point is None else "depthwise_border"
+        parameters = {"table": CONST_PTR, "input": CONST_PTR, "constants": CONST_PTR, "output": PTR}
+        return Routine(name, parameters, self._portable, native_form(target, self._thumb1))
+
+    def _portable(
+        self, b: FunctionBuilder, table: Pointer, x: Pointer, constants: Pointer, y: Pointer
+    ) -> None:
+        words, border = table.view(I32), self.border_zero_point is not None
+        count = words[0].to(INDEX) if border else self.taps
+        whole = self.channels - self.channels % _TILE
+        for first, end, width in ((0, whole, _TILE), (whole, self.channels, 1)):
+            for channel in b.loop(first, end, width, name="channel"):
+                sums = [b.var(b.const(0, I32)) for _ in range(width)]
+                for tap in b.loop(count, name="tap"):
+                    entry = words + tap * 2
+                    inputs, weights = x + channel + entry[1], constants + channel + entry[2]
+                    for i, total in enumerate(sums):
+                        total.add((inputs[i].to(I32) - (self.border_zero_point or 0)) * weights[i].to(I32))
+                for i, total in enumerate(sums):
+                    record = constants.view(I32) + channel * self.record_words + i * self.record_words
+                    bias = record[RECORD_WORDS if border else 0]
+                    (y + channel)[i] = self.output.requantize(total.get() + bias, record)
+
+    def _thumb1(self, asm: Assembly) -> None:
+        """r1 and r2 step through the channels of the input and the weights, and r3 is the sum. r8 is the
+        table, r9 the record, r10 the distance from input to output, and r11 where r1 ends.
+        """
+        asm("ldm r0!, {r5}", "mov r8, r0", "mov r9, r2", "subs r3, r1", "mov r10, r3")
+        asm.constant("r4", self.channels)
+        asm("adds r4, r1", "mov r11, r4")
+        load = ["ldrsb r4, [r1, r4]", "ldrsb r5, [r2, r5]"]
+        add = ["muls r4, r5", "adds r3, r4"]
+        if self.border_zero_point is None:
+            second = ["ldrsb r6, [r1, r6]", "ldrsb r7, [r2, r7]", "muls r6, r7", "adds r3, r6"]
+            taps = [f".rept {self.taps // 2}", "ldm r0!, {r4-r7}", *load, *add, *second, ".endr"]
+            taps += ["ldm r0!, {r4, r5}", *load, *add] * (self.taps % 2)
+            past_record = ["adds r0, #4"] * (self.record_words - RECORD_WORDS)
+        else:
+            # Jump over the code of as many taps as are missing. The pc reads one instruction ahead.
+            tap = ["ldm r0!, {r4, r5}", *load, "add r4, r12", *add]
+            asm(f"movs r4, #{self.taps}", "subs r4, r5", f"movs r5, #{2 * len(tap)}", "muls r4, r5")
+            asm.constant("r5", -self.border_zero_point)
+            asm("mov lr, r4", "mov r12, r5")
+            taps = ["add pc, lr", "nop", f".rept {self.taps}", *tap, ".endr"]
+            past_record = ["ldm r0!, {r4}"]
+
+        channel = asm.here()
+        asm("mov r0, r8", "movs r3, #0", *taps)
+        asm("mov r0, r9", "ldm r0!, {r4-r7}", *past_record, "mov r9, r0", "adds r3, r4")
+        asm.requantize(self.output, "r3", ("r5", "r6", "r7"), ("r0", "r4"))
+        asm("mov r0, r10", "strb r3, [r0, r1]", "adds r1, #1", "adds r2, #1", "cmp r1, r11")
+        asm.repeat_until_equal(channel)
+
+
+class PortableDepthwise(PortableKernel[DepthwiseConv2D], RowKernel[DepthwiseConv2D]):
+    name = "portable_depthwise"
+    implements = DepthwiseConv2D
+
+    @property
+    def _taps(self) -> int:
+        return self.op.weights.size // self.op.channels
+
+    @property
+    def _has_border(self) -> bool:
+        return any(len(sweep.interior) < sweep.outputs for sweep in self.op.sweeps)
+
+    def fits(self) -> bool:
+        return self.op.multiplier == 1 and self._taps <= _MOST_TAPS and super().fits()
+
+    def cost(self) -> float:
+        return self.cycles(self.op.macs(), 9)
+
+    def scratch_bytes(self) -> int:
+        return 4 + 8 * self._taps
+
+    def emit_rows(self, frame: Frame, source: Rows, result: Rows, first: Index, end: Index) -> None:
+        b, along, channels = frame.b, self.op.sweeps[1], self.op.channels
+        records, bias = self.records(), self.op.constant_bias()
+        if self._has_border and bias is not None:
+            records = np.column_stack([records, bias]).astype(np.int32)
+        data = np.concatenate([records.ravel().view(np.int8), self.filters.T.astype(np.int8).ravel()])
+        constants, table = frame.constant("constants", data), frame.scratch.view(I32)
+
+        def sums(border_zero_point: int | None) -> Routine:
+            pixel = PixelSums(self._taps, channels, records.shape[1], self.output_range, border_zero_point)
+            return pixel.routine(self.target)
+
+        for y in b.loop(first, end, name="y"):
+            line, slide = result.at(y), b.var(b.const(0, INDEX), "slide")
+            for x in b.loop(along.outputs, name="x"):
+                column = b.coerce(x, INDEX)
+                with b.when((column > along.interior.start) & (column < along.interior.stop)):
+                    slide.add(along.stride * channels)
+                with b.otherwise():
+                    slide.set(0)
+                    self._fill_table(frame, source, y, x, records.nbytes)
+                arguments = table, source.start + slide.get(), constants, line + x * channels
+                with b.when(not self._has_border or table[0].eq(self._taps)):
+                    b.call(sums(None), *arguments)
+                if self._has_border:
+                    with b.otherwise():
+                        b.call(sums(self.op.input.zero_point), *arguments)
+
+    def _fill_table(self, frame: Frame, source: Rows, y: Index, x: Index, first_weight: int) -> None:
+        b, (down, along), channels = frame.b, self.op.sweeps, self.op.channels
+        table, count = frame.scratch.view(I32), b.var(b.const(0, INDEX), "count")
+        for i in b.loop(down.taps):
+            source_y = b.coerce(y * down.stride + i * down.dilation - down.before, INDEX)
+            with b.when(not self._has_border or (source_y >= 0) & (source_y < down.extent)):
+                line = source.offset(source_y)
+                for j in b.loop(along.taps, name="j"):
+                    source_x = b.coerce(x * along.stride + j * along.dilation - along.before, INDEX)
+                    with b.when(not self._has_border or (source_x >= 0) & (source_x < along.extent)):
+                        entry = table + count.get() * 2
+                        entry[1] = (source_x * channels + line).to(I32)
+                        entry[2] = b.coerce((i * along.taps + j) * channels + first_weight, INDEX).to(I32)
+                        count.add(1)
+        table[0] = count.get().to(I32)

@@ -1,0 +1,82 @@
+"""What the portable kernels share: which layers they take, their constants, and requantisation."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+
+from irc_compiler.ir.fixed_point import wrap32
+from irc_compiler.ir.graph.linear import DepthwiseConv2D, Linear
+from irc_compiler.ir.loop.types import I8
+from irc_compiler.ir.loop.values import Pointer, Value
+from irc_compiler.ir.types import Array
+from irc_compiler.passes.kernels.base import Kernel
+from irc_compiler.passes.kernels.requantize import clamp, doubling_high_mul, rounding_shift_right
+
+L = TypeVar("L", bound=Linear)
+
+BLOCK = 8
+"""How many output channels have their weights interleaved."""
+RECORD_WORDS = 4
+"""A channel's record: its bias, the low and high halves of its mantissa, and its right shift."""
+
+
+@dataclass(frozen=True)
+class OutputRange:
+    zero_point: int
+    low: int
+    high: int
+
+    def requantize(self, accumulator: Value, record: Pointer) -> Value:
+        """The accumulator includes the bias."""
+        scaled = doubling_high_mul(accumulator, record[1] + (record[2] << 16))
+        return clamp(rounding_shift_right(scaled, record[3]) + self.zero_point, self.low, self.high).to(I8)
+
+
+def in_blocks(filters: Array) -> Array:
+    """From [channel, tap] to [block, tap, channel in the block], with zeros to fill the last block."""
+    padded = np.pad(filters, [(0, -len(filters) % BLOCK), (0, 0)])
+    return padded.reshape(-1, BLOCK, filters.shape[1]).transpose(0, 2, 1)
+
+
+class PortableKernel(Kernel[L]):
+    """A layer from int8 to int8, with constant weights, TFLite's rounding and multipliers below a half."""
+
+    def fits(self) -> bool:
+        op = self.op
+        if self.target.backend != "c" or not op.input.dtype == op.output.dtype == np.int8:
+            return False
+        if op.rounding != "tflite" or op.constant_bias() is None or op.constant_weights() is None:
+            return False
+        mantissas, shifts = op.rescale().fixed_point()
+        shifts_right = bool(((shifts < 0) | (mantissas == 0)).all())
+        return shifts_right and bool(self.filters.min() >= -128 and self.filters.max() <= 127)
+
+    def cycles(self, products: int, cycles_each: float) -> float:
+        # Without the DSP extension's paired products, these kernels are a second choice where it exists.
+        return (products * cycles_each + self.op.output.size * 30) * (2 if self.target.has("dsp") else 1)
+
+    @cached_property
+    def filters(self) -> Array:
+        """The weights as [output channel, tap]."""
+        weights, channels = self.op.constant_weights(), self.op.channels
+        assert weights is not None
+        if isinstance(self.op, DepthwiseConv2D):
+            return weights.reshape(-1, channels).T
+        return weights.reshape(channels, -1)
+
+    @property
+    def output_range(self) -> OutputRange:
+        rescale = self.op.rescale()
+        return OutputRange(rescale.zero_point, rescale.low, rescale.high)
+
+    def records(self) -> Array:
+        """One row a channel. The bias has the input's zero point folded in, which is exact as sums wrap."""
+        bias = self.op.constant_bias()
+        assert bias is not None
+        folded = wrap32(bias - self.op.input.zero_point * self.filters.sum(axis=1, dtype=np.int64))
+        mantissas, shifts = self.op.rescale().fixed_point()
+        high = (mantissas + 0x8000) >> 16
+        columns = np.broadcast_arrays(folded, mantissas - (high << 16), high, np.maximum(-shifts, 1))
+        return np.stack(columns, axis=1).astype(np.int32)

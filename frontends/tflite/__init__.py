@@ -9,6 +9,6 @@ from irc_compiler.frontends.tflite.importer import import_model
 from irc_compiler.frontends.tflite.reader import read_model
 
 
-def read(data: bytes, path: Path | None = None) -> ModuleOp:
+def read(data: bytes, path: Path | None = None, options: ReadOptions | None = None) -> ModuleOp:
     """Raises IrcError. A flatbuffer refers to no other file, so `path` is not needed."""
     return import_model(read_model(data)).module

@@ -8,6 +8,7 @@ import numpy as np
 from irc_compiler.ir.graph.base import Elementwise, GraphOp
 from irc_compiler.ir.graph.convert import Dequantize, Quantize, Requantize
 from irc_compiler.ir.graph.elementwise import Additive, Arithmetic, Binary, Clamp, Function, Table, Unary
+from irc_compiler.ir.graph.logic import Cast, Plain
 from irc_compiler.ir.loop.types import F32, I32, I64, INDEX
 from irc_compiler.ir.loop.values import Index, Pointer, Value
 from irc_compiler.ir.types import Quant, Spec
@@ -102,6 +103,16 @@ class FunctionKernel(MapKernel[Function]):
         else:
             result = formula(op, *values)
         return clamp_to(result, op.output, op.bounds) if isinstance(op, Binary) else result
+
+
+class LogicKernel(MapKernel[Elementwise]):
+    name = "logic"
+    implements = (Plain, Cast)
+
+    def compute(self, frame: Frame, values: list[Value], channel: Index) -> Value:
+        formula = formula_for(self.op)
+        assert formula is not None
+        return formula(self.op, *values)
 
 
 class FixedPointKernel(MapKernel[Arithmetic]):

@@ -1,12 +1,16 @@
-"""Convolutions and dense layers of any type, one output at a time, from the operands as they are."""
+"""Convolutions and matrix products of any type, one output at a time, from the operands as they are."""
+
+from collections.abc import Iterator
 
 import numpy as np
 
 from irc_compiler.ir.graph.linear import Conv2D, Convolution, Dense, DepthwiseConv2D, Linear
-from irc_compiler.ir.loop.types import I32
+from irc_compiler.ir.graph.products import ConvTranspose2D, MatMul
+from irc_compiler.ir.loop.builder import FunctionBuilder
+from irc_compiler.ir.loop.types import I32, INDEX
 from irc_compiler.ir.loop.values import Index, Value, Variable
 from irc_compiler.passes.kernels.base import Frame, Kernel, RowKernel, Rows, stored_type
-from irc_compiler.passes.kernels.nests import real_taps
+from irc_compiler.passes.kernels.nests import axes_of, nest, real_taps, strides_of
 from irc_compiler.passes.kernels.requantize import ChannelValues, Requantizer, clamp
 
 
@@ -80,3 +84,65 @@ class PlainDense(Kernel[Dense]):
                 for k in b.loop(depth, name="k"):
                     total.add(source[row * depth + k], frame.operand(1)[channel * depth + k])
                 output[row * channels + channel] = total.result()
+
+
+class PlainConvTranspose(Kernel[ConvTranspose2D]):
+    name = "plain_conv_transpose"
+    implements = ConvTranspose2D
+
+    def _sources(self, b: FunctionBuilder, axis: int, at: Index) -> Iterator[tuple[Index, Index]]:
+        """(tap, input index) for each input that reaches this output index."""
+        op = self.op
+        stride = op.strides[axis]
+        for tap in b.loop(op.weights.shape[1 + axis], name="tap"):
+            reach = b.coerce(at + op.pads[axis] - tap * op.dilations[axis], INDEX)
+            with b.when((reach >= 0) & (reach < op.input.shape[1 + axis] * stride) & (reach % stride).eq(0)):
+                yield tap, reach // stride
+
+    def emit(self, frame: Frame) -> None:
+        b, op, source, output = frame.b, self.op, frame.input, frame.output
+        (batch, height, width, depth), (channels, rows, columns, group_depth) = (
+            op.input.shape,
+            op.weights.shape,
+        )
+        _, out_height, out_width, _ = op.output.shape
+        for line in b.loop(batch * out_height, name="line"):
+            for x in b.loop(out_width, name="x"):
+                for channel in b.loop(channels, name="channel"):
+                    total = _Sum(frame, op, channel)
+                    group = source + channel // (channels // op.groups) * group_depth
+                    for i, row in self._sources(b, 0, line % out_height):
+                        for j, column in self._sources(b, 1, x):
+                            pixel = group + ((line // out_height * height + row) * width + column) * depth
+                            weights = frame.operand(1) + ((channel * rows + i) * columns + j) * group_depth
+                            for k in b.loop(group_depth, name="k"):
+                                total.add(pixel[k], weights[k])
+                    output[(line * out_width + x) * channels + channel] = total.result()
+
+
+class PlainMatMul(Kernel[MatMul]):
+    name = "plain_matmul"
+    implements = MatMul
+
+    def emit(self, frame: Frame) -> None:
+        b, op, sources, output = frame.b, self.op, (frame.operand(0), frame.operand(1)), frame.output
+        *batch, rows, columns = op.output.shape
+        depth, wide = op.input.shape[-1], I32 if op.output.quant else output.element
+        shapes = [spec.shape for spec in (*op.inputs, op.output)]
+        strides = [[step * s[-2] * s[-1] for step in strides_of(s[:-2], tuple(batch))] for s in shapes]
+        for left, right, at in nest(b, axes_of(batch, *strides), [0, 0, 0]):
+            for i in b.loop(rows, name="row"):
+                for j in b.loop(columns, name="column"):
+                    total = b.var(b.const(0, wide), "sum")
+                    for k in b.loop(depth, name="k"):
+                        x = sources[0][left + i * depth + k].to(wide)
+                        y = sources[1][right + (j * depth + k if op.transposed else k * columns + j)].to(wide)
+                        if op.output.quant:
+                            x, y = x - op.inputs[0].zero_point, y - op.inputs[1].zero_point
+                        total.add(x * y)
+                    finish = (
+                        Requantizer(frame, op.rescale())
+                        if op.output.quant
+                        else lambda v: clamp(v, *op.bounds)
+                    )
+                    output[at + i * columns + j] = finish(total.get()).to(output.element)

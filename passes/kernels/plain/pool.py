@@ -5,6 +5,7 @@ from irc_compiler.ir.loop.types import I32, INDEX
 from irc_compiler.ir.loop.values import Index, Value
 from irc_compiler.passes.kernels.base import Frame, RowKernel, Rows, stored_type
 from irc_compiler.passes.kernels.nests import real_taps, strips, vector_lanes
+from irc_compiler.passes.kernels.plain.formulas import extreme
 from irc_compiler.passes.kernels.requantize import clamp_to
 
 
@@ -29,16 +30,10 @@ class PlainPool(RowKernel[Pool]):
                         row = source.at(top + i * down.dilation)
                         for j in b.loop(first_column, end_column, name="j"):
                             value = row.load((left + j * along.dilation) * channels + channel, lanes).to(wide)
-                            total.set(total.get() + value if averages else _larger(total.get(), value))
+                            total.set(total.get() + value if averages else extreme("max", total.get(), value))
                     pooled = _average(op, total.get(), count) if isinstance(op, AvgPool2D) else total.get()
                     stored = clamp_to(pooled, op.output, op.bounds).to(element)
                     result.at(y).store(x * channels + channel, stored)
-
-
-def _larger(best: Value, value: Value) -> Value:
-    if best.type.kind != "f":
-        return best.max(value)
-    return best.b.select(value.ne(value), value, value.max(best))  # a NaN wins, and then stays
 
 
 def _average(op: AvgPool2D, total: Value, real: Index) -> Value:

@@ -1,21 +1,38 @@
-"""Mean and softmax."""
+"""Reductions, and softmax on quantised types."""
+
+import operator
+from collections.abc import Callable
+from functools import partial
 
 from irc_compiler.ir.fixed_functions import NEWTON_STEPS, RECIPROCAL_GUESS
-from irc_compiler.ir.graph.reduce import Mean, Softmax
+from irc_compiler.ir.graph.reduce import Mean, Product, ReduceMax, ReduceMin, Reduction, Softmax, Sum
 from irc_compiler.ir.loop.builder import FunctionBuilder
-from irc_compiler.ir.loop.types import I32, I64, INDEX
+from irc_compiler.ir.loop.types import F64, I32, I64, INDEX
 from irc_compiler.ir.loop.values import Index, Pointer, Value
-from irc_compiler.passes.kernels.base import Frame, Kernel, stored_type
+from irc_compiler.passes.kernels.base import Frame, Kernel
 from irc_compiler.passes.kernels.nests import advanced, axes_of, nest, strides_of, strips, vector_lanes
 from irc_compiler.passes.kernels.plain.elementwise import dequantized, quantized
+from irc_compiler.passes.kernels.plain.formulas import extreme
+from irc_compiler.passes.kernels.plain.rowwise import LastAxisKernel
 from irc_compiler.passes.kernels.requantize import Requantizer, clamp, doubling_high_mul, rounding_shift_right
 
 _INT32_MAX = (1 << 31) - 1
 
 
-class MeanKernel(Kernel[Mean]):
-    name = "mean"
-    implements = Mean
+_COMBINATIONS: dict[type[Reduction], Callable[[Value, Value], Value]] = {
+    Mean: operator.add,
+    Sum: operator.add,
+    Product: operator.mul,
+    ReduceMax: partial(extreme, "max"),
+    ReduceMin: partial(extreme, "min"),
+}
+_LONGEST_FLOAT32_SUM = 4096
+"""Longer sums are kept in float64, since the error of adding one term at a time grows with their number."""
+
+
+class ReductionKernel(Kernel[Reduction]):
+    name = "reduce"
+    implements = Reduction
 
     def emit(self, frame: Frame) -> None:
         b, op, source, output = frame.b, self.op, frame.input, frame.output
@@ -23,56 +40,48 @@ class MeanKernel(Kernel[Mean]):
         kept = tuple(1 if axis in op.axes else extent for axis, extent in enumerate(shape))
         summed = axes_of([shape[axis] for axis in op.axes], [strides[axis] for axis in op.axes])
         *outer, inner = axes_of(kept, strides, strides_of(kept))
-        wide = stored_type(op.input) if op.input.is_float else I32
+        (low, high), wide = op.input.range, source.element
+        if isinstance(op, Mean) and op.input.quant:
+            wide = I32
+        elif isinstance(op, Mean | Sum) and op.input.is_float and op.count > _LONGEST_FLOAT32_SUM:
+            wide = F64
+        starts = {Product: 1, ReduceMax: low, ReduceMin: high, Mean: -op.input.zero_point * op.count, Sum: 0}
+        most = vector_lanes(self.target) if inner.strides[0] == 1 else 1
         for base in nest(b, outer, [0, 0]):
-            for i, lanes in strips(
-                b, inner.extent, vector_lanes(self.target) if inner.strides[0] == 1 else 1
-            ):
+            for i, lanes in strips(b, inner.extent, most):
                 start, at = advanced(base, inner, i)
-                total = b.var(b.const(-op.input.zero_point * op.count, wide.x(lanes)), "sum")
+                total = b.var(b.const(starts[type(op)], wide.x(lanes)), "total")
                 for (offset,) in nest(b, summed, [start]):
-                    total.add(source.load(offset, lanes).to(wide))
-                mean = (
-                    total.get() / op.count
-                    if op.input.is_float
-                    else Requantizer(frame, op.rescale())(total.get())
-                )
-                output.store(at, mean.to(output.element))
+                    total.set(_COMBINATIONS[type(op)](total.get(), source.load(offset, lanes).to(wide)))
+                value = total.get()
+                if isinstance(op, Mean):
+                    value = value / op.count if op.input.is_float else Requantizer(frame, op.rescale())(value)
+                output.store(at, value.to(output.element))
 
 
-class SoftmaxKernel(Kernel[Softmax]):
+class QuantizedSoftmaxKernel(LastAxisKernel[Softmax]):
     name = "softmax"
     implements = Softmax
 
-    def emit(self, frame: Frame) -> None:
-        b, op, source, output = frame.b, self.op, frame.input, frame.output
-        length = op.input.shape[-1]
-        for row in b.loop(op.input.size // length, name="row"):
-            x, y = source + row * length, output + row * length
-            largest = b.var(x[0], "largest")
-            for i in b.loop(1, length):
-                largest.set(largest.get().max(x[i]))
-            (self._fixed_point if op.is_fixed_point else self._float)(frame, x, y, largest.get())
+    def fits(self) -> bool:
+        return not self.op.input.is_float
 
-    def _float(self, frame: Frame, x: Pointer, y: Pointer, largest: Value) -> None:
+    def emit_row(self, frame: Frame, x: Pointer, y: Pointer) -> None:
+        largest = self.combine(frame.b, "max", x[0], x.load)
+        (self._fixed_point if self.op.is_fixed_point else self._through_floats)(frame, x, y, largest)
+
+    def _through_floats(self, frame: Frame, x: Pointer, y: Pointer, largest: Value) -> None:
         b, op = frame.b, self.op
-
-        def real(stored: Value) -> Value:
-            return dequantized(frame, stored, op.input.q) if op.input.quant else stored
+        top = dequantized(frame, largest, op.input.q)
 
         def term(i: Index) -> Value:
-            return b.apply("exp", (real(x[i]) - real(largest)) * op.beta)
+            return b.apply("exp", (dequantized(frame, x[i], op.input.q) - top) * op.beta)
 
-        total = b.var(b.const(0, real(largest).type), "sum")
-        for i in b.loop(op.input.shape[-1]):
-            total.add(value := term(i))
-            if op.output.is_float:
-                y[i] = value
-        for i in b.loop(op.input.shape[-1]):
-            if op.output.is_float:
-                y[i] = y[i] / total.get()
-            else:
-                y[i] = quantized(frame, term(i) / total.get(), op.output.q, op.rounding).to(y.element)
+        total = b.var(b.const(0, top.type), "sum")
+        for i in b.loop(self.length):
+            total.add(term(i))
+        for i in b.loop(self.length):
+            y[i] = quantized(frame, term(i) / total.get(), op.output.q, op.rounding).to(y.element)
 
     def _fixed_point(self, frame: Frame, x: Pointer, y: Pointer, largest: Value) -> None:
         b, op = frame.b, self.op

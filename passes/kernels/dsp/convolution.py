@@ -15,6 +15,8 @@ from irc_compiler.passes.kernels.dsp.product import Product, can_merge, pack, un
 _SHORT_RUN = 16
 """Up to this many bytes, a loop over runs would cost about as much as the runs."""
 _MOST_UNROLLED_ROWS = 12
+_LEAST_SINGLE_UNROLL = 16
+"""A step for one pixel is so short that even a small layer feels the loop around it."""
 
 
 class _Layer:
@@ -26,7 +28,7 @@ class _Layer:
         self.count, self.depth = self.channels.weights.shape
         self.gather = Gather(runs, self.depth // runs, min(pixels, 2), op.input.zero_point)
         self._merged = can_merge(self.channels.weights)
-        self._unroll = unrolling(op.macs())
+        self._unroll = max(unrolling(op.macs()), _LEAST_SINGLE_UNROLL if pixels == 1 else 0)
 
     def product(self, pixels: int, *, direct: bool = False) -> Product:
         pitch = None if direct else self.gather.pitch
@@ -37,7 +39,9 @@ class _Layer:
     def packed(self, frame: Frame) -> Pointer:
         return frame.constant("weights", pack(self.channels, self.gather.order(), self._merged))
 
-    def cycles(self) -> float:
+    def cycles(self, *, pointwise: bool) -> float:
+        if pointwise and self.pixels == 1:
+            return self.product(1, direct=True).cycles
         together = self.gather.pitch
         return self.pixels * (self.gather.cycles + self.product(together).cycles / together)
 
@@ -73,7 +77,7 @@ class DspDense(Kernel[Dense]):
         return is_int8_layer(self.op, self.target)
 
     def cost(self) -> float:
-        return self.layer.cycles()
+        return self.layer.cycles(pointwise=True)
 
     def scratch_bytes(self) -> int:
         return self.layer.pointwise_scratch_bytes()
@@ -107,7 +111,7 @@ class DspConvolution(RowKernel[Convolution]):
         return groups == 1 and is_int8_layer(self.op, self.target)
 
     def cost(self) -> float:
-        return self.op.input.shape[0] * self.layer.cycles()
+        return self.op.input.shape[0] * self.layer.cycles(pointwise=self.is_pointwise)
 
     def scratch_bytes(self) -> int:
         return self.layer.pointwise_scratch_bytes() if self.is_pointwise else self.layer.gather.scratch_bytes

@@ -5,13 +5,16 @@ from irc_compiler.ir.loop.program import Program
 from irc_compiler.ir.loop.structure import ENTRY_POINTS, Global, Port
 
 DATA_ALIGNMENT = 64
+STACK_ALIGNMENT = 32
+"""A spilt vector that straddles two pages can halve a kernel's speed."""
 OVERREAD_BYTES = 64
 """Host kernels may read this far past the end of any buffer, so the arena and all data have it spare."""
 
 
 def _data(data: Global, embed: bool) -> str:
     if not embed:
-        return f"@{data.symbol} = external constant i8, align {DATA_ALIGNMENT}"
+        # Told that it is constant, LLVM hoists weights out of loops, only to spill them.
+        return f"@{data.symbol} = external global i8, align {DATA_ALIGNMENT}"
     padded = data.data + bytes(OVERREAD_BYTES)
     escaped = "\\" + padded.hex("\\")
     return f'@{data.symbol} = private constant [{len(padded)} x i8] c"{escaped}", align {DATA_ALIGNMENT}'
@@ -46,7 +49,7 @@ def emit_llvm(program: Program, name: str = "model", *, embed_data: bool = True)
         _accessor(f"{name}_input", program.inputs),
         _accessor(f"{name}_output", program.outputs),
         "\n".join(needs.declarations.values()) + "\n",
-        f"attributes #0 = {{ nounwind{wanted} }}\n",
+        f"attributes #0 = {{ nounwind alignstack={STACK_ALIGNMENT}{wanted} }}\n",
         "\n".join(needs.metadata) + "\n",
     ]
     return "\n".join(section for section in sections if section.strip())

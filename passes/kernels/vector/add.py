@@ -1,6 +1,7 @@
 """Sums and differences of two int8 tensors."""
 
 import itertools
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -16,7 +17,7 @@ from irc_compiler.passes.kernels.vector.instructions import instruction_set
 from irc_compiler.passes.kernels.vector.narrowing import VECTORS_PER_PACK, narrow
 
 _STORED = np.arange(-128, 128)
-_NUDGES = sorted(itertools.product(range(-3, 4), repeat=2), key=lambda pair: np.hypot(*pair))
+_NUDGES = sorted(itertools.product(range(-3, 4), repeat=2), key=lambda pair: math.hypot(*pair))
 
 
 @dataclass(frozen=True)

@@ -2,12 +2,15 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 from irc_compiler.ir import plan
 from irc_compiler.ir.graph.window import Sweep
 from irc_compiler.ir.loop.builder import FunctionBuilder
 from irc_compiler.ir.loop.values import Index, Pointer, Value
 from irc_compiler.passes.kernels.base import Frame, Rows
+
+N = TypeVar("N", int, Index)
 
 CACHE_LINE = 64
 _STAGED_BYTES = 16 * 1024
@@ -24,7 +27,7 @@ def aligned_scratch(frame: Frame) -> Pointer:
 def used_taps(sweep: Sweep) -> tuple[Sweep, slice]:
     """The sweep without the outer taps that only ever see padding, and the taps that it keeps."""
     first = min(sweep.real_taps(sweep.outputs - 1).start, sweep.taps - 1)
-    end = max(sweep.real_taps(0).stop, first + 1)
+    end = min(max(sweep.real_taps(0).stop, first + 1), sweep.taps)
     before = sweep.before - first * sweep.dilation
     after = sweep.after - (sweep.taps - end) * sweep.dilation
     if before < 0:
@@ -32,20 +35,15 @@ def used_taps(sweep: Sweep) -> tuple[Sweep, slice]:
     return replace(sweep, taps=end - first, before=before, after=after), slice(first, end)
 
 
-def reach(sweep: Sweep, outputs: Index) -> Index:
+def reach(sweep: Sweep, outputs: N) -> N:
     """How many inputs, padding included, lie under this many successive outputs."""
     return outputs * sweep.stride + (sweep.span - sweep.stride)
 
 
-def staged_extent(sweep: Sweep, outputs: int) -> int:
-    """`reach`, for a number that is known."""
-    return (outputs - 1) * sweep.stride + sweep.span
-
-
-def band_height(down: Sweep, width: int, staged_row_bytes: int) -> int:
+def band_height(down: Sweep, width: int, staged_row_bytes: int, fewest: int = 1) -> int:
     """The most output rows in a band, evened out over the image."""
     fitting = (_STAGED_BYTES // staged_row_bytes - down.span) // down.stride + 1
-    bands = -(-down.outputs // max(fitting, -(-_FEWEST_PIXELS // width)))
+    bands = -(-down.outputs // max(fitting, fewest, -(-_FEWEST_PIXELS // width)))
     return -(-down.outputs // bands)
 
 

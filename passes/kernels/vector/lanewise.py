@@ -21,7 +21,7 @@ from irc_compiler.passes.kernels.vector.bands import (
     Bands,
     aligned_scratch,
     band_height,
-    staged_extent,
+    reach,
 )
 from irc_compiler.passes.kernels.vector.blocks import Arithmetic, Tiling, block_runner, total_cycles
 from irc_compiler.passes.kernels.vector.tile import Depth
@@ -60,7 +60,7 @@ class LanewiseDriver:
 
     @property
     def row_bytes(self) -> int:
-        return staged_extent(self.along, self.along.outputs) * self.pixel_bytes
+        return reach(self.along, self.along.outputs) * self.pixel_bytes
 
     @cached_property
     def row_step(self) -> int:
@@ -78,7 +78,11 @@ class LanewiseDriver:
 
     @cached_property
     def height(self) -> int:
-        return band_height(self.staged_down, self.along.outputs, self.row_bytes)
+        # Staging is a large share of the work here, so few rows should be staged by two bands.
+        down = self.staged_down
+        return band_height(
+            down, self.along.outputs, self.row_bytes, 2 * (down.span - down.stride) // down.stride
+        )
 
     def _tiling(self, bands: Bands) -> Tiling:
         depth = Depth(self.staged_down.taps, self.along.taps, pitch=self.along.dilation * self.pixel_bytes)
@@ -91,7 +95,7 @@ class LanewiseDriver:
         return staged_pixels * _BLOCK_VECTORS + total_cycles(cut)
 
     def scratch_bytes(self) -> int:
-        return CACHE_LINE + staged_extent(self.staged_down, self.height) * self.row_bytes
+        return CACHE_LINE + reach(self.staged_down, self.height) * self.row_bytes
 
     def emit_rows(self, frame: Frame, source: Rows, result: Rows, first: Index, end: Index) -> None:
         b, down, width = frame.b, self.staged_down, self.along.outputs
@@ -103,7 +107,7 @@ class LanewiseDriver:
         cut = tiling.cut(len(self.weights), self.width)
         runners = [(blocks, block_runner(frame, tiling, blocks, *tables)) for blocks in cut]
         staged = aligned_scratch(frame)
-        self._pad_sides(b, staged, staged_extent(down, bands.height))
+        self._pad_sides(b, staged, reach(down, bands.height))
         for top, height in bands.loop(b):
             for blocks, run in runners:
                 for block in b.loop(blocks.count, name="block"):
@@ -138,29 +142,35 @@ class LanewiseDriver:
     ) -> None:
         """The block that starts at this input channel, for output rows from `top` on."""
         b, down, real = frame.b, self.down, self._real_columns
-        product, lanes = self.arithmetic.product, self.pixel_lanes
+        group, lanes = self.arithmetic.product.group, self.pixel_lanes
         inputs = len(self.weights) // self.multiplier
         blank = frame.constant("padding", np.full(source.row_size, self.padding, source.start.element.dtype))
         first_row = top * down.stride - down.before
         # The last group may hang below the windows. Its weights are zero there, and a ring may lack the row.
-        end_row = b.minimum(first_row + height * down.stride + (down.span - down.stride), down.extent)
-        picks = [
-            row * lanes + lane // self.multiplier for lane in range(lanes) for row in range(product.group)
-        ]
-        sweep = self.staged_down
-        for i in b.loop(height * sweep.stride + (sweep.span - sweep.stride), name="row"):
+        end_row = b.minimum(first_row + reach(down, height), down.extent)
+        for i in b.loop(reach(self.staged_down, height), name="row"):
             rows = []
-            for member in range(product.group):
+            for member in range(group):
                 y = b.coerce(first_row + i * self.row_step + member * down.dilation, INDEX)
                 is_real = (y >= 0) & (y < end_row) if down.before else y < end_row
                 rows.append(b.select(is_real, source.at(b.select(is_real, y, 0)) + channel, blank))
             to = staged + i * self.row_bytes + real.start * self.pixel_bytes
             for x in b.loop(len(real), name="x", unroll=2):
-                pixels = [row.load(x * inputs, lanes) for row in rows]
-                to.store(x * self.pixel_bytes, _join(pixels).shuffle(picks).to(product.factor))
+                self._stage_pixel([row.load(x * inputs, lanes) for row in rows], to + x * self.pixel_bytes)
+
+    def _stage_pixel(self, rows: list[Value], to: Pointer) -> None:
+        """A vector at a time, for which LLVM finds better shuffles than for the whole pixel."""
+        product = self.arithmetic.product
+        for first in range(0, self.pixel_lanes, product.sum.lanes):
+            sources = [lane // self.multiplier for lane in range(first, first + product.sum.lanes)]
+            factors = _interleave([row.shuffle(sources) for row in rows]).to(product.factor)
+            to.store(first * product.sum.scalar.bytes, factors)
 
 
-def _join(parts: list[Value]) -> Value:
-    """A power of two of vectors, end to end."""
-    half = len(parts) // 2
-    return _join(parts[:half]).concat(_join(parts[half:])) if half else parts[0]
+def _interleave(parts: list[Value]) -> Value:
+    """Lane 0 of each part, then lane 1 of each, and so on. The number of parts is a power of two."""
+    if len(parts) == 1:
+        return parts[0]
+    even, odd = _interleave(parts[::2]), _interleave(parts[1::2])
+    lanes = even.type.lanes
+    return even.shuffle([side + lane for lane in range(lanes) for side in (0, lanes)], odd)

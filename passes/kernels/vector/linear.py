@@ -55,9 +55,7 @@ class Int8Arithmetic:
 
 
 class Int8Linear(Kernel[L]):
-    @property
-    @abstractmethod
-    def driver(self) -> ProductDriver | LanewiseDriver: ...
+    """Checks that a layer is ordinary, and holds its constants."""
 
     @cached_property
     def weights(self) -> Array:
@@ -79,14 +77,12 @@ class Int8Linear(Kernel[L]):
             and op.constant_bias() is not None
         )
 
-    def cost(self) -> float:
-        return self.driver.cycles()
-
-    def scratch_bytes(self) -> int:
-        return self.driver.scratch_bytes()
-
 
 class Int8Convolution(Int8Linear[C], RowKernel[C]):
+    @property
+    @abstractmethod
+    def driver(self) -> ProductDriver | LanewiseDriver: ...
+
     def window(self, weights: Array) -> tuple[Int8Arithmetic, Sweep, Sweep, Array]:
         """A driver's first arguments, without the taps that only see padding."""
         (down, rows), (along, columns) = map(used_taps, self.op.sweeps)
@@ -95,6 +91,9 @@ class Int8Convolution(Int8Linear[C], RowKernel[C]):
 
     def cost(self) -> float:
         return self.op.input.shape[0] * self.driver.cycles()
+
+    def scratch_bytes(self) -> int:
+        return self.driver.scratch_bytes()
 
     def emit_rows(self, frame: Frame, source: Rows, result: Rows, first: Index, end: Index) -> None:
         self.driver.emit_rows(frame, source, result, first, end)
@@ -139,6 +138,12 @@ class VectorDense(Int8Linear[Dense]):
     def driver(self) -> ProductDriver:
         weights = self.weights[:, None, None]
         return ProductDriver(self.arithmetic(weights), Sweep(self.rows, 1), Sweep(1, 1), weights, padding=0)
+
+    def cost(self) -> float:
+        return self.driver.cycles()
+
+    def scratch_bytes(self) -> int:
+        return self.driver.scratch_bytes()
 
     def emit(self, frame: Frame) -> None:
         source, result = Rows(frame.input, self.op.input.shape[-1]), Rows(frame.output, self.op.channels)

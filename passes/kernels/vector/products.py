@@ -21,7 +21,6 @@ from irc_compiler.passes.kernels.vector.bands import (
     aligned_scratch,
     band_height,
     reach,
-    staged_extent,
 )
 from irc_compiler.passes.kernels.vector.blocks import Arithmetic, Tiling, block_runner, total_cycles
 from irc_compiler.passes.kernels.vector.tile import Depth
@@ -69,7 +68,7 @@ class ProductDriver:
     def row_size(self) -> int:
         """Of a staged row, in elements."""
         along = self.along
-        return max(staged_extent(along, along.outputs), along.before + along.extent) * self.inputs
+        return max(reach(along, along.outputs), along.before + along.extent) * self.inputs
 
     @property
     def factor_bytes(self) -> int:
@@ -100,7 +99,7 @@ class ProductDriver:
         return staging + total_cycles(tiling.cheapest_cut(len(self.weights)))
 
     def scratch_bytes(self) -> int:
-        staged = staged_extent(self.down, self.height) * self.row_size * self.factor_bytes
+        staged = reach(self.down, self.height) * self.row_size * self.factor_bytes
         return CACHE_LINE + staged + 2 * self.arithmetic.product.factors.bytes
 
     def emit_rows(self, frame: Frame, source: Rows, result: Rows, first: Index, end: Index) -> None:

@@ -9,7 +9,7 @@ The weights bound each channel's x, and those bounds decide which form is safe.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import Enum
 from itertools import groupby
 
@@ -152,9 +152,16 @@ class ChannelScales:
         """Trained models have dead channels, whose extreme scales would force a slow form on the rest."""
         least, most = (self.rescale(wrap32(bound + self.bias)) for bound in (self.lowest, self.highest))
         constant = (self.mantissa == 0) | (self._stays_below(1 << 31) & (self.left == 0) & (least == most))
-        cleared = {"bias": 0, "mantissa": 0, "left": 0, "right": 1, "lowest": 0, "highest": 0}
-        changes = {name: np.where(constant, value, getattr(self, name)) for name, value in cleared.items()}
-        return replace(self, zero_point=np.where(constant, least, self.zero_point), **changes)
+        return ChannelScales(
+            self.rescale,
+            bias=np.where(constant, 0, self.bias),
+            mantissa=np.where(constant, 0, self.mantissa),
+            left=np.where(constant, 0, self.left),
+            right=np.where(constant, 1, self.right),
+            zero_point=np.where(constant, least, self.zero_point),
+            lowest=np.where(constant, 0, self.lowest),
+            highest=np.where(constant, 0, self.highest),
+        )
 
     def _stays_below(self, limit: int) -> Array:
         """Whether the sum's size does, once shifted left, both with and without the bias."""

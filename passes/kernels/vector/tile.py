@@ -76,7 +76,9 @@ def tile_shapes(registers: int) -> Iterator[tuple[int, int]]:
 def tile_cycles(product: Product, pixels: int, vectors: int, steps: int, *, lanewise: bool) -> float:
     sums = pixels * vectors
     loads = vectors + (sums if lanewise else pixels)
-    step = max((sums * product.operations + loads / 2) / _VECTOR_PIPES, loads / _LOAD_PIPES, 1)
+    # Weights come from further away than the staged input, so their loads weigh more.
+    operations = sums * product.operations + (loads + vectors) / 2
+    step = max(operations / _VECTOR_PIPES, loads / _LOAD_PIPES, 1)
     return steps * step + sums * _FINISH_OPERATIONS / _VECTOR_PIPES + _TILE_OVERHEAD_CYCLES
 
 

@@ -10,7 +10,8 @@ from pathlib import Path
 from xdsl.dialects.builtin import ModuleOp
 
 from irc_compiler.frontends.options import ReadOptions
-from irc_compiler.ir.errors import IrcError
+from irc_compiler.ir.diagnostics import show_in_graph
+from irc_compiler.ir.errors import IrcError, OpError
 from irc_compiler.ir.text import parse_module
 from irc_compiler.ir.verify import verify_module
 
@@ -73,6 +74,9 @@ def _naming(path: Path) -> Iterator[None]:
     """Put the file's name before an error, which keeps its class and its op."""
     try:
         yield
+    except OpError as error:
+        show_in_graph(error, str(path))
+        raise
     except IrcError as error:
         error.args = (f"{path}: {error}",)
         raise

@@ -24,3 +24,4 @@ class OpError(IrcError):
         super().__init__(f"{where}{op.name}: {reason}")
         self.op = op
         self.reason = reason
+        self.shown_in_graph = False

@@ -60,7 +60,8 @@ class ProgramBuilder:
         return self.globals[key]
 
     def add(self, stem: str, body: FunctionBuilder, **properties: Any) -> Func:
-        _drop_dead(body.entry)
+        while _drop_dead(body.entry):
+            pass
         key = (stem, _fingerprint(body.entry), tuple(properties.items()))
         if key not in self.functions:
             symbol = self._symbol(stem)
@@ -252,10 +253,12 @@ class FunctionBuilder:
         self.block, self._known = outer
 
 
-def _drop_dead(block: Block) -> None:
+def _drop_dead(block: Block) -> bool:
+    """Returns whether a read of a variable went, since the writes that were passed may now be dead."""
+    again = False
     for op in reversed(list(block.ops)):
         for region in op.regions:
-            _drop_dead(region.block)
+            again |= _drop_dead(region.block)
         if isinstance(op, ops.Set):
             dead = not any(isinstance(use.operation, ops.Get) for use in op.operands[0].uses)
         elif op.regions:
@@ -263,7 +266,9 @@ def _drop_dead(block: Block) -> None:
         else:
             dead = bool(op.results) and op.results[0].first_use is None
         if dead:
+            again |= isinstance(op, ops.Get)
             block.erase_op(op)
+    return again
 
 
 def _fingerprint(block: Block) -> Hashable:

@@ -26,7 +26,7 @@ def _polynomial(x: Value, coefficients: Sequence[float]) -> Value:
 
 
 def exp(x: Value) -> Value:
-    """2**n * exp(r) with |r| <= ln(2) / 2, by Taylor's series. It is within about two units in the last place."""
+    """2**n * exp(r) with |r| <= ln(2) / 2, by Taylor's series."""
     if not _is_float32_vector(x):
         return x.b.apply("exp", x)
     x = clamp(x, -104, 89)

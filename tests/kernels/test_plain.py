@@ -48,7 +48,7 @@ def test_every_function_on_awkward_values(target, dtype):
             except OpError:
                 assert dtype.kind != "f" or issubclass(kind, Plain)
     outputs |= {f"cast to {to}": b.add(Cast, x, element=to) for to in ELEMENT_TYPES}
-    outputs["select"] = b.add(Select, outputs["graph.less"], x, y)
+    outputs["select"] = b.add(Select, outputs["graph.less"], x, y, element=dtype)
     if dtype.kind == "f":
         outputs["gelu by tanh"] = b.add(Gelu, x, approximate=True)
     module = b.finish(outputs)

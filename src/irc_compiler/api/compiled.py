@@ -21,6 +21,17 @@ if TYPE_CHECKING:
     from irc_compiler.backends.llvm.jit import JitProgram
 
 
+def generated_files(program: Program, name: str) -> dict[str, str | bytes]:
+    files: dict[str, str | bytes] = {f"{name}.h": emit_header(program, name)}
+    if TARGETS[program.model.target].backend == "c":
+        return files | {f"{name}.c": emit_c(program, name)}
+
+    from irc_compiler.backends.llvm.machine import compile_object
+    from irc_compiler.backends.llvm.module import emit_llvm
+
+    return files | {f"{name}.ll": emit_llvm(program, name), f"{name}.o": compile_object(program, name)}
+
+
 class CompiledModel:
     """On `host` a call runs in this process. On other targets it builds the C and runs that."""
 
@@ -70,15 +81,9 @@ class CompiledModel:
 
     def export(self, folder: str | os.PathLike[str], name: str = "model") -> list[Path]:
         """Write NAME.h, and NAME.c or, for the host, NAME.ll and NAME.o. Returns the paths."""
-        contents: dict[str, str | bytes] = {"h": emit_header(self._program, name)}
-        if self._uses_llvm:
-            from irc_compiler.backends.llvm.machine import compile_object
-            from irc_compiler.backends.llvm.module import emit_llvm
-
-            contents |= {"ll": emit_llvm(self._program, name), "o": compile_object(self._program, name)}
-        else:
-            contents["c"] = emit_c(self._program, name)
-        files = {Path(folder, f"{name}.{suffix}"): content for suffix, content in contents.items()}
+        files = {
+            Path(folder, file): content for file, content in generated_files(self._program, name).items()
+        }
         write_files(files)
         return list(files)
 

@@ -1,44 +1,49 @@
 """From a model to a compiled model."""
 
-import os
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
 
 from xdsl.dialects.builtin import ModuleOp
 
-from irc_compiler import frontends
 from irc_compiler.api.compiled import CompiledModel
-from irc_compiler.ir.errors import IrcError, OpError
-from irc_compiler.ir.loop.structure import Model
-from irc_compiler.passes.manager import PassManager
+from irc_compiler.api.session import Artifacts, Session
+from irc_compiler.api.sources import import_source, is_lowered, origin_of
+from irc_compiler.frontends.options import ReadOptions
+from irc_compiler.ir.errors import IrcError
+from irc_compiler.ir.loop.program import Program
 from irc_compiler.passes.pipelines.standard import Compile
 
 
 def compile(
-    model: str | os.PathLike[str],
+    model: Any,
+    example_inputs: Any = None,
     *,
     target: str = "host",
+    input_shapes: Mapping[str, Sequence[int]] | None = None,
+    io_layout: Literal["model", "nhwc"] = "model",
     quantized_io: bool = False,
     features: str = "native",
+    artifacts: Artifacts = None,
+    show_mlir: bool = False,
 ) -> CompiledModel:
-    """Compile a model file or IR text file.
+    """Compile a file (.tflite, .onnx, .pt2 or IR text), an ONNX model, or a PyTorch module.
 
-    `quantized_io` drops the conversions at the model's float boundary. `features` replaces the host's
-    detected CPU features: `none`, or names joined by `+`.
+    A PyTorch module needs `example_inputs`. `input_shapes` fixes a file's symbolic dimensions, by name.
+    `io_layout="nhwc"` makes channels-first inputs and outputs channels-last. `quantized_io` drops the
+    conversions at the model's float boundary. `features` replaces the host's detected CPU features:
+    `none`, or names joined by `+`. `artifacts` is a folder, or a CompilationArtifacts, to record the
+    compilation in, and `show_mlir` prints the final graph.
     """
-    return CompiledModel(lower(model, Compile(target=target, features=features, quantized_io=quantized_io)))
+    pipeline = Compile(target=target, features=features, quantized_io=quantized_io, io_layout=io_layout)
+    options = ReadOptions({name: tuple(shape) for name, shape in (input_shapes or {}).items()})
+    with Session(artifacts, show_mlir, origin_of(model)) as session:
+        module = import_source(model, session, example_inputs, options)
+        lower(module, pipeline, session)
+        return CompiledModel(module)
 
 
-def lower(model: str | os.PathLike[str], pipeline: Compile) -> ModuleOp:
-    if not isinstance(model, str | os.PathLike):
-        raise IrcError(f"expected the path of a model, found {type(model).__name__}")
-    manager = PassManager([pipeline])
-    module = frontends.load(model)
-    if isinstance(lowered := module.body.block.last_op, Model):
-        if lowered.target != pipeline.target:
-            raise IrcError(f"{model}: this is already lowered for {lowered.target}, not {pipeline.target}")
-        return module
-    try:
-        manager.run(module)
-    except OpError as error:
-        error.args = (f"{model}: {error}",)
-        raise
-    return module
+def lower(module: ModuleOp, pipeline: Compile, session: Session) -> None:
+    if not is_lowered(module):
+        session.run([pipeline], module)
+    elif (target := Program.of(module).model.target) != pipeline.target:
+        raise IrcError(f"{session.origin}: this is already lowered for {target}, not {pipeline.target}")

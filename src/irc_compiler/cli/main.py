@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import re
 from collections.abc import Sequence
 from importlib import metadata
 from pathlib import Path
@@ -15,8 +16,14 @@ _EXAMPLES = {
 }
 
 
+def _named_shape(text: str) -> tuple[str, tuple[int, ...]]:
+    if not (match := re.fullmatch(r"(.+)=([1-9]\d*(?:[x,][1-9]\d*)*)", text)):
+        raise argparse.ArgumentTypeError(f"expected a form like input=1x3x96x96, found {text!r}")
+    return match[1], tuple(map(int, re.split("[x,]", match[2])))
+
+
 def _add_model_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", type=Path, metavar="MODEL", help="a .tflite file, or IR text")
+    parser.add_argument("model", type=Path, metavar="MODEL", help="a .tflite, .onnx or .pt2 file, or IR text")
     parser.add_argument("--target", choices=TARGETS, default="host", help="default: host")
     parser.add_argument(
         "--quantized-io", action="store_true", help="drop the conversions at the model's float boundary"
@@ -24,6 +31,21 @@ def _add_model_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--features", default="native", help="the host's CPU features: native, none, or names joined by +"
     )
+    parser.add_argument(
+        "--input-shape",
+        type=_named_shape,
+        action="append",
+        default=[],
+        metavar="NAME=1x3x96x96",
+        help="fix an input's symbolic dimensions; give it once for each input",
+    )
+    parser.add_argument(
+        "--io-layout",
+        choices=["model", "nhwc"],
+        default="model",
+        help="nhwc makes channels-first inputs and outputs channels-last",
+    )
+    parser.add_argument("--artifacts", type=Path, metavar="DIR", help="record each stage of the compilation")
     parser.add_argument("--traceback", action="store_true", help="show where an internal error arose")
 
 

@@ -4,11 +4,20 @@ from argparse import Namespace
 
 from irc_compiler.api.compiled import CompiledModel
 from irc_compiler.api.entry import lower
+from irc_compiler.api.session import Session
+from irc_compiler.api.sources import import_source
+from irc_compiler.frontends.options import ReadOptions
 from irc_compiler.passes.pipelines.standard import Compile
 
 
 def compiled_model(arguments: Namespace) -> CompiledModel:
     pipeline = Compile(
-        target=arguments.target, features=arguments.features, quantized_io=arguments.quantized_io
+        target=arguments.target,
+        features=arguments.features,
+        quantized_io=arguments.quantized_io,
+        io_layout=arguments.io_layout,
     )
-    return CompiledModel(lower(arguments.model, pipeline), load=False)
+    with Session(arguments.artifacts, origin=str(arguments.model)) as session:
+        module = import_source(arguments.model, session, None, ReadOptions(dict(arguments.input_shape)))
+        lower(module, pipeline, session)
+        return CompiledModel(module, load=False)

@@ -1,0 +1,125 @@
+"""One compilation from start to end: runs its passes, records them, and explains a failure."""
+
+import os
+import platform
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import traceback
+from collections.abc import Sequence
+from importlib import metadata
+from types import TracebackType
+from typing import Self
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
+from xdsl.passes import ModulePass
+
+from irc_compiler.api.artifacts import CompilationArtifacts
+from irc_compiler.api.compiled import generated_files
+from irc_compiler.ir.diagnostics import show_in_graph
+from irc_compiler.ir.drawing import to_dot
+from irc_compiler.ir.errors import OpError
+from irc_compiler.ir.function import main_function
+from irc_compiler.ir.loop.program import Program
+from irc_compiler.ir.loop.structure import Model
+from irc_compiler.ir.targets import detected_features
+from irc_compiler.ir.text import print_module
+from irc_compiler.passes.lower.to_loops import LowerToLoops
+from irc_compiler.passes.manager import Instrumentation, PassManager
+
+Artifacts = CompilationArtifacts | str | os.PathLike[str] | None
+
+_MOST_ELEMENTS_SHOWN = 64
+_DRAWING_SECONDS = 20
+
+
+class Session(Instrumentation):
+    def __init__(self, artifacts: Artifacts = None, show_mlir: bool = False, origin: str = "") -> None:
+        """`origin` names the model in errors."""
+        self.artifacts = (
+            CompilationArtifacts(artifacts) if isinstance(artifacts, str | os.PathLike) else artifacts
+        )
+        self.show_mlir = show_mlir
+        self.origin = origin
+        self._stages: list[str] = []
+        self._dot = shutil.which("dot") if self.artifacts else None
+        self._running: tuple[ModuleOp, str] | None = None
+
+    def __enter__(self) -> Self:
+        if self.artifacts:
+            self.artifacts._begin()
+            features = ", ".join(sorted(detected_features())) or "none"
+            self.note("environment", f"{platform.platform()}\nPython {sys.version}\nCPU features: {features}")
+            versions = {f"{found.name}=={found.version}" for found in metadata.distributions()}
+            self.note("requirements", "\n".join(sorted(versions, key=str.lower)))
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: TracebackType | None) -> None:
+        if isinstance(error, OpError):
+            show_in_graph(error, self.origin)
+        if self.artifacts and isinstance(error, Exception):
+            self.note("traceback", "".join(traceback.format_exception(error)))
+            if self._running:
+                module, pipeline = self._running
+                source = self.artifacts._write("reproducer.mlir", print_module(module)).resolve()
+                command = ["irc-opt", str(source), f"--pass-pipeline={pipeline}"]
+            else:  # the model could not be read
+                command = ["irc-opt", os.path.abspath(self.origin)] if os.path.isfile(self.origin) else []
+            if command:
+                self.artifacts._write("reproduce.sh", shlex.join(command) + "\n")
+
+    def note(self, name: str, text: str) -> None:
+        if self.artifacts:
+            self.artifacts._write(f"{name}.txt", text.rstrip("\n") + "\n")
+
+    def stage(self, name: str, module: ModuleOp) -> None:
+        """Record the module, unless it is as it was at the last stage."""
+        if not self.artifacts:
+            return
+        text = print_module(module, elide_above=_MOST_ELEMENTS_SHOWN)
+        if self._stages[-1:] == [text]:
+            return
+        self._stages.append(text)
+        stem = f"{len(self._stages):02}.{re.sub(r'[^a-z0-9]+', '-', name.lower())}"
+        self.artifacts._write(f"{stem}.mlir", text)
+        if any(isinstance(op, FuncOp) for op in module.ops):
+            drawing = to_dot(main_function(module))
+            self.artifacts._write(f"{stem}.dot", drawing)
+            if picture := self._picture(drawing):
+                self.artifacts._write(f"{stem}.svg", picture)
+
+    def _picture(self, drawing: str) -> bytes | None:
+        if self._dot:
+            try:
+                return subprocess.check_output(
+                    [self._dot, "-Tsvg"],
+                    input=drawing.encode(),
+                    timeout=_DRAWING_SECONDS,
+                    stderr=subprocess.DEVNULL,
+                )
+            except (OSError, subprocess.SubprocessError):
+                self._dot = None  # too large or broken; the DOT text stands alone from here on
+        return None
+
+    def run(self, passes: Sequence[ModulePass], module: ModuleOp) -> None:
+        manager = PassManager(passes, instrumentations=[self])
+        if self.artifacts:
+            self._running = module.clone(), str(manager)
+        manager.run(module)
+        self._running = None
+        if self.artifacts and isinstance(module.body.block.last_op, Model):
+            for name, content in generated_files(Program.of(module), "model").items():
+                self.artifacts._write(name, content)
+
+    def before_pass(self, pass_: ModulePass, module: ModuleOp) -> None:
+        if isinstance(pass_, LowerToLoops):  # the last graph says the most to a reader
+            if self.artifacts:
+                self.artifacts._write("final.mlir", print_module(module))
+            if self.show_mlir:
+                print(print_module(module, elide_above=_MOST_ELEMENTS_SHOWN), end="")
+
+    def after_pass(self, pass_: ModulePass, module: ModuleOp) -> None:
+        self.stage(pass_.name, module)

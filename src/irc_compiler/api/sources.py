@@ -1,0 +1,69 @@
+"""Whatever a user calls a model, as graph IR."""
+
+import inspect
+import os
+from typing import Any
+
+from xdsl.dialects.builtin import ModuleOp
+
+from irc_compiler import frontends
+from irc_compiler.api.session import Session
+from irc_compiler.frontends.options import ReadOptions
+from irc_compiler.ir.errors import IrcError
+from irc_compiler.ir.function import input_names, main_function
+from irc_compiler.ir.loop.structure import Model
+from irc_compiler.ir.types import spec_of
+
+
+def origin_of(model: object) -> str:
+    return os.fspath(model) if isinstance(model, str | os.PathLike) else type(model).__name__
+
+
+def is_lowered(module: ModuleOp) -> bool:
+    return isinstance(module.body.block.last_op, Model)
+
+
+def _comes_from(model: object, package: str) -> bool:
+    """Tells without importing the package, which may be absent."""
+    return any(base.__module__.partition(".")[0] == package for base in type(model).__mro__)
+
+
+def _source_text(model: Any) -> str:
+    if isinstance(model, str | os.PathLike):
+        return os.path.abspath(model)
+    if not _comes_from(model, "torch"):
+        return type(model).__name__
+    try:
+        return f"{model}\n\n{inspect.getsource(model.forward)}"
+    except (AttributeError, OSError, TypeError):  # typed at a prompt, or already exported
+        return str(model)
+
+
+def import_source(model: Any, session: Session, example_inputs: Any, options: ReadOptions) -> ModuleOp:
+    if session.artifacts:
+        session.note("function", _source_text(model))
+    if _comes_from(model, "torch"):
+        from irc_compiler.frontends.torch import import_module
+
+        if options.input_shapes:
+            raise IrcError("a PyTorch module takes its shapes from example_inputs, not from input_shapes")
+        module = import_module(model, example_inputs)
+    elif example_inputs is not None:
+        raise IrcError("example_inputs is for PyTorch modules; for a file, input_shapes fixes the shapes")
+    elif isinstance(model, str | os.PathLike):
+        module = frontends.load(model, options)
+    elif type(model).__name__ == "ModelProto":
+        from irc_compiler.frontends.onnx import import_model
+
+        module = import_model(model, options)
+    else:
+        advice = "; for a NumPy function use compile_numpy_function" if callable(model) else ""
+        raise IrcError(
+            f"expected a path, a PyTorch module or an ONNX model, found {type(model).__name__}{advice}"
+        )
+    if session.artifacts and not is_lowered(module):
+        function = main_function(module)
+        pairs = zip(input_names(function), function.args, strict=True)
+        session.note("parameters", "\n".join(f"{name}: {spec_of(value)}" for name, value in pairs))
+    session.stage("import", module)
+    return module

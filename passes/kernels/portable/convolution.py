@@ -6,11 +6,11 @@ import numpy as np
 
 from irc_compiler.ir.graph.linear import Conv2D, Convolution, Dense, DepthwiseConv2D
 from irc_compiler.ir.graph.window import Sweep
-from irc_compiler.ir.loop.types import I32, INDEX
+from irc_compiler.ir.loop.types import BOOL, I32, INDEX
 from irc_compiler.ir.loop.values import Index, Pointer, Value
 from irc_compiler.ir.types import Array
 from irc_compiler.passes.kernels.base import Frame, RowKernel, Rows
-from irc_compiler.passes.kernels.portable.layer import L, PortableKernel, in_blocks
+from irc_compiler.passes.kernels.portable.layer import L, PortableKernel, in_blocks, within
 from irc_compiler.passes.kernels.portable.panel import (
     PIXELS,
     PanelProduct,
@@ -108,22 +108,25 @@ class PanelKernel(PortableKernel[L]):
             return source.at(source_y) + source_x * depth
         padding = frame.constant("padding", np.full(self._run, self.op.input.zero_point, np.int8))
         run = b.cursor(padding, "run")
-        with b.when(len(down.interior) == down.outputs or (source_y >= 0) & (source_y < down.extent)):
+        with b.when(len(down.interior) == down.outputs or within(source_y, range(down.extent))):
             line = source.at(source_y)
-            if not self._stages:
-                run.variable.set((line + source_x * depth).address)
-            else:
-                whole = (x >= self._whole_runs.start) & (x < self._whole_runs.stop)
-                staging = frame.scratch + (panel_bytes(self._taps) + lane * self._run)
-                with b.when(whole ^ True):
-                    for j in b.loop(along.taps, name="j"):
-                        under = source_x + j * along.dilation
-                        real = (under >= 0) & (under < along.extent)
-                        pixel = b.select(real, line + b.select(real, under * depth, 0), padding)
-                        _copy_pixel(frame, staging + j * depth, pixel, depth)
-                direct = line + b.select(whole, source_x * depth, 0)
-                run.variable.set(b.select(whole, direct, staging).address)
+            found = self._staged(frame, line, x, padding, lane) if self._stages else line + source_x * depth
+            run.variable.set(found.address)
         return run.get()
+
+    def _staged(self, frame: Frame, line: Pointer, x: Value, padding: Pointer, lane: int) -> Pointer:
+        """A run where it lies in `line` in one piece, and otherwise a copy of it in the scratch."""
+        b, along, depth = frame.b, self.sweeps[1], self._depth
+        source_x = x * along.stride - along.before
+        whole = b.coerce(within(x, self._whole_runs), BOOL)
+        staging = frame.scratch + (panel_bytes(self._taps) + lane * self._run)
+        with b.when(whole ^ True):
+            for j in b.loop(along.taps, name="j"):
+                under = source_x + j * along.dilation
+                real = (under >= 0) & (under < along.extent)
+                pixel = b.select(real, line + b.select(real, under * depth, 0), padding)
+                _copy_pixel(frame, staging + j * depth, pixel, depth)
+        return b.select(whole, line + b.select(whole, source_x * depth, 0), staging)
 
 
 def _copy_pixel(frame: Frame, to: Pointer, pixel: Pointer, depth: int) -> None:

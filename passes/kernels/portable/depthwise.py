@@ -14,7 +14,7 @@ from irc_compiler.ir.loop.types import CONST_PTR, I32, INDEX, PTR
 from irc_compiler.ir.loop.values import Index, Pointer
 from irc_compiler.ir.targets import Target
 from irc_compiler.passes.kernels.base import Frame, RowKernel, Rows
-from irc_compiler.passes.kernels.portable.layer import RECORD_WORDS, OutputRange, PortableKernel
+from irc_compiler.passes.kernels.portable.layer import RECORD_WORDS, OutputRange, PortableKernel, within
 from irc_compiler.passes.kernels.portable.thumb1 import Assembly, native_form
 
 _MOST_TAPS = 128
@@ -126,10 +126,9 @@ class PortableDepthwise(PortableKernel[DepthwiseConv2D], RowKernel[DepthwiseConv
         for y in b.loop(first, end, name="y"):
             line, slide = result.at(y), b.var(b.const(0, INDEX), "slide")
             for x in b.loop(along.outputs, name="x"):
-                column = b.coerce(x, INDEX)
-                with b.when((column > along.interior.start) & (column < along.interior.stop)):
-                    slide.add(along.stride * channels)
-                with b.otherwise():
+                slide.add(along.stride * channels)
+                slides = within(x, along.interior[1:])
+                with b.when(slides ^ True):
                     slide.set(0)
                     self._fill_table(frame, source, y, x, records.nbytes)
                 arguments = table, source.start + slide.get(), constants, line + x * channels
@@ -143,14 +142,14 @@ class PortableDepthwise(PortableKernel[DepthwiseConv2D], RowKernel[DepthwiseConv
         b, (down, along), channels = frame.b, self.op.sweeps, self.op.channels
         table, count = frame.scratch.view(I32), b.var(b.const(0, INDEX), "count")
         for i in b.loop(down.taps):
-            source_y = b.coerce(y * down.stride + i * down.dilation - down.before, INDEX)
-            with b.when(not self._has_border or (source_y >= 0) & (source_y < down.extent)):
+            source_y = y * down.stride + i * down.dilation - down.before
+            with b.when(not self._has_border or within(source_y, range(down.extent))):
                 line = source.offset(source_y)
                 for j in b.loop(along.taps, name="j"):
-                    source_x = b.coerce(x * along.stride + j * along.dilation - along.before, INDEX)
-                    with b.when(not self._has_border or (source_x >= 0) & (source_x < along.extent)):
+                    source_x = x * along.stride + j * along.dilation - along.before
+                    with b.when(not self._has_border or within(source_x, range(along.extent))):
                         entry = table + count.get() * 2
-                        entry[1] = (source_x * channels + line).to(I32)
+                        entry[1] = b.coerce(source_x * channels + line, INDEX).to(I32)
                         entry[2] = b.coerce((i * along.taps + j) * channels + first_weight, INDEX).to(I32)
                         count.add(1)
         table[0] = count.get().to(I32)

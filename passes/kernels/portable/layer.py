@@ -9,7 +9,7 @@ import numpy as np
 from irc_compiler.ir.fixed_point import wrap32
 from irc_compiler.ir.graph.linear import DepthwiseConv2D, Linear
 from irc_compiler.ir.loop.types import I8
-from irc_compiler.ir.loop.values import Pointer, Value
+from irc_compiler.ir.loop.values import Index, Pointer, Value
 from irc_compiler.ir.types import Array
 from irc_compiler.passes.kernels.base import Kernel
 from irc_compiler.passes.kernels.requantize import clamp, doubling_high_mul, rounding_shift_right
@@ -19,7 +19,10 @@ L = TypeVar("L", bound=Linear)
 BLOCK = 8
 """How many output channels have their weights interleaved."""
 RECORD_WORDS = 4
-"""A channel's record: its bias, the low and high halves of its mantissa, and its right shift."""
+"""A channel's record: its bias, the low and high halves of its mantissa, and its shifts: right in
+the low half of the word and left in the high half."""
+_LARGEST_UNSHIFTED_MANTISSA = 2**31 - 512
+"""Above this, with no right shift to follow, adding the zero point could wrap."""
 
 
 @dataclass(frozen=True)
@@ -27,11 +30,16 @@ class OutputRange:
     zero_point: int
     low: int
     high: int
+    amplifies: bool
+    """Whether some multiplier is a half or more, so that it shifts left or not at all."""
 
     def requantize(self, accumulator: Value, record: Pointer) -> Value:
         """The accumulator includes the bias."""
+        right = record[3]
+        if self.amplifies:
+            accumulator, right = accumulator << (right >> 16), right & 0xFF
         scaled = doubling_high_mul(accumulator, record[1] + (record[2] << 16))
-        return clamp(rounding_shift_right(scaled, record[3]) + self.zero_point, self.low, self.high).to(I8)
+        return clamp(rounding_shift_right(scaled, right) + self.zero_point, self.low, self.high).to(I8)
 
 
 def in_blocks(filters: Array) -> Array:
@@ -40,8 +48,15 @@ def in_blocks(filters: Array) -> Array:
     return padded.reshape(-1, BLOCK, filters.shape[1]).transpose(0, 2, 1)
 
 
+def within(index: Index, allowed: range) -> Value | bool:
+    """Decided now where it can be: clang warns of comparisons that no number passes."""
+    if not isinstance(index, Value) or not allowed:
+        return isinstance(index, int) and index in allowed
+    return (index >= allowed.start) & (index < allowed.stop)
+
+
 class PortableKernel(Kernel[L]):
-    """A layer from int8 to int8, with constant weights, TFLite's rounding and multipliers below a half."""
+    """A layer from int8 to int8, with constant weights and TFLite's rounding."""
 
     def fits(self) -> bool:
         op = self.op
@@ -50,8 +65,9 @@ class PortableKernel(Kernel[L]):
         if op.rounding != "tflite" or op.constant_bias() is None or op.constant_weights() is None:
             return False
         mantissas, shifts = op.rescale().fixed_point()
-        shifts_right = bool(((shifts < 0) | (mantissas == 0)).all())
-        return shifts_right and bool(self.filters.min() >= -128 and self.filters.max() <= 127)
+        if shifts.max() > 31 or (mantissas[shifts >= 0] > _LARGEST_UNSHIFTED_MANTISSA).any():
+            return False
+        return bool(self.filters.min() >= -128 and self.filters.max() <= 127)
 
     def cycles(self, products: int, cycles_each: float) -> float:
         # Without the DSP extension's paired products, these kernels are a second choice where it exists.
@@ -69,14 +85,21 @@ class PortableKernel(Kernel[L]):
     @property
     def output_range(self) -> OutputRange:
         rescale = self.op.rescale()
-        return OutputRange(rescale.zero_point, rescale.low, rescale.high)
+        amplifies = bool((self._fixed_point()[1] >= 0).any())
+        return OutputRange(rescale.zero_point, rescale.low, rescale.high, amplifies)
+
+    def _fixed_point(self) -> tuple[Array, Array]:
+        """A mantissa of zero gives zero at any shift, so it takes the cheaper kind."""
+        mantissas, shifts = self.op.rescale().fixed_point()
+        return mantissas, np.where(mantissas == 0, -1, shifts)
 
     def records(self) -> Array:
         """One row a channel. The bias has the input's zero point folded in, which is exact as sums wrap."""
         bias = self.op.constant_bias()
         assert bias is not None
         folded = wrap32(bias - self.op.input.zero_point * self.filters.sum(axis=1, dtype=np.int64))
-        mantissas, shifts = self.op.rescale().fixed_point()
+        mantissas, shifts = self._fixed_point()
+        both_shifts = np.where(shifts < 0, -shifts, shifts << 16)
         high = (mantissas + 0x8000) >> 16
-        columns = np.broadcast_arrays(folded, mantissas - (high << 16), high, np.maximum(-shifts, 1))
+        columns = np.broadcast_arrays(folded, mantissas - (high << 16), high, both_shifts)
         return np.stack(columns, axis=1).astype(np.int32)

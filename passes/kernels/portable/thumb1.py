@@ -58,7 +58,9 @@ class Assembly:
         # The clamps work on stored values plus 128, which fit an immediate.
         zero, least, most = output.zero_point + 128, output.low + 128, output.high + 128
         rectified = least >= zero
-        too_low, done = self.label(), self.label()
+        unshifted, too_low, done = self.label(), self.label(), self.label()
+        if output.amplifies:
+            self(f"lsrs {half}, {shift}, #16", f"lsls {value}, {half}")
         if rectified:
             self(f"bmi {too_low}f")
         self(f"sxth {half}, {value}", f"movs {middle}, #0")
@@ -68,9 +70,11 @@ class Assembly:
         self(f"movs {half}, {value}", f"muls {half}, {low}", f"adds {middle}, {half}")
         self(f"muls {value}, {high}", f"adds {value}, {value}")
         self(f"asrs {middle}, {middle}, #15", f"adcs {value}, {middle}")
+        if output.amplifies:  # this clears the carry, which a shift by zero leaves as it is
+            self(f"lsls {half}, {shift}, #24", f"beq {unshifted}f")
         if not rectified:  # halves round away from zero
             self(f"asrs {half}, {value}, #31", f"adds {value}, {half}")
-        self(f"movs {half}, #{zero}", f"asrs {value}, {shift}", f"adcs {value}, {half}")
+        self(f"{unshifted}:", f"movs {half}, #{zero}", f"asrs {value}, {shift}", f"adcs {value}, {half}")
         if least != zero:
             self(f"cmp {value}, #{least}", f"blt {too_low}f")
         self(f"cmp {value}, #{most}", f"ble {done}f", f"movs {value}, #{most}", f"b {done}f")

@@ -6,7 +6,7 @@ from xdsl.ir import SSAValue
 
 from irc_compiler.ir.graph.base import Clamped, GraphOp
 from irc_compiler.ir.graph.elementwise import Clamp
-from irc_compiler.passes.bounds import clamp_in_turn
+from irc_compiler.passes.bounds.clamps import clamp_in_turn
 from irc_compiler.passes.rewriting import Rearrangement, Rewrite, RulePass, private_producer, rule
 
 

@@ -8,10 +8,10 @@ from xdsl.ir import Operation, SSAValue
 
 from irc_compiler.ir.graph.linear import Convolution
 from irc_compiler.ir.graph.pool import AvgPool2D, MaxPool2D, Pool
-from irc_compiler.ir.graph.shape import Pad
+from irc_compiler.ir.graph.shape import Pad, Reshape
 from irc_compiler.ir.graph.window import Windowed
-from irc_compiler.passes.bounds import known_bounds
-from irc_compiler.passes.rewriting import Rewrite, RulePass, rule
+from irc_compiler.passes.bounds.clamps import known_bounds
+from irc_compiler.passes.rewriting import Rewrite, RulePass, private_producer, rule
 
 
 @rule(Windowed)
@@ -27,6 +27,26 @@ def pad_into_window(op: Windowed, rewrite: Rewrite) -> SSAValue | None:
         return None
     counting: dict[str, Any] = {"count_pads": True} if isinstance(op, AvgPool2D) else {}
     return rewrite.rebuild(op, [pad.operands[0], *op.operands[1:]], pads=_total_pads(op, pad), **counting)
+
+
+@rule(Reshape)
+def pad_towards_window(op: Reshape, rewrite: Rewrite) -> SSAValue | None:
+    """conv2d (reshape (pad %x : 1x12x8) : 1x12x1x8)   =>   conv2d (pad (reshape %x) : 1x12x1x8)
+
+    A layer over one dimension reads its input through such a reshape.
+    """
+    pad = private_producer(op.operands[0], Pad)
+    if pad is None or not all(isinstance(use.operation, Windowed) for use in op.result.uses):
+        return None
+    sources, targets = ([a for a, n in enumerate(spec.shape) if n > 1] for spec in (op.input, op.output))
+    if [op.input.shape[a] for a in sources] != [op.output.shape[a] for a in targets]:
+        return None
+    shape, before, after = [1] * op.output.rank, [0] * op.output.rank, [0] * op.output.rank
+    for source, target in zip(sources, targets, strict=True):
+        shape[target] = pad.input.shape[source]
+        before[target], after[target] = pad.before[source], pad.after[source]
+    unpadded = rewrite.reshaped(pad.operands[0], tuple(shape))
+    return rewrite.rebuild(pad, [unpadded], op.output, before=before, after=after)
 
 
 def _total_pads(op: Windowed, pad: Pad) -> tuple[int, ...]:
@@ -60,4 +80,4 @@ class FusePadding(RulePass):
     """Fold padding of height and width into the convolutions and pools that read it, where that is exact."""
 
     name = "fuse-padding"
-    rules = (pad_into_window,)
+    rules = (pad_into_window, pad_towards_window)

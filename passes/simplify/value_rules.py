@@ -6,7 +6,7 @@ from xdsl.ir import SSAValue
 from irc_compiler.ir.graph.base import GraphOp
 from irc_compiler.ir.graph.convert import Dequantize, Quantize, Requantize
 from irc_compiler.ir.graph.elementwise import Clamp
-from irc_compiler.passes.bounds import clamp_in_turn, known_bounds
+from irc_compiler.passes.bounds.clamps import clamp_in_turn, known_bounds
 from irc_compiler.passes.rewriting import Rewrite, private_producer, rule, trial_op
 from irc_compiler.passes.tabulation import clamp_between, evaluate_on, every_value, is_enumerable, is_uniform
 

@@ -1,0 +1,1 @@
+"""Tuned float32 kernels for weighted sums, on every target."""

@@ -1,0 +1,49 @@
+"""PyTorch modules and .pt2 files. torch is imported only when one of these functions is called."""
+
+import importlib
+from pathlib import Path
+from typing import Any
+
+from xdsl.dialects.builtin import ModuleOp
+
+from irc_compiler.frontends.options import ReadOptions
+from irc_compiler.ir.errors import IrcError
+
+__all__ = ["import_module", "read", "supported_operators"]
+
+
+def import_module(module: Any, example_inputs: Any = None) -> ModuleOp:
+    """Graph IR for an `nn.Module` as it behaves in eval mode, or for an `ExportedProgram`.
+
+    `example_inputs` is a tuple of `forward`'s arguments, a dict of them by name, or a lone tensor or array.
+    """
+    _need_torch()
+    from irc_compiler.frontends.torch.exported import program_of
+    from irc_compiler.frontends.torch.importer import import_program
+
+    return import_program(*program_of(module, example_inputs))
+
+
+def read(data: bytes, path: Path, options: ReadOptions) -> ModuleOp:
+    _need_torch()
+    from irc_compiler.frontends.torch.archive import read_archive
+    from irc_compiler.frontends.torch.importer import import_program
+
+    return import_program(read_archive(data), options.input_shapes)
+
+
+def supported_operators() -> list[str]:
+    """The ATen ops that have a rule here. Many more reach these through torch's decompositions."""
+    _need_torch()
+    from irc_compiler.frontends.torch.rules import RULES
+
+    return sorted(RULES)
+
+
+def _need_torch() -> None:
+    try:
+        importlib.import_module("torch")
+    except ImportError as error:
+        raise IrcError(
+            f"PyTorch models need torch ({error}); install it with: pip install 'irc-compiler[torch]'"
+        ) from None

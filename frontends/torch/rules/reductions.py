@@ -1,0 +1,106 @@
+"""Ops that combine or rank the elements along axes."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from xdsl.ir import SSAValue
+
+from irc_compiler.frontends.composite import along, cast, reduce, reshape, whole_axis
+from irc_compiler.frontends.torch.call import Call
+from irc_compiler.frontends.torch.rules.arithmetic import combine
+from irc_compiler.frontends.torch.table import converter, expansion
+from irc_compiler.frontends.torch.tensors import numpy_type
+from irc_compiler.ir.graph.base import GraphOp
+from irc_compiler.ir.graph.functions import Maximum, Minimum
+from irc_compiler.ir.graph.indexing import GatherElements
+from irc_compiler.ir.graph.reduce import Mean, Product, ReduceMax, ReduceMin, Softmax, Sum
+from irc_compiler.ir.graph.rowwise import CumSum, LogSoftmax, TopIndices
+
+Axes = int | Sequence[int] | None
+_KINDS: dict[str, type[GraphOp]] = {
+    "mean": Mean,
+    "prod": Product,
+    "sum": Sum,
+    **dict.fromkeys(("amax", "any", "max"), ReduceMax),
+    **dict.fromkeys(("amin", "all", "min"), ReduceMin),
+}
+
+
+@converter("mean", "prod", "sum", "amax", "amin", "any", "all")
+def _reduce(c: Call, x: Tensor, dim: Axes = None, keepdim: bool = False, dtype: Any = None) -> SSAValue:
+    """`dtype` is the result's type, to which the input is converted first."""
+    logical = c.name in ("any", "all")
+    value = c.value(x, torch.bool if logical else None)
+    if logical or c.dtype == torch.bool:  # the graph reduces only numbers
+        value = cast(c.b, value, np.dtype(np.int32))
+    if not (logical and dim == []):  # elsewhere, no axes means all of them
+        value = reduce(c.b, _KINDS[c.name], value, [dim] if isinstance(dim, int) else dim or None, keepdim)
+    return cast(c.b, value, numpy_type(c.dtype))
+
+
+@converter("max", "min")
+def _extreme(
+    c: Call, x: Tensor, dim: int | None = None, keepdim: bool = False, other: Tensor | None = None
+) -> Any:
+    if other is not None:
+        return combine(c, Maximum if c.name == "max" else Minimum, x, other)
+    values = _reduce(c, x, dim, keepdim)
+    return values if dim is None else (values, _arg_extreme(c, x, dim, keepdim))
+
+
+@converter("argmax", "argmin")
+def _arg_extreme(c: Call, x: Tensor, dim: int | None, keepdim: bool) -> SSAValue:
+    value = c.value(x, x.dtype)
+    value = reshape(c.b, value, [-1]) if dim is None else value
+    indices = along(c.b, value, dim or 0, TopIndices, element=np.int64, largest=c.name.endswith("max"))
+    return reshape(c.b, indices, c.shape)
+
+
+@converter("topk")
+def _topk(c: Call, x: Tensor, k: int, dim: int, largest: bool, sorted: bool = True) -> list[SSAValue]:
+    """Without `sorted` any order is right, so the sorted one is too."""
+    value = reshape(c.b, c.value(x), x.shape or [1])
+    indices = along(c.b, value, dim, TopIndices, element=np.int64, count=k, largest=largest)
+    values = c.b.add(GatherElements, value, indices, axis=whole_axis(dim, x.dim()))
+    return [reshape(c.b, result, c.shape) for result in (values, indices)]
+
+
+@converter("sort")
+def _sort(c: Call, x: Tensor, dim: int, descending: bool, stable: bool | None = None) -> list[SSAValue]:
+    """It is always stable."""
+    return _topk(c, x, x.shape[dim] if x.dim() else 1, dim, descending)
+
+
+@converter("cumsum")
+def _cumsum(c: Call, x: Tensor, dim: int, dtype: Any) -> SSAValue:
+    return along(c.b, c.value(x), dim, CumSum)
+
+
+@converter("softmax", "_softmax", "log_softmax", "_log_softmax")
+def _softmax(c: Call, x: Tensor, dim: int, dtype: Any = None, half_to_float: bool = False) -> SSAValue:
+    return along(c.b, c.value(x), dim, LogSoftmax if "log" in c.name else Softmax)
+
+
+@expansion("var")
+def _var(
+    x: Tensor, dim: Any = None, unbiased: bool = True, correction: float | None = None, keepdim: bool = False
+) -> Tensor:
+    axes = dim or list(range(x.dim()))
+    count = math.prod(x.shape[axis] for axis in axes) if x.dim() else 1
+    centred = x - x.mean(axes, keepdim=True)
+    mean, freedom = (
+        (centred * centred).mean(axes, keepdim),
+        count - (unbiased if correction is None else correction),
+    )
+    return mean if freedom == count else mean * (count / freedom if freedom > 0 else math.inf)
+
+
+@expansion("std")
+def _std(
+    x: Tensor, dim: Any = None, unbiased: bool = True, correction: float | None = None, keepdim: bool = False
+) -> Tensor:
+    return _var(x, dim, unbiased, correction, keepdim).sqrt()

@@ -1,0 +1,138 @@
+"""The SSA value behind each tensor, kept right when views share storage that is updated in place.
+
+A tensor that is known when compiling is a real one. Any other is a FakeTensor, which has a shape, strides
+and a storage but no data. A write is logged with its storage, and each alias takes it in when next read.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
+from xdsl.ir import SSAValue
+
+from irc_compiler.frontends.composite import cast
+from irc_compiler.frontends.torch.overlay import overlay
+from irc_compiler.frontends.torch.table import refuse_unless
+from irc_compiler.ir.errors import IrcError
+from irc_compiler.ir.graph.builder import GraphBuilder
+from irc_compiler.ir.types import ELEMENT_TYPES, MOST_TENSOR_BYTES, Array, DType
+
+_DTYPES = {getattr(torch, dtype.name): dtype for dtype in ELEMENT_TYPES}
+STATELESS = "a compiled model keeps no state (was it exported in training mode?)"
+
+
+def numpy_type(dtype: torch.dtype) -> DType:
+    advice = "; convert the model with .float()" if dtype.is_floating_point else ""
+    refuse_unless(dtype in _DTYPES, f"tensors of {dtype} are not supported{advice}")
+    return _DTYPES[dtype]
+
+
+def is_known(x: Any) -> bool:
+    return not isinstance(x, FakeTensor)
+
+
+def storage_of(x: Tensor) -> int:
+    return int(x.untyped_storage()._cdata)
+
+
+def places_of(x: Tensor) -> Array:
+    """Where each element is in its storage."""
+    places = np.full(tuple(x.shape), x.storage_offset(), np.int64)
+    for along, stride in zip(np.indices(places.shape, sparse=True), x.stride(), strict=True):
+        places += along * stride
+    return places
+
+
+def sources_in(x: Tensor, places: Array) -> Array:
+    """For each place in the storage, the flat index of x's element there, or -1."""
+    own = places_of(x).ravel()
+    lookup = np.full(max(own.max(), places.max()) + 1, -1)
+    lookup[own] = np.arange(own.size)
+    return np.asarray(lookup[places])
+
+
+def _geometry(x: Tensor) -> tuple[Any, ...]:
+    return tuple(x.shape), x.stride(), x.storage_offset(), x.dtype
+
+
+@dataclass
+class _Binding:
+    tensor: Tensor
+    """Held so that neither its id nor its storage is used again."""
+    value: SSAValue | str
+    """Or why there is none."""
+    writes_seen: int
+
+
+class Tensors:
+    def __init__(self, builder: GraphBuilder, state: Iterable[Tensor]) -> None:
+        self.builder = builder
+        self.fake_mode = FakeTensorMode(allow_non_fake_inputs=True)
+        self._state = {storage_of(tensor) for tensor in state}
+        self._weights: dict[tuple[Any, ...], SSAValue] = {}
+        self._bindings: dict[int, _Binding] = {}
+        self._writes: dict[int, list[tuple[Tensor, SSAValue]]] = defaultdict(list)
+        self._shadows: dict[int, tuple[Tensor, Tensor]] = {}
+        """By real storage that has been given unknown values: a tensor in it, and the fake storage."""
+        self._shadow_views: dict[tuple[Any, ...], Tensor] = {}
+
+    def fake(self, shape: Iterable[int], dtype: torch.dtype) -> Tensor:
+        with self.fake_mode:
+            return torch.empty(tuple(shape), dtype=dtype)
+
+    def bind(self, x: Tensor, value: SSAValue | str) -> None:
+        self._bindings[id(x)] = _Binding(x, value, len(self._writes[storage_of(x)]))
+
+    def current(self, x: Tensor) -> Tensor:
+        """x, or its fake twin if something unknown has been written to its storage."""
+        if not is_known(x) or storage_of(x) not in self._shadows:
+            return x
+        if (key := (storage_of(x), *_geometry(x))) not in self._shadow_views:
+            twin = self._shadows[storage_of(x)][1].as_strided(x.shape, x.stride(), x.storage_offset())
+            self._bindings[id(twin)] = _Binding(twin, self._constant(x, x.dtype), writes_seen=0)
+            self._shadow_views[key] = twin
+        return self._shadow_views[key]
+
+    def value(self, x: Tensor, dtype: torch.dtype | None = None) -> SSAValue:
+        x = self.current(x)
+        if is_known(x):
+            return self._constant(x, dtype or x.dtype)
+        binding, writes = self._bindings[id(x)], self._writes[storage_of(x)]
+        if isinstance(binding.value, str):
+            raise IrcError(binding.value)
+        for written, update in writes[binding.writes_seen :]:
+            if _geometry(written) == _geometry(x):
+                binding.value = update
+            else:
+                binding.value = overlay(
+                    self.builder, binding.value, update, sources_in(written, places_of(x))
+                )
+        binding.writes_seen = len(writes)
+        return cast(self.builder, binding.value, numpy_type(dtype or x.dtype))
+
+    def check_writable(self, x: Tensor) -> None:
+        refuse_unless(storage_of(x) not in self._state, f"it updates a parameter or buffer, and {STATELESS}")
+
+    def write(self, x: Tensor, value: SSAValue) -> None:
+        if is_known(x) and storage_of(x) not in self._shadows:
+            elements = x.untyped_storage().nbytes() // x.element_size()
+            self._shadows[storage_of(x)] = x, self.fake([elements], x.dtype)
+        x = self.current(x)
+        self._writes[storage_of(x)].append((x.detach(), value))
+        self.bind(x, value)
+
+    def _constant(self, x: Tensor, dtype: torch.dtype) -> SSAValue:
+        key = (storage_of(x), *_geometry(x), dtype)
+        if key in self._weights:
+            return self._weights[key]
+        size = x.numel() * numpy_type(dtype).itemsize
+        refuse_unless(size <= MOST_TENSOR_BYTES, f"a constant of {size:,} bytes is over the limit")
+        value = self.builder.constant(x.to(dtype).numpy(force=True))
+        if storage_of(x) in self._state:  # which nothing can change, so shared layers share it
+            self._weights[key] = value
+        return value

@@ -11,7 +11,7 @@ New ops carry the layer name and location of the op they stand for, and ops that
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 from xdsl.context import Context
 from xdsl.dialects.func import FuncOp
@@ -34,10 +34,15 @@ Rearrangement = View | Transpose
 class Rewrite(GraphBuilder):
     """Builds just before the matched op. A rule must build nothing unless it goes on to return a value."""
 
-    def __init__(self, rewriter: PatternRewriter, matched: GraphOp) -> None:
-        super().__init__(rewriter, matched.layer)
+    def __init__(self, rewriter: PatternRewriter, matched: Operation) -> None:
+        super().__init__(rewriter, matched.layer if isinstance(matched, GraphOp) else "")
         self.rewriter = rewriter
         self.location = matched.location
+
+    @classmethod
+    def before(cls, op: Operation, named_after: Operation | None = None) -> Self:
+        """For building outside a rule, or away from the op that it matched."""
+        return cls(PatternRewriter(op), named_after or op)
 
     def rebuild(
         self,
@@ -69,8 +74,13 @@ class Rewrite(GraphBuilder):
 
     def replace(self, op: GraphOp, value: SSAValue) -> None:
         assert value.type == op.result.type, f"a rewrite changed the type of {op.name}"
-        producers = [operand.owner for operand in op.operands]
+        operands = list(op.operands)
         self.rewriter.replace(op, [], [value])
+        self.erase_unused(operands)
+
+    def erase_unused(self, values: Sequence[SSAValue]) -> None:
+        """Erase the ops behind these values, as far as nothing else needs them."""
+        producers = [value.owner for value in values]
         while producers:
             producer = producers.pop()
             if isinstance(producer, GraphOp) and producer.parent and not producer.result.uses:

@@ -130,3 +130,117 @@ func.func @fake_quantization(%x: tensor<4xf32>) -> tensor<4xf32> {
   %1 = graph.dequantize %0 : tensor<4xf32>
   return %1 : tensor<4xf32>
 }
+
+// CHECK-LABEL: @idle_indexing_and_arithmetic
+// CHECK-NEXT: return %x
+func.func @idle_indexing_and_arithmetic(%x: tensor<2x3xf32>) -> tensor<2x3xf32> {
+  %indices = graph.constant dense<[0, 1, -1]> : tensor<3xi32>
+  %one = graph.constant dense<1.0> : tensor<3xf32>
+  %zero = graph.constant dense<0.0> : tensor<f32>
+  %0 = graph.slice %x {starts = [0, 0], steps = [1, 1]} : tensor<2x3xf32>
+  %1 = graph.cast %0 : tensor<2x3xf32>
+  %2 = graph.gather %1, %indices {axis = 1} : tensor<2x3xf32>
+  %3 = graph.mul %one, %2 : tensor<2x3xf32>
+  %4 = graph.add %3, %zero : tensor<2x3xf32>
+  %5 = graph.broadcast %4 : tensor<1x2x3xf32>
+  %6 = graph.sum %5 {axes = [0]} : tensor<2x3xf32>
+  return %6 : tensor<2x3xf32>
+}
+
+// CHECK-LABEL: @almost_identities
+// CHECK: graph.slice
+// CHECK: graph.gather
+// CHECK: graph.sub
+// CHECK: graph.div
+func.func @almost_identities(%x: tensor<3xf32>) -> tensor<3xf32> {
+  %indices = graph.constant dense<[0, 2, 1]> : tensor<3xi32>
+  %one = graph.constant dense<1.0> : tensor<f32>
+  %zero = graph.constant dense<0.0> : tensor<f32>
+  %0 = graph.slice %x {starts = [2], steps = [-1]} : tensor<3xf32>
+  %1 = graph.gather %0, %indices {axis = 0} : tensor<3xf32>
+  %2 = graph.sub %zero, %1 : tensor<3xf32>
+  %3 = graph.div %one, %2 : tensor<3xf32>
+  return %3 : tensor<3xf32>
+}
+
+// CHECK-LABEL: @slices
+// CHECK-NEXT: graph.slice %x {starts = [7], steps = [-2]}
+// CHECK-NEXT: return
+func.func @slices(%x: tensor<9xf32>) -> tensor<3xf32> {
+  %0 = graph.slice %x {starts = [1], steps = [2]} : tensor<4xf32>
+  %1 = graph.slice %0 {starts = [3], steps = [-1]} : tensor<3xf32>
+  return %1 : tensor<3xf32>
+}
+
+// CHECK-LABEL: @global_pool_is_a_mean_only_in_float
+// CHECK-NEXT: graph.mean %x {axes = [1, 2]}
+// CHECK-NEXT: graph.avg_pool2d %y
+func.func @global_pool_is_a_mean_only_in_float(%x: tensor<1x2x3x4xf32>, %y: tensor<1x2x3x4xi8>) -> (tensor<1x4xf32>, tensor<1x1x1x4xi8>) {
+  %0 = graph.avg_pool2d %x {window = [2, 3]} : tensor<1x1x1x4xf32>
+  %1 = graph.reshape %0 : tensor<1x4xf32>
+  %2 = graph.avg_pool2d %y {window = [2, 3]} : tensor<1x1x1x4xi8>
+  return %1, %2 : tensor<1x4xf32>, tensor<1x1x1x4xi8>
+}
+
+// CHECK-LABEL: @gates
+// CHECK-NEXT: graph.silu %x
+// CHECK-NEXT: graph.hard_swish %x
+// CHECK-NEXT: graph.hard_sigmoid %x {alpha = 0.2}
+// CHECK-NEXT: graph.mul
+func.func @gates(%x: tensor<8xf32>) -> (tensor<8xf32>, tensor<8xf32>, tensor<8xf32>) {
+  %0 = graph.logistic %x : tensor<8xf32>
+  %1 = graph.mul %0, %x : tensor<8xf32>
+  %2 = graph.hard_sigmoid %x {alpha = 0.1666666716337204} : tensor<8xf32>
+  %3 = graph.mul %x, %2 : tensor<8xf32>
+  %4 = graph.hard_sigmoid %x {alpha = 0.2} : tensor<8xf32>
+  %5 = graph.mul %x, %4 : tensor<8xf32>
+  return %1, %3, %5 : tensor<8xf32>, tensor<8xf32>, tensor<8xf32>
+}
+
+// CHECK-LABEL: @square_and_limits
+// CHECK-NEXT: graph.mul %x, %x
+// CHECK-NEXT: graph.clamp {{.*}} {clamp = [2, 6]}
+// CHECK-NEXT: return
+func.func @square_and_limits(%x: tensor<8xf32>) -> tensor<8xf32> {
+  %two = graph.constant dense<2.0> : tensor<f32>
+  %six = graph.constant dense<6.0> : tensor<f32>
+  %0 = graph.pow %x, %two : tensor<8xf32>
+  %1 = graph.maximum %two, %0 : tensor<8xf32>
+  %2 = graph.minimum %1, %six : tensor<8xf32>
+  return %2 : tensor<8xf32>
+}
+
+// CHECK-LABEL: @limit_that_no_double_holds
+// CHECK: graph.maximum
+func.func @limit_that_no_double_holds(%x: tensor<8xi64>) -> tensor<8xi64> {
+  %c = graph.constant dense<9007199254740993> : tensor<i64>
+  %0 = graph.maximum %x, %c : tensor<8xi64>
+  return %0 : tensor<8xi64>
+}
+
+// CHECK-LABEL: @matmul_with_constant
+// CHECK: graph.constant dense<{{\[+}}1.0, 3.0], [2.0, 4.0]]>
+// CHECK-NEXT: graph.dense %x
+// CHECK: graph.dense %q
+// CHECK: graph.matmul %n
+func.func @matmul_with_constant(%x: tensor<3x2xf32>, %q: tensor<3x2x!quant.uniform<i8:f32, 0.5:-3>>, %n: tensor<3x2xi32>)
+    -> (tensor<3x2xf32>, tensor<3x2x!quant.uniform<i8:f32, 0.5:-3>>, tensor<3x2xi32>) {
+  %w = graph.constant dense<[[1.0, 2.0], [3.0, 4.0]]> : tensor<2x2xf32>
+  %0 = graph.matmul %x, %w : tensor<3x2xf32>
+  %v = graph.constant dense<[[1, 2], [30, -4]]> : tensor<2x2x!quant.uniform<i8:f32, 0.03:1>>
+  %1 = graph.matmul %q, %v {transposed = true} : tensor<3x2x!quant.uniform<i8:f32, 0.5:-3>>
+  %u = graph.constant dense<[[1, 2], [3, 4]]> : tensor<2x2xi32>
+  %2 = graph.matmul %n, %u : tensor<3x2xi32>
+  return %0, %1, %2 : tensor<3x2xf32>, tensor<3x2x!quant.uniform<i8:f32, 0.5:-3>>, tensor<3x2xi32>
+}
+
+// CHECK-LABEL: @broadcast_into_elementwise
+// CHECK-NEXT: %[[T:.*]] = graph.tanh %y : tensor<3xf32>
+// CHECK-NEXT: graph.add %x, %[[T]]
+// CHECK-NEXT: return
+func.func @broadcast_into_elementwise(%x: tensor<2x3xf32>, %y: tensor<3xf32>) -> tensor<2x3xf32> {
+  %0 = graph.broadcast %y : tensor<2x3xf32>
+  %1 = graph.tanh %0 : tensor<2x3xf32>
+  %2 = graph.add %x, %1 : tensor<2x3xf32>
+  return %2 : tensor<2x3xf32>
+}

@@ -74,3 +74,23 @@ func.func @needed_padded_anyway(%x: tensor<1x3x3x1x!a>) -> (tensor<1x4x4x1x!a>, 
   %0 = graph.avg_pool2d %padded {window = [2, 2]} : tensor<1x3x3x1x!a>
   return %padded, %0 : tensor<1x4x4x1x!a>, tensor<1x3x3x1x!a>
 }
+
+// CHECK-LABEL: @one_dimension
+// CHECK-NOT: graph.pad
+// CHECK: graph.conv2d {{.*}} {pads = [2, 0, 0, 0]}
+func.func @one_dimension(%x: tensor<1x6x2xf32>) -> tensor<1x6x1x2xf32> {
+  %w = graph.constant dense<0.5> : tensor<2x3x1x2xf32>
+  %0 = graph.pad %x {before = [0, 2, 0], after = [0, 0, 0], value = 0} : tensor<1x8x2xf32>
+  %1 = graph.reshape %0 : tensor<1x8x1x2xf32>
+  %2 = graph.conv2d %1, %w : tensor<1x6x1x2xf32>
+  return %2 : tensor<1x6x1x2xf32>
+}
+
+// CHECK-LABEL: @transposed_convolution_crops_with_its_pads
+// CHECK: graph.pad
+func.func @transposed_convolution_crops_with_its_pads(%x: tensor<1x2x2x1xf32>) -> tensor<1x4x3x1xf32> {
+  %w = graph.constant dense<0.5> : tensor<1x2x2x1xf32>
+  %0 = graph.pad %x {before = [0, 1, 0, 0], after = [0, 0, 0, 0], value = 0} : tensor<1x3x2x1xf32>
+  %1 = graph.conv_transpose2d %0, %w : tensor<1x4x3x1xf32>
+  return %1 : tensor<1x4x3x1xf32>
+}

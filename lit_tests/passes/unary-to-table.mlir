@@ -68,3 +68,32 @@ func.func @broadcast_by_the_constant(%x: tensor<2x!a>) -> tensor<3x2x!a> {
   %0 = graph.add %x, %c : tensor<3x2x!a>
   return %0 : tensor<3x2x!a>
 }
+
+// CHECK-LABEL: @cheap_integer_ops_stay
+// CHECK-NOT: graph.table
+// CHECK: return
+func.func @cheap_integer_ops_stay(%x: tensor<64xi8>, %i: tensor<64xi8>) -> (tensor<64xi1>, tensor<64xi8>) {
+  %c = graph.constant dense<3> : tensor<i8>
+  %u = graph.constant dense<3> : tensor<ui8>
+  %rows = graph.constant dense<[5, 1, 2]> : tensor<3xi8>
+  %0 = graph.add %x, %c : tensor<64xi8>
+  %1 = graph.clamp %0 {clamp = [-9, 90]} : tensor<64xi8>
+  %2 = graph.cast %1 : tensor<64xui8>
+  %3 = graph.shift_right %2, %u : tensor<64xui8>
+  %4 = graph.less %3, %u : tensor<64xi1>
+  %5 = graph.gather %rows, %i {axis = 0} : tensor<64xi8>
+  return %4, %5 : tensor<64xi1>, tensor<64xi8>
+}
+
+// CHECK-LABEL: @a_division_takes_in_its_cheap_neighbours
+// CHECK-NEXT: graph.constant
+// CHECK-NEXT: graph.table %x
+// CHECK-NEXT: return
+func.func @a_division_takes_in_its_cheap_neighbours(%x: tensor<64xi8>) -> tensor<64xui8> {
+  %c = graph.constant dense<3> : tensor<i8>
+  %0 = graph.sub %c, %x : tensor<64xi8>
+  %1 = graph.abs %0 : tensor<64xi8>
+  %2 = graph.floor_div %1, %c : tensor<64xi8>
+  %3 = graph.cast %2 : tensor<64xui8>
+  return %3 : tensor<64xui8>
+}

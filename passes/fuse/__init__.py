@@ -1,6 +1,7 @@
 """Passes that merge neighbouring ops into one kernel. The op that does the work keeps its layer name."""
 
 PASSES = {
+    "fold-scales": "scales:FoldScales",
     "fuse-activation": "activation:FuseActivation",
     "fuse-bias": "bias:FuseBias",
     "fuse-padding": "padding:FusePadding",

@@ -6,7 +6,9 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from irc_compiler.ir.graph.base import Constant, Elementwise, constant_of
-from irc_compiler.ir.graph.elementwise import Clamp, Table
+from irc_compiler.ir.graph.elementwise import Arithmetic, Clamp, Table
+from irc_compiler.ir.graph.functions import Abs, Maximum, Minimum, Neg, Sign
+from irc_compiler.ir.graph.logic import Cast, Plain
 from irc_compiler.ir.types import Array, spec_of
 from irc_compiler.passes.rewriting import Rewrite, RulePass, private_producer, rule
 from irc_compiler.passes.tabulation import clamp_between, evaluate_on, every_value, is_enumerable, is_uniform
@@ -21,12 +23,14 @@ def tabulate(op: Elementwise, rewrite: Rewrite) -> SSAValue | None:
     table (table %x, %s), %t    =>   table %x, %u
     mul %x, (table %x, %t)      =>   table %x, %u
     table %x, [0, .., 0, 1, 2, .., 6, .., 6]   =>   clamp %x {clamp = [0, 6]}, or %x for the identity
+
+    Cheap integer arithmetic stays as it is, unless a table beside it can take it in.
     """
     if not _has_table_operands(op) or not is_enumerable(op.output, 1):
         return None
-    varying = [operand for operand in op.operands if not isinstance(operand.owner, Constant)]
+    varying = _varying(op)
     earlier = {operand: lookup for operand in varying if (lookup := _private_lookup(operand))}
-    sources = {earlier[operand].operands[0] if operand in earlier else operand for operand in varying}
+    sources = {_varying(earlier[operand])[0] if operand in earlier else operand for operand in varying}
     if len(sources) != 1:
         return None
     (source,) = sources
@@ -44,6 +48,8 @@ def tabulate(op: Elementwise, rewrite: Rewrite) -> SSAValue | None:
         return rewrite.reshaped(source, op.output.shape)
     if not earlier and isinstance(op, Clamp if bounds else Table):
         return None
+    if not bounds and all(map(_is_cheap, (op, *earlier.values()))):
+        return None
 
     names = [lookup.layer for lookup in earlier.values()]
     names.insert(len(names) if isinstance(op, Clamp) else 0, op.layer)  # a clamp is the lesser partner
@@ -57,9 +63,24 @@ def tabulate(op: Elementwise, rewrite: Rewrite) -> SSAValue | None:
 
 
 def _private_lookup(value: SSAValue) -> Elementwise | None:
-    """The table or clamp that gives `value`, if its one user may absorb it."""
+    """The table or cheap function of one 8-bit tensor that gives `value`, if its one user may absorb it."""
     producer = private_producer(value, Elementwise)
-    return producer if isinstance(producer, Table | Clamp) and _has_table_operands(producer) else None
+    if producer is None or not (isinstance(producer, Table) or _is_cheap(producer)):
+        return None
+    varying = _varying(producer)
+    narrow = len(set(varying)) == 1 and is_enumerable(spec_of(varying[0]), 1)
+    return producer if narrow and _has_table_operands(producer) else None
+
+
+def _is_cheap(op: Elementwise) -> bool:
+    """Whether the op is an instruction or two, which also work on vectors, as a look-up does not."""
+    if isinstance(op, Arithmetic | Neg | Abs | Sign | Minimum | Maximum):
+        return not op.is_quantized
+    return isinstance(op, Clamp | Cast | Plain)
+
+
+def _varying(op: Elementwise) -> list[SSAValue]:
+    return [operand for operand in op.operands if not isinstance(operand.owner, Constant)]
 
 
 def _has_table_operands(op: Elementwise) -> bool:

@@ -1,3 +1,7 @@
 """Passes that bring channels to the last axis, and remove the transposes that this leaves."""
 
-PASSES = {"convert-layout": "convert:ConvertLayout"}
+PASSES = {
+    "convert-io-layout": "boundary:ConvertIoLayout",
+    "convert-layout": "convert:ConvertLayout",
+    "sink-transposes": "sink:SinkTransposes",
+}

@@ -12,8 +12,11 @@ from irc_compiler.passes.fuse.activation import FuseActivation
 from irc_compiler.passes.fuse.bias import FuseBias
 from irc_compiler.passes.fuse.padding import FusePadding
 from irc_compiler.passes.fuse.requantize import FuseRequantize
+from irc_compiler.passes.fuse.scales import FoldScales
 from irc_compiler.passes.fuse.tables import UnaryToTable
+from irc_compiler.passes.layout.boundary import ConvertIoLayout
 from irc_compiler.passes.layout.convert import ConvertLayout
+from irc_compiler.passes.layout.sink import SinkTransposes
 from irc_compiler.passes.lower.select import SelectKernels
 from irc_compiler.passes.lower.to_loops import LowerToLoops
 from irc_compiler.passes.manager import NamedPipeline
@@ -48,7 +51,16 @@ class Prepare(NamedPipeline):
     io_layout: IoLayout = option("model", IO_LAYOUT_HELP)
 
     def passes(self) -> Sequence[ModulePass]:
-        return [Simplify(), ConvertLayout(), Simplify()]
+        return [
+            # First, while every op still says which axis holds its channels.
+            *[ConvertIoLayout()] * (self.io_layout == "nhwc"),
+            Simplify(),
+            ConvertLayout(),
+            SinkTransposes(),
+            Simplify(),
+            FoldScales(),
+            Simplify(),
+        ]
 
 
 @dataclass(frozen=True)

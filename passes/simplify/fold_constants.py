@@ -7,7 +7,9 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
 
 from irc_compiler.ir.graph.base import Constant, GraphOp
+from irc_compiler.ir.graph.channels_first import ChannelsFirst
 from irc_compiler.ir.graph.linear import Linear
+from irc_compiler.ir.graph.products import MatMul
 from irc_compiler.ir.interpreter import evaluate
 from irc_compiler.passes.base import FunctionPass, option
 from irc_compiler.passes.rewriting import Rearrangement, Rewrite, Rule, apply_rules, private_producer
@@ -45,7 +47,9 @@ def _becomes_weights(value: SSAValue) -> bool:
     uses = list(value.uses)
     while uses:
         use = uses.pop()
-        if isinstance(use.operation, Linear) and use.index > 0:
+        if isinstance(use.operation, Linear | ChannelsFirst) and use.index > 0:
+            return True
+        if isinstance(use.operation, MatMul) and use.index == 1 and use.operation.inputs[1].rank == 2:
             return True
         if isinstance(use.operation, Rearrangement):
             uses.extend(use.operation.result.uses)

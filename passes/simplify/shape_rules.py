@@ -5,6 +5,7 @@ from operator import add
 from xdsl.ir import SSAValue
 
 from irc_compiler.ir.graph.base import GraphOp
+from irc_compiler.ir.graph.indexing import ResizeLinear, Slice
 from irc_compiler.ir.graph.reduce import Mean
 from irc_compiler.ir.graph.shape import Concat, Pad, Reshape, ResizeNearest, Transpose
 from irc_compiler.passes.rewriting import Rewrite, private_producer, rule
@@ -18,7 +19,9 @@ def drop_identity_move(op: GraphOp, rewrite: Rewrite) -> SSAValue | None:
             moves = False
         case Transpose():
             moves = op.permutation != tuple(range(op.input.rank))
-        case ResizeNearest():
+        case Slice():
+            moves = any(op.starts)
+        case ResizeNearest() | ResizeLinear():
             moves = any(indices != tuple(range(len(indices))) for indices in (op.rows, op.columns))
         case _:
             return None

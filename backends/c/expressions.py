@@ -9,7 +9,7 @@ import numpy as np
 
 from irc_compiler.ir.literals import float_text
 from irc_compiler.ir.loop import ops
-from irc_compiler.ir.loop.types import BOOL, I8, I32, INDEX, U8, Type
+from irc_compiler.ir.loop.types import BOOL, F32, I8, I32, INDEX, U8, Type
 from irc_compiler.ir.types import Array
 
 
@@ -58,6 +58,16 @@ _BINDINGS = {
 _WRAPPING = ("add", "sub", "mul", "shl", "neg")
 _NAMES = {"b": "int", "index": "int", "ptr": "int8_t *", "const_ptr": "const int8_t *"}
 
+# Given an array of four floats, clang splits it over two registers, and gcc keeps some sums in memory.
+_FOUR_FLOATS = """\
+#if defined(__GNUC__) && (defined(__SSE2__) || defined(__ARM_NEON))
+typedef struct { float lane __attribute__((vector_size(16))); } f32x4;
+#define IRC_MULADD_LANES(a, b, c) c.lane += a.lane * b.lane
+#else
+typedef struct { float lane[4]; } f32x4;
+#define IRC_MULADD_LANES(a, b, c) for (int i = 0; i < 4; i++) c.lane[i] += a.lane[i] * b.lane[i]
+#endif"""
+
 
 def infix(symbol: str, left: Expression, right: Expression, magnitude: float = math.inf) -> Expression:
     if binding := _BINDINGS.get(symbol):
@@ -95,9 +105,8 @@ class Expressions:
     def type_name(self, type: Type) -> str:
         if type.lanes > 1:
             element = self.type_name(type.scalar)
-            self.definitions.setdefault(
-                str(type), f"typedef struct {{ {element} lane[{type.lanes}]; }} {type};"
-            )
+            plain = f"typedef struct {{ {element} lane[{type.lanes}]; }} {type};"
+            self.definitions.setdefault(str(type), _FOUR_FLOATS if type == F32.x(4) else plain)
             return str(type)
         if type.kind == "f":
             return "float" if type.bits == 32 else "double"
@@ -147,6 +156,9 @@ class Expressions:
     def arithmetic(self, kind: str, type: Type, *operands: Expression) -> Expression:
         """`type` is that of the operands."""
         family, types = ops.ARITHMETIC[kind], [type] * len(operands)
+        if kind == "muladd" and type == F32.x(4):
+            body = "IRC_MULADD_LANES(a, b, c); return c;"
+            return self._call(f"{kind}_{type}", type, types, lambda: body, *operands)
         if type.lanes > 1:
             result = BOOL.x(type.lanes) if issubclass(family, ops.Compare) else type
             scalar = type.scalar

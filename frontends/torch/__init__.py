@@ -1,6 +1,9 @@
 """PyTorch modules and .pt2 files. torch is imported only when one of these functions is called."""
 
 import importlib
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +24,8 @@ def import_module(module: Any, example_inputs: Any = None) -> ModuleOp:
     from irc_compiler.frontends.torch.exported import program_of
     from irc_compiler.frontends.torch.importer import import_program
 
-    return import_program(*program_of(module, example_inputs))
+    with _quietly():
+        return import_program(*program_of(module, example_inputs))
 
 
 def read(data: bytes, path: Path, options: ReadOptions) -> ModuleOp:
@@ -29,7 +33,8 @@ def read(data: bytes, path: Path, options: ReadOptions) -> ModuleOp:
     from irc_compiler.frontends.torch.archive import read_archive
     from irc_compiler.frontends.torch.importer import import_program
 
-    return import_program(read_archive(data), options.input_shapes)
+    with _quietly():
+        return import_program(read_archive(data), options.input_shapes)
 
 
 def supported_operators() -> list[str]:
@@ -38,6 +43,17 @@ def supported_operators() -> list[str]:
     from irc_compiler.frontends.torch.rules import RULES
 
     return sorted(RULES)
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """torch logs a traceback for each bad shape before it raises the error, which we report anyway."""
+    logger = logging.getLogger("torch._subclasses.fake_tensor")
+    was, logger.disabled = logger.disabled, True
+    try:
+        yield
+    finally:
+        logger.disabled = was
 
 
 def _need_torch() -> None:

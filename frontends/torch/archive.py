@@ -50,7 +50,7 @@ class _Archive:
         models = [
             name[7:-5] for name in self.entries if name.startswith("models/") and name.endswith(".json")
         ]
-        refuse_unless(models, "it holds no exported program; write it with torch.export.save, 2.8 or later")
+        refuse_unless(models, "it holds no exported program; write it with a current torch.export.save")
         refuse_unless(
             "model" in models or len(models) == 1, f"it holds several programs: {', '.join(models)}"
         )
@@ -66,7 +66,7 @@ class _Archive:
     def tensors(self) -> dict[str, torch.Tensor]:
         tensors = {}
         for kind in ("weights", "constants"):
-            if (whole := f"data/{kind}/{self.model}.pt") in self.entries:  # as torch 2.8 wrote them
+            if (whole := f"data/{kind}/{self.model}.pt") in self.entries:  # older archives have one pickle
                 tensors.update(_unpickle(self.read(whole), whole))
                 continue
             for name, entry in self.json(f"data/{kind}/{self.model}_{kind}_config.json")["config"].items():

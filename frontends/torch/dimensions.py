@@ -99,7 +99,7 @@ def _check_ranges(program: Program, symbols: dict[str, int]) -> None:
         for axis, expression in input.symbolic.items():
             for name in _SYMBOL.findall(expression):
                 low, high = program.ranges.get(name, (0, math.inf))
-                low = min(low, 1) if low <= 2 else low  # export writes 2 where it allows 0 and 1 too
+                low = 1 if low <= 2 else low  # export writes 2 where it allows 0 and 1 too
                 least, most = (_size(expression, {**symbols, name: int(min(n, 2**62))}) for n in (low, high))
                 span = f"at least {least}" if math.isinf(high) else f"within {least}..{most}"
                 refuse_unless(

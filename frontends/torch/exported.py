@@ -88,7 +88,7 @@ class _TraceableEqual(TorchFunctionMode):
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         if func in (torch.equal, torch.Tensor.equal):
-            x, y = *args, *(kwargs or {}).values()
+            x, y = list(args) + list((kwargs or {}).values())
             return x.shape == y.shape and (x == y).all()
         return func(*args, **(kwargs or {}))
 
@@ -183,7 +183,7 @@ def _plain_graph(module: torch.fx.GraphModule) -> Graph:
             graph.results.extend(args[0] if isinstance(args[0], tuple | list) else args)
         elif node.op != "get_attr":
             kwargs: Any = torch.fx.node.map_arg(node.kwargs, plain)
-            *_, (path, kind) = ("", ""), *node.meta.get("nn_module_stack", {}).values()
+            path, kind = next(reversed(node.meta.get("nn_module_stack", {}).values()), ("", ""))
             origin = path, str(kind), node.meta.get("stack_trace") or ""
             graph.steps.append(Step(node.name, _target(node.target), args, kwargs, Ref(node.name), *origin))
     return graph
@@ -193,5 +193,5 @@ def _target(target: Any) -> str:
     if isinstance(target, torch._ops.OpOverload | str):
         return str(target)
     if isinstance(target, torch._ops.HigherOrderOperator):
-        return f"higher_order.{target.name()}"
+        return f"higher_order.{target.__name__}"
     return f"{target.__module__.lstrip('_')}.{target.__name__}"

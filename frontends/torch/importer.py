@@ -17,7 +17,7 @@ from irc_compiler.frontends.torch.dimensions import fix_shapes
 from irc_compiler.frontends.torch.program import Graph, Program, Ref, Step, user_line
 from irc_compiler.frontends.torch.table import first_line, refuse_unless
 from irc_compiler.frontends.torch.tensors import STATELESS, Tensors, is_known, numpy_type
-from irc_compiler.frontends.torch.tracer import Tracer, Unsupported
+from irc_compiler.frontends.torch.tracer import Tracer, Unsupported, check_supported
 from irc_compiler.ir.errors import IrcError, OpError
 from irc_compiler.ir.graph.builder import ModelBuilder
 from irc_compiler.ir.types import Shape, Spec
@@ -124,13 +124,15 @@ class _Importer:
         for step in graph.steps:
             args, kwargs = _resolve((list(step.args), dict(step.kwargs)), scope)
             result: Any = _LOST
-            if not any(x is _LOST for x in tree_leaves((args, kwargs))):
-                self.builder.layer = self._layer(step)
-                try:
+            self.builder.layer = self._layer(step)
+            try:
+                if not any(x is _LOST for x in tree_leaves((args, kwargs))):
                     result = self._apply(step.target, args, kwargs)
-                except Exception as error:  # torch reports bad arguments with every kind of exception
-                    self.refusals[_cause(step, error)].append(step)
-                    result = self._stand_in(step.target, args, kwargs)
+                elif not step.target.startswith((*_HINTS, *_ON_NUMBERS, "operator.", "higher_order.")):
+                    check_supported(_operator(step.target))
+            except Exception as error:  # torch reports bad arguments with every kind of exception
+                self.refusals[_cause(step, error)].append(step)
+                result = self._stand_in(step.target, args, kwargs)
             _assign(step.results, result, scope)
 
     def _apply(self, target: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
@@ -174,7 +176,7 @@ class _Importer:
         """Inputs in place of a refused step's results, so that later steps are still checked."""
         with suppress(Exception):
             fakes = tree_map_only(Tensor, lambda x: self.tensors.fake(x.shape, x.dtype), (args, kwargs))
-            result = self.tracer.infer(_operator(target, any_namespace=True), *fakes)
+            result = self.tracer.infer(_operator(target), *fakes)
             return tree_map_only(Tensor, lambda x: self._input("", tuple(x.shape), x.dtype), result)
         return _LOST
 
@@ -199,15 +201,14 @@ def _on_cpu(name: str, value: Any) -> Any:
     return value.detach().cpu()
 
 
-def _operator(target: str, any_namespace: bool = False) -> Any:
+def _operator(target: str) -> Any:
     """Only ATen's ops on tensors are ever run, and none that touches a file."""
     namespace, name, overload = (*target.split("."), "", "")[:3]
-    if namespace == "aten" or (any_namespace and namespace != "higher_order"):
-        op: Any = getattr(getattr(getattr(torch.ops, namespace), name, None), overload, None)
-        on_tensors = isinstance(op, torch._ops.OpOverload) and torch._C._dispatch_has_kernel(op.name())
-        if on_tensors and all(argument.name != "filename" for argument in op._schema.arguments):
-            return op
-    raise Unsupported(f"{namespace}.{name}")
+    op: Any = getattr(getattr(torch.ops.aten, name, None), overload, None) if namespace == "aten" else None
+    on_tensors = type(op) is torch._ops.OpOverload and torch._C._dispatch_has_kernel(op._name)
+    if not on_tensors or any(argument.name == "filename" for argument in op._schema.arguments):
+        raise Unsupported(f"{namespace}.{name}")
+    return op
 
 
 def _resolve(tree: Any, scope: dict[str, Any]) -> Any:

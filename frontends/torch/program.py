@@ -1,5 +1,6 @@
 """An exported program as plain data, whether it came from memory or from a file."""
 
+import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -76,7 +77,7 @@ class Program:
 def user_line(stack_trace: str) -> str:
     """The innermost frame outside torch, as `file:line: code`, or nothing."""
     for file, line, code in reversed(_FRAME.findall(stack_trace)):
-        if not _TORCH_FILE.search(file) and "irc_compiler" not in file and "frontends/torch/" not in file:
+        if not _TORCH_FILE.search(file) and not file.startswith(os.path.dirname(__file__)):
             return f"{file}:{line}: {code}" if code else f"{file}:{line}"
     return ""
 

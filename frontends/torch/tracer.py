@@ -32,6 +32,8 @@ _FILLED_LIKE = {
     *("zeros_like", "ones_like", "full_like", "empty_like"),
     *("new_zeros", "new_ones", "new_full", "new_empty", "new_empty_strided"),
 }
+_RETURNS_ITS_INPUT = {"dropout", "feature_dropout", "alpha_dropout", "feature_alpha_dropout"}
+"""In eval mode, so that a later update in place reaches the input too. On fakes they copy it."""
 _MOST_RECURSION = 4
 """Some decompositions call their own op on a simpler case. Others go round in circles."""
 _RANDOM = "it draws random numbers"
@@ -76,6 +78,8 @@ class Tracer(TorchDispatchMode):
         if all(isinstance(x, Tensor) and not x.numel() for x in results):
             return tree_map_only(Tensor, _zeros_like, result)
         found = self._convert(op, args, kwargs, results)
+        if name in _RETURNS_ITS_INPUT:
+            return given[0]
         kept = [self._keep(op, x, value) for x, value in zip(results, found, strict=True)]
         return type(result)(kept) if isinstance(result, tuple | list) else kept[0]
 
@@ -97,6 +101,8 @@ class Tracer(TorchDispatchMode):
             for x in tree_leaves(self.infer(op, args, kwargs)):
                 size = x.numel() * x.element_size() if isinstance(x, Tensor) else 0
                 refuse_unless(size <= MOST_TENSOR_BYTES, f"a constant of {size:,} bytes is over the limit")
+        if "batch_norm" in name or name == "instance_norm":  # they update statistics without declaring it
+            args = tree_map_only(Tensor, torch.clone, args)
         if torch.Tag.nondeterministic_seeded not in op.tags:
             result = op(*args, **kwargs)
             return result.zero_() if "empty" in name.split("_") else result
@@ -169,6 +175,15 @@ class Tracer(TorchDispatchMode):
                 refuse_unless(target.shape == result.shape, "the destination must have the result's shape")
                 self.tensors.write(target, self.tensors.value(result, target.dtype))
         return given[0] if not outs else targets[0] if len(targets) == 1 else tuple(targets)
+
+
+def check_supported(op: Any) -> None:
+    """As far as can be told without the op's arguments."""
+    if op.overloadpacket.__name__ not in {*RULES, *_READS_NO_VALUES, *_FILLED_LIKE}:
+        if op._schema.is_mutable:
+            check_supported(_pure_twin(op))
+        elif any(isinstance(result.type, torch.TensorType) for result in op._schema.returns):
+            _decomposition(op)
 
 
 def _all_known(args: Sequence[Any], kwargs: dict[str, Any]) -> bool:

@@ -61,7 +61,7 @@ def _take(x: Tensor, index: Tensor) -> Tensor:
 def _unfold(x: Tensor, dimension: int, size: int, step: int) -> Tensor:
     axis = whole_axis(dimension, x.dim())
     windows = torch.arange(x.shape[axis]).unfold(0, size, step)
-    return x.index_select(axis, windows.flatten()).unflatten(axis, windows.shape).movedim(axis + 1, -1)
+    return torch.unflatten(x.index_select(axis, windows.flatten()), axis, windows.shape).movedim(axis + 1, -1)
 
 
 @expansion("index", "_unsafe_index")

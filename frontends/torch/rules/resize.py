@@ -36,7 +36,8 @@ def _resize(
 ) -> SSAValue:
     rank = x.dim() - 2
     refuse_unless(c.name in _NEAREST or x.is_floating_point(), f"blending {x.dtype} is not supported")
-    factors = list(scale_factors or ([scales] if rank == 1 else [scales_d, scales_h, scales_w][-rank:]))
+    by_axis = [scales] if rank == 1 else [scales_d, scales_h, scales_w][-rank:]
+    factors: list[Any] = list(scale_factors or by_axis)
     flags = [] if align_corners is None else [align_corners]
     if c.name in _WIDE:
         return _by_matrices(c, x, flags, factors)

@@ -15,6 +15,7 @@ from irc_compiler.ir.graph.indexing import Gather, Slice
 from irc_compiler.ir.graph.linear import Dense
 from irc_compiler.ir.graph.logic import Cast
 from irc_compiler.ir.graph.products import MatMul
+from irc_compiler.ir.graph.rowwise import CumSum
 from irc_compiler.ir.graph.shape import Pad, Reshape, Transpose
 from irc_compiler.ir.types import DType, Shape, spec_of
 
@@ -111,6 +112,19 @@ def pad(
             indices = numpy_pad(np.arange(shape_of(x)[axis], dtype=np.int32), width, mode)
             x = b.add(Gather, x, b.constant(indices), axis=axis)
     return x
+
+
+def running_sum(b: GraphBuilder, x: SSAValue, axis: int, *, exclusive: bool, reverse: bool) -> SSAValue:
+    """An exclusive sum leaves each element out of its own result."""
+    rank = spec_of(x).rank
+    axis = whole_axis(axis, rank)
+    direction = {axis: slice(None, None, -1)} if reverse else {}
+    y = along(b, sliced(b, x, direction), axis, CumSum)
+    if exclusive:
+        y = sliced(
+            b, pad(b, y, [int(i == axis) for i in range(rank)], [0] * rank, "constant"), {axis: slice(-1)}
+        )
+    return sliced(b, y, direction)
 
 
 def matmul(b: GraphBuilder, x: SSAValue, y: SSAValue, **settings: Any) -> SSAValue:

@@ -5,12 +5,14 @@ from functools import partial
 import numpy as np
 from xdsl.ir import SSAValue
 
-from irc_compiler.frontends.tflite.node import ACTIVATIONS, Converter, Node, normalized_axis, refuse_unless
+from irc_compiler.frontends.refusals import refuse_unless
+from irc_compiler.frontends.tflite.node import ACTIVATIONS, Converter, Node, normalized_axis
+from irc_compiler.frontends.tflite.tensors import widened_contents
 from irc_compiler.ir.graph.base import GraphOp
 from irc_compiler.ir.graph.convert import Dequantize, Quantize, Requantize
 from irc_compiler.ir.graph.elementwise import Add, HardSwish, LeakyRelu, Logistic, Mul, Sub, Tanh
 from irc_compiler.ir.graph.reduce import Mean, Softmax
-from irc_compiler.ir.types import spec_of
+from irc_compiler.ir.types import Array, spec_of
 
 
 def _unary(kind: type[GraphOp], node: Node) -> SSAValue:
@@ -59,6 +61,14 @@ def _mean(node: Node) -> SSAValue:
     return node.add(Mean, x, axes=axes, keep_dims=node.options["keep_dims"])
 
 
+def _dequantize(node: Node) -> SSAValue | Array:
+    if node.tensor(0).type == "float16":
+        return widened_contents(node.tensor(0))
+    x = node.input()
+    refuse_unless(spec_of(x).dtype.name in _STORED, f"{spec_of(x).dtype} input is not supported")
+    return node.add(Dequantize, x)
+
+
 def _quantize(node: Node) -> SSAValue:
     x = node.input()
     return node.add(Quantize if spec_of(x).is_float else Requantize, x)
@@ -70,7 +80,7 @@ _STORED = ("int8", "uint8", "int16")
 
 CONVERTERS = {
     "ADD": Converter(_add, "AddOptions", (2, 2), (*_WIDE, "int32")),
-    "DEQUANTIZE": Converter(partial(_unary, Dequantize), types=_STORED),
+    "DEQUANTIZE": Converter(_dequantize),
     "HARD_SWISH": Converter(partial(_unary, HardSwish), types=_NARROW),
     "LEAKY_RELU": Converter(_leaky_relu, "LeakyReluOptions", types=_WIDE),
     "LOGISTIC": Converter(partial(_unary, Logistic), types=_NARROW),

@@ -1,22 +1,33 @@
 """Walks a model's operators through the table of converters, and gathers every refusal."""
 
-from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
-from irc_compiler.frontends.tflite import arithmetic, layers, movement
-from irc_compiler.frontends.tflite.node import Converter, Node, Scope, refuse_unless
+from irc_compiler.frontends.input_shapes import check_given_shapes
+from irc_compiler.frontends.options import ReadOptions
+from irc_compiler.frontends.refusals import Refusals, reason_of, refuse_unless
+from irc_compiler.frontends.tflite import arithmetic, blocks, floats, layers, movement, slicing
+from irc_compiler.frontends.tflite.node import Converter, Node, Scope
 from irc_compiler.frontends.tflite.reader import Model, Operator, Tensor, default_options
-from irc_compiler.frontends.tflite.tensors import declared_spec
-from irc_compiler.ir.errors import IrcError, OpError
-from irc_compiler.ir.types import spec_of
+from irc_compiler.frontends.tflite.tensors import check_shape, declared_spec
+from irc_compiler.ir.errors import IrcError
+from irc_compiler.ir.graph.base import GraphOp
+from irc_compiler.ir.interpreter import evaluate
+from irc_compiler.ir.types import Array, Shape, spec_of
 
-CONVERTERS: dict[str, Converter] = {**layers.CONVERTERS, **arithmetic.CONVERTERS, **movement.CONVERTERS}
-_MOST_LAYERS_NAMED = 20
-"""For each cause."""
+CONVERTERS: dict[str, Converter] = {
+    **arithmetic.CONVERTERS,
+    **blocks.CONVERTERS,
+    **floats.CONVERTERS,
+    **layers.CONVERTERS,
+    **movement.CONVERTERS,
+    **slicing.CONVERTERS,
+}
+_MOST_SHAPE_ELEMENTS = 64
 
 
 @dataclass(frozen=True)
@@ -26,12 +37,9 @@ class Imported:
     """By tensor index, for comparing inner tensors with the reference's."""
 
 
-def import_model(model: Model) -> Imported:
-    scope = Scope(model.file_bytes)
-    for tensor in model.inputs:
-        refuse_unless(tensor not in scope.values, f"tensor {tensor.name!r} is an input twice")
-        scope.values[tensor] = scope.builder.input(tensor.name, declared_spec(tensor))
-    refusals: dict[tuple[str, str], list[str]] = defaultdict(list)
+def import_model(model: Model, options: ReadOptions | None = None) -> Imported:
+    scope, refusals = Scope(model.file_bytes), Refusals()
+    _add_inputs(scope, model, (options or ReadOptions()).input_shapes)
     lost: set[Tensor] = set()
     for operator in model.operators:
         try:
@@ -41,10 +49,9 @@ def import_model(model: Model) -> Imported:
                     _convert(scope, operator, CONVERTERS[operator.kind])
                 continue
         except IrcError as error:
-            reason = error.reason if isinstance(error, OpError) else str(error)
-            refusals[operator.kind, reason].append(operator.layer)
+            refusals.add(operator.kind, operator.layer, reason_of(error))
         lost.update(tensor for tensor in operator.outputs if not _stand_in(scope, tensor))
-    refuse_unless(not refusals, _report(refusals))
+    refusals.raise_if_any()
     refuse_unless(model.outputs, "the model has no outputs")
     scope.builder.layer = ""
     module = scope.builder.finish([(tensor.name, scope.value(tensor)) for tensor in model.outputs])
@@ -52,13 +59,24 @@ def import_model(model: Model) -> Imported:
     return Imported(module, values)
 
 
+def _add_inputs(scope: Scope, model: Model, shapes: Mapping[str, Shape]) -> None:
+    """An open dimension that is not given keeps the placeholder in the file, which is usually 1."""
+    declared = {x.name: ["?" if i in x.dynamic else n for i, n in enumerate(x.shape)] for x in model.inputs}
+    check_given_shapes(shapes, declared)
+    for tensor in model.inputs:
+        refuse_unless(tensor not in scope.values, f"tensor {tensor.name!r} is an input twice")
+        spec = declared_spec(tensor).with_shape(shapes.get(tensor.name, tensor.shape))
+        refuse_unless(not spec.problem(), f"input {tensor.name!r}: {spec.problem()}")
+        scope.values[tensor] = scope.builder.input(tensor.name, spec)
+
+
 def _convert(scope: Scope, operator: Operator, converter: Converter) -> None:
     (fewest, most), count = converter.inputs, len(operator.inputs)
     refuse_unless(fewest <= count <= most, f"it cannot take {count} inputs")
-    refuse_unless(len(operator.outputs) == 1, f"expected one output, found {len(operator.outputs)}")
-    (result,) = operator.outputs
-    fresh = result.data is None and result not in scope.values and result not in scope.folded
-    refuse_unless(fresh, f"tensor {result.name!r} already has a value")
+    refuse_unless(operator.outputs, "it has no output")
+    for result in operator.outputs:
+        fresh = result.data is None and result not in scope.values and result not in scope.folded
+        refuse_unless(fresh, f"tensor {result.name!r} already has a value")
     options = {}
     if converter.options:
         stored = operator.options_table
@@ -70,15 +88,36 @@ def _convert(scope: Scope, operator: Operator, converter: Converter) -> None:
         x = spec_of(node.input())
         refuse_unless(x.dtype.name in converter.types, f"{x.dtype} input is not supported")
         refuse_unless(x.quant or x.dtype.itemsize >= 4, f"its {x.dtype} input has no scale")
-    value = converter.convert(node)
+    converted = converter.convert(node)
+    values = converted if isinstance(converted, list) else [converted]
+    found = len(operator.outputs)
+    refuse_unless(len(values) == found, f"it has {len(values)} results, but the file lists {found}")
+    for result, value in zip(operator.outputs, values, strict=True):
+        _record(node, result, value)
+
+
+def _record(node: Node, result: Tensor, value: SSAValue | Array) -> None:
+    scope, declared = node.scope, declared_spec(result)
     if isinstance(value, np.ndarray):
-        node.check_shape(value.shape)
-        refuse_unless(value.dtype == node.output.dtype, f"the result must be {value.dtype}")
-        refuse_unless(not options.get("fused_activation_function"), "a shape cannot have an activation")
+        check_shape(result, value.shape)
+        refuse_unless(value.dtype == declared.dtype, f"the result must be {value.dtype}")
+        refuse_unless(not node.options.get("fused_activation_function"), "a shape cannot have an activation")
         scope.folded[result] = value
-    else:
-        node.check_shape(spec_of(value).shape)
-        scope.values[result] = node.activated(value)
+        return
+    spec = spec_of(value)
+    check_shape(result, spec.shape)
+    same = spec.element == declared.element
+    refuse_unless(same, f"the result is {spec.element}, but the file says {declared.element}")
+    scope.values[result] = node.activated(value)
+    is_shape = spec.dtype.kind == "i" and not spec.quant and spec.size <= _MOST_SHAPE_ELEMENTS
+    if is_shape and all(scope.known(x) is not None for x in node.operator.inputs if x):
+        scope.folded[result] = _evaluated(scope.values.pop(result))
+
+
+def _evaluated(value: SSAValue) -> Array:
+    op = value.owner
+    assert isinstance(op, GraphOp)
+    return evaluate(op, [_evaluated(operand) for operand in op.operands])
 
 
 def _stand_in(scope: Scope, tensor: Tensor) -> bool:
@@ -94,15 +133,3 @@ def _stand_in(scope: Scope, tensor: Tensor) -> bool:
         return False
     scope.values[tensor] = scope.builder.input(tensor.name, spec)
     return True
-
-
-def _report(refusals: dict[tuple[str, str], list[str]]) -> str:
-    total = sum(map(len, refusals.values()))
-    lines = [f"{total} {'layer' if total == 1 else 'layers'} cannot be compiled:"]
-    for (kind, reason), names in refusals.items():
-        where = ", ".join(map(repr, names[:_MOST_LAYERS_NAMED]))
-        if len(names) > _MOST_LAYERS_NAMED:
-            where += f" and {len(names) - _MOST_LAYERS_NAMED} more"
-        cause = f"{kind}: {reason}" if reason else f"{kind} is not supported"
-        lines.append(f"  {cause} ({'layer' if len(names) == 1 else 'layers'} {where})")
-    return "\n".join(lines)

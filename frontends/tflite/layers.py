@@ -6,9 +6,14 @@ from functools import partial
 import tflite
 from xdsl.ir import SSAValue
 
-from irc_compiler.frontends.tflite.node import Converter, Node, refuse_unless
+from irc_compiler.frontends.composite import move_axis
+from irc_compiler.frontends.refusals import refuse_unless
+from irc_compiler.frontends.tflite import hybrid
+from irc_compiler.frontends.tflite.node import Converter, Node
+from irc_compiler.ir.graph.base import constant_of
 from irc_compiler.ir.graph.linear import Conv2D, Dense, DepthwiseConv2D
 from irc_compiler.ir.graph.pool import AvgPool2D, MaxPool2D, Pool
+from irc_compiler.ir.graph.products import ConvTranspose2D, MatMul
 from irc_compiler.ir.graph.shape import Reshape
 from irc_compiler.ir.types import Shape, Spec, spec_of
 
@@ -39,6 +44,8 @@ def _window(node: Node, x: Spec, size: Shape) -> dict[str, tuple[int, ...]]:
 
 def _linear_operands(node: Node, weight_rank: int) -> list[SSAValue]:
     operands = [node.input(0), node.input(1), *([node.input(2)] if node.has(2) else [])]
+    if hybrid.is_hybrid(*operands[:2]):
+        operands[1] = hybrid.real_weights(node, operands[1])
     x, w = spec_of(operands[0]), spec_of(operands[1])
     refuse_unless(w.rank == weight_rank, f"the weights must have rank {weight_rank}, found {w.rank}")
     for role, spec in (("weights", w), ("result", node.output)):
@@ -54,7 +61,11 @@ def _conv2d(node: Node) -> SSAValue:
     operands = _linear_operands(node, 4)
     x, w = map(spec_of, operands[:2])
     window = _window(node, x, w.shape[1:3])
-    return node.add(Conv2D, *operands, groups=max(x.shape[3] // w.shape[3], 1), **window)
+    groups = max(x.shape[3] // w.shape[3], 1)
+    if hybrid.is_hybrid(node.input(0), node.input(1)):
+        pointwise = w.shape[1:3] == window["strides"] == (1, 1) and groups == 1
+        operands[0] = hybrid.rounded_input(node, operands[0], [3] if pointwise else [1, 2, 3])
+    return node.add(Conv2D, *operands, groups=groups, **window)
 
 
 def _depthwise_conv2d(node: Node) -> SSAValue:
@@ -65,6 +76,8 @@ def _depthwise_conv2d(node: Node) -> SSAValue:
         multiplier == 0 or multiplier * x.shape[3] == w.shape[3],  # the schema lets it be left out
         f"depth multiplier {multiplier} does not turn {x.shape[3]} channels into {w.shape[3]}",
     )
+    if hybrid.is_hybrid(node.input(0), node.input(1)):
+        operands[0] = hybrid.rounded_input(node, operands[0], [1, 2, 3])
     return node.add(DepthwiseConv2D, *operands, **window)
 
 
@@ -81,7 +94,37 @@ def _fully_connected(node: Node) -> SSAValue:
         leading = spec.shape[:-1] if node.options["keep_num_dims"] else (rows,)
     if spec.shape != (*leading, depth):
         x = node.add(Reshape, x, element=spec.element, shape=(*leading, depth))
+    if hybrid.is_hybrid(node.input(0), node.input(1)):
+        x = hybrid.rounded_input(node, x, [-1])
     return node.add(Dense, x, *parameters)
+
+
+def _transpose_conv(node: Node) -> SSAValue:
+    """Inputs: the result's shape, the weights, the input and a bias. The pads are the forward layer's."""
+    shape, weights, x = node.integers(0, "the result's shape"), node.input(1), node.input(2)
+    source, w = spec_of(x), spec_of(weights)
+    refuse_unless(
+        source.is_float and w.is_float, f"{source.dtype} input with {w.dtype} weights is not supported"
+    )
+    refuse_unless(source.rank == w.rank == len(shape) == 4, "input, weights and result must have rank 4")
+    window = _window(node, source.with_shape(shape), w.shape[1:3])
+    before, strides = window["pads"][:2], window["strides"]
+    after = [
+        (source.shape[1 + i] - 1) * strides[i] + w.shape[1 + i] - before[i] - shape[1 + i] for i in (0, 1)
+    ]
+    bias = [node.input(3)] if node.has(3) else []
+    return node.add(ConvTranspose2D, x, weights, *bias, strides=strides, pads=(*before, *after))
+
+
+def _batch_matmul(node: Node) -> SSAValue:
+    x, y = node.input(0), node.input(1)
+    refuse_unless(min(spec_of(x).rank, spec_of(y).rank) >= 2, "the operands must have rank 2 or more")
+    x = move_axis(node.b, x, -1, -2) if node.options["adj_x"] else x
+    if hybrid.is_hybrid(x, y):
+        x, y = hybrid.rounded_input(node, x, [-1]), hybrid.real_weights(node, y)
+    if (weights := constant_of(y)) is not None and weights.ndim == 2:
+        return node.add(Dense, x, y if node.options["adj_y"] else node.b.constant(weights.T))
+    return node.add(MatMul, x, y, transposed=node.options["adj_y"])
 
 
 def _pool(kind: type[Pool], node: Node) -> SSAValue:
@@ -100,8 +143,10 @@ _POOLED = ("int8", "int16", "float32")
 
 CONVERTERS = {
     "AVERAGE_POOL_2D": Converter(partial(_pool, AvgPool2D), "Pool2DOptions", types=_POOLED),
+    "BATCH_MATMUL": Converter(_batch_matmul, "BatchMatMulOptions", (2, 2), ("float32",)),
     "CONV_2D": Converter(_conv2d, "Conv2DOptions", (2, 3), _LINEAR),
     "DEPTHWISE_CONV_2D": Converter(_depthwise_conv2d, "DepthwiseConv2DOptions", (2, 3), _LINEAR),
     "FULLY_CONNECTED": Converter(_fully_connected, "FullyConnectedOptions", (2, 3), _LINEAR),
     "MAX_POOL_2D": Converter(partial(_pool, MaxPool2D), "Pool2DOptions", types=_POOLED),
+    "TRANSPOSE_CONV": Converter(_transpose_conv, "TransposeConvOptions", (3, 4)),
 }

@@ -1,12 +1,17 @@
 """Converters for operators that move elements, and for the shape computations that feed them."""
 
 import math
+from functools import partial
 
 import numpy as np
+import tflite
 from xdsl.ir import SSAValue
 
-from irc_compiler.frontends.tflite.node import Converter, Node, normalized_axis, refuse_unless
+from irc_compiler.frontends.composite import pad, reshape, shape_of
+from irc_compiler.frontends.refusals import refuse_unless
+from irc_compiler.frontends.tflite.node import Converter, Node, normalized_axis
 from irc_compiler.ir.fixed_point import round_half_away
+from irc_compiler.ir.graph.indexing import Broadcast, ResizeLinear
 from irc_compiler.ir.graph.shape import Concat, Pad, Reshape, ResizeNearest, Transpose
 from irc_compiler.ir.types import Array, spec_of
 
@@ -90,15 +95,31 @@ def _nearest_indices(source: int, target: int, align_corners: bool, half_pixel_c
     return [min(int(index), source - 1) for index in (round_half_away(places) if align_corners else places)]
 
 
-def _resize_nearest(node: Node) -> SSAValue:
-    x, size = node.relabelled(node.input()), node.integers(1, "the new size")
-    shape = spec_of(x).shape
+def _new_size(node: Node) -> list[tuple[int, int]]:
+    """The old and the new extent, for the height and for the width."""
+    shape, size = shape_of(node.input()), node.integers(1, "the new size")
     refuse_unless(len(shape) == 4 and len(size) == 2, "expected an input of rank 4, a height and a width")
     valid = all(1 <= extent <= MOST_RESIZED_EXTENT for extent in size)
     refuse_unless(valid, f"the new size must lie within 1..{MOST_RESIZED_EXTENT}, found {size}")
+    return list(zip(shape[1:3], size, strict=True))
+
+
+def _resize_bilinear(node: Node) -> SSAValue:
+    corners, half = node.options["align_corners"], 0.5 * node.options["half_pixel_centers"]
+    refuse_unless(not (corners and half), "align_corners and half_pixel_centers cannot both be set")
+    places = []
+    for source, target in _new_size(node):
+        ends = 1 if corners and target > 1 else 0
+        at = (np.arange(target) + half) * (source - ends) / (target - ends) - half
+        places.append(at.clip(0, source - 1).tolist())
+    return node.add(ResizeLinear, node.input(), rows=places[0], columns=places[1])
+
+
+def _resize_nearest(node: Node) -> SSAValue:
+    x = node.relabelled(node.input())
     rows, columns = (
         _nearest_indices(source, target, node.options["align_corners"], node.options["half_pixel_centers"])
-        for source, target in zip(shape[1:3], size, strict=True)
+        for source, target in _new_size(node)
     )
     return node.add(ResizeNearest, x, rows=rows, columns=columns)
 
@@ -119,44 +140,58 @@ def _shape(node: Node) -> Array:
     return np.array(spec_of(node.input()).shape if known is None else known.shape, node.output.dtype)
 
 
-def _pack(node: Node) -> Array:
-    parts = _folded_inputs(node)
-    refuse_unless(node.options["values_count"] == len(parts), "values_count must be the number of inputs")
-    refuse_unless(len({part.shape for part in parts}) == 1, "the inputs must have one shape")
-    return np.stack(parts, normalized_axis(node.options["axis"], parts[0].ndim + 1))
+def _pack(node: Node) -> SSAValue | Array:
+    count = len(node.operator.inputs)
+    refuse_unless(node.options["values_count"] == count, "values_count must be the number of inputs")
+    if all(node.known(index) is not None for index in range(count)) and not node.output.quant:
+        parts = _folded_inputs(node)
+        refuse_unless(len({part.shape for part in parts}) == 1, "the inputs must have one shape")
+        return np.stack(parts, normalized_axis(node.options["axis"], parts[0].ndim + 1))
+    values = [node.input(index) for index in range(count)]
+    refuse_unless(len(set(map(shape_of, values))) == 1, "the inputs must have one shape")
+    shape = shape_of(values[0])
+    axis = normalized_axis(node.options["axis"], len(shape) + 1)
+    return node.add(
+        Concat, *(reshape(node.b, x, (*shape[:axis], 1, *shape[axis:])) for x in values), axis=axis
+    )
 
 
-def _strided_slice(node: Node) -> Array:
-    x, options = _folded_inputs(node)[0], node.options
-    for option in ("ellipsis_mask", "new_axis_mask", "offset"):
-        refuse_unless(not options[option], f"the option {option} is not supported")
-    begins, ends, strides = (node.integers(i, "the bounds") for i in (1, 2, 3))
-    refuse_unless(len(begins) == len(ends) == len(strides) <= x.ndim, "expected bounds for each axis")
-    refuse_unless(all(strides), "a stride must not be 0")
-    selection: list[int | slice] = []
-    for axis, (begin, end, stride) in enumerate(zip(begins, ends, strides, strict=True)):
-        open_begin, open_end, shrink = (
-            options[mask] >> axis & 1 for mask in ("begin_mask", "end_mask", "shrink_axis_mask")
-        )
-        if shrink:
-            index = 0 if open_begin else begin
-            refuse_unless(-x.shape[axis] <= index < x.shape[axis], f"index {index} is outside axis {axis}")
-            selection.append(index)
-        else:
-            selection.append(slice(None if open_begin else begin, None if open_end else end, stride))
-    return np.asarray(x[tuple(selection)])
+def _mirror_pad(node: Node) -> SSAValue:
+    x, widths = node.input(), node.integers(1, "the paddings")
+    reflects = node.options["mode"] == tflite.MirrorPadMode.REFLECT
+    limits = [extent - reflects for extent in shape_of(x) for _ in range(2)]
+    fits = len(widths) == len(limits) and all(0 <= a <= b for a, b in zip(widths, limits, strict=True))
+    refuse_unless(fits, f"the paddings {widths} do not fit an input of shape {list(shape_of(x))}")
+    return pad(node.b, x, widths[0::2], widths[1::2], "reflect" if reflects else "symmetric")
+
+
+def _broadcast(value: int, shape: int, node: Node) -> SSAValue:
+    return node.add(Broadcast, node.input(value), shape=tuple(node.integers(shape, "the shape")))
+
+
+def _tile(node: Node) -> SSAValue:
+    x, repeats = node.input(), node.integers(1, "the multiples")
+    refuse_unless(len(repeats) == spec_of(x).rank, "expected a multiple for each axis")
+    pairs = list(zip(repeats, shape_of(x), strict=True))
+    spread = reshape(node.b, x, [n for extent in shape_of(x) for n in (1, extent)])
+    spread = node.add(Broadcast, spread, shape=tuple(n for pair in pairs for n in pair))
+    return reshape(node.b, spread, [count * extent for count, extent in pairs])
 
 
 CONVERTERS = {
+    "BROADCAST_TO": Converter(partial(_broadcast, 0, 1), inputs=(2, 2)),
     "CONCATENATION": Converter(_concatenation, "ConcatenationOptions", (1, math.inf)),
     "EXPAND_DIMS": Converter(_expand_dims, inputs=(2, 2)),
+    "FILL": Converter(partial(_broadcast, 1, 0), inputs=(2, 2)),
+    "MIRROR_PAD": Converter(_mirror_pad, "MirrorPadOptions", (2, 2)),
     "PACK": Converter(_pack, "PackOptions", (1, math.inf)),
     "PAD": Converter(_pad, inputs=(2, 3)),
     "PADV2": Converter(_pad, inputs=(2, 3)),
     "RESHAPE": Converter(_reshape, "ReshapeOptions", (1, 2)),
+    "RESIZE_BILINEAR": Converter(_resize_bilinear, "ResizeBilinearOptions", (2, 2), ("float32",)),
     "RESIZE_NEAREST_NEIGHBOR": Converter(_resize_nearest, "ResizeNearestNeighborOptions", (2, 2)),
     "SHAPE": Converter(_shape),
     "SQUEEZE": Converter(_squeeze, "SqueezeOptions"),
-    "STRIDED_SLICE": Converter(_strided_slice, "StridedSliceOptions", (4, 4)),
+    "TILE": Converter(_tile, inputs=(2, 2)),
     "TRANSPOSE": Converter(_transpose, inputs=(2, 2)),
 }

@@ -9,6 +9,7 @@ import numpy as np
 import tflite
 from xdsl.ir import SSAValue
 
+from irc_compiler.frontends.refusals import refuse_unless
 from irc_compiler.frontends.tflite.reader import Operator, Tensor, enum_names
 from irc_compiler.frontends.tflite.tensors import contents, declared_spec
 from irc_compiler.ir.errors import IrcError
@@ -16,17 +17,12 @@ from irc_compiler.ir.graph.base import GraphOp
 from irc_compiler.ir.graph.builder import ModelBuilder
 from irc_compiler.ir.graph.elementwise import Clamp, Table
 from irc_compiler.ir.real import quantize
-from irc_compiler.ir.types import Array, Shape, Spec, spec_of
+from irc_compiler.ir.types import Array, Spec, spec_of
 
 ACTIVATIONS = {"RELU": (0.0, math.inf), "RELU6": (0.0, 6.0), "RELU_N1_TO_1": (-1.0, 1.0)}
 _ACTIVATION_NAMES = enum_names(tflite.ActivationFunctionType)
 _MOST_REUSE = 16
 """Converters merge equal buffers, but each tensor on one costs us a copy."""
-
-
-def refuse_unless(holds: object, reason: str) -> None:
-    if not holds:
-        raise IrcError(reason)
 
 
 class Scope:
@@ -67,6 +63,10 @@ class Node:
         """As the file declares it."""
         return declared_spec(self.operator.outputs[0])
 
+    @property
+    def b(self) -> ModelBuilder:
+        return self.scope.builder
+
     def has(self, index: int) -> bool:
         return index < len(self.operator.inputs) and self.operator.inputs[index] is not None
 
@@ -94,17 +94,14 @@ class Node:
         refuse_unless(array.size <= 64, f"{role} cannot have {array.size:,} entries")
         return [int(item) for item in array.flat]
 
+    def integer(self, index: int, role: str) -> int:
+        found = self.integers(index, role)
+        refuse_unless(len(found) == 1, f"{role} must be one integer, found {len(found)}")
+        return found[0]
+
     def add(self, kind: type[GraphOp], *operands: SSAValue, **settings: Any) -> SSAValue:
         """Add an op whose result has the operator's element type, unless `element` says otherwise."""
         return self.scope.builder.add(kind, *operands, **{"element": self.output.element, **settings})
-
-    def check_shape(self, shape: Shape) -> None:
-        """The file's own idea of the result's shape must agree, wherever it has one."""
-        tensor = self.operator.outputs[0]
-        agrees = len(shape) == len(tensor.shape) and all(
-            extent == tensor.shape[axis] or axis in tensor.dynamic for axis, extent in enumerate(shape)
-        )
-        refuse_unless(agrees, f"the result has shape {list(shape)}, but the file says {list(tensor.shape)}")
 
     def relabelled(self, x: SSAValue) -> SSAValue:
         """The same stored values under the result's quantiser.
@@ -141,9 +138,9 @@ class Node:
 
 @dataclass(frozen=True)
 class Converter:
-    """One row of the table of operators. `convert` gives a value, or an array if it has folded."""
+    """One row of the table of operators. `convert` gives its results, or an array if it has folded."""
 
-    convert: Callable[[Node], SSAValue | Array]
+    convert: Callable[[Node], SSAValue | Array | list[SSAValue]]
     options: str = ""
     """The schema's table for the operator's options, if we read any."""
     inputs: tuple[int, float] = (1, 1)

@@ -1,10 +1,12 @@
 """The IR's view of a TFLite tensor."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from irc_compiler.frontends.tflite.reader import Tensor
 from irc_compiler.ir.errors import IrcError
-from irc_compiler.ir.types import ELEMENT_TYPES, Array, Quant, Spec
+from irc_compiler.ir.types import ELEMENT_TYPES, Array, Quant, Shape, Spec
 
 _DTYPES = {dtype.name: dtype for dtype in ELEMENT_TYPES}
 
@@ -18,6 +20,22 @@ def declared_spec(tensor: Tensor) -> Spec:
     if problem := spec.problem():
         raise IrcError(f"tensor {tensor.name!r}: {problem}")
     return spec
+
+
+def check_shape(tensor: Tensor, shape: Shape) -> None:
+    """The file's own idea of a result's shape must agree, wherever it has one."""
+    agrees = len(shape) == len(tensor.shape) and all(
+        extent == tensor.shape[axis] or axis in tensor.dynamic for axis, extent in enumerate(shape)
+    )
+    if not agrees:
+        raise IrcError(f"the result has shape {list(shape)}, but the file says {list(tensor.shape)}")
+
+
+def widened_contents(tensor: Tensor) -> Array:
+    """A float16 constant's values, in float32."""
+    if tensor.data is None:
+        raise IrcError(f"tensor {tensor.name!r} is float16, which is supported for constants only")
+    return contents(replace(tensor, type="int16", scales=())).view(np.float16).astype(np.float32)
 
 
 def contents(tensor: Tensor) -> Array:

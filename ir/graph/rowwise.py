@@ -27,7 +27,12 @@ class LogSoftmax(FloatRowwise):
 
     def evaluate(self, *operands: Array) -> Array:
         shifted = operands[0] - operands[0].max(-1, keepdims=True)
-        return np.asarray(shifted - np.log(np.exp(shifted).sum(-1, keepdims=True)))
+        # The peak's own 1 is left out of the sum, or it would swallow what a confident row's others add.
+        peaks = shifted == 0
+        others = np.where(peaks, 0, np.exp(shifted)).sum(-1, keepdims=True)
+        return np.asarray(
+            shifted - np.log1p(others + (peaks.sum(-1, keepdims=True) - 1).astype(others.dtype))
+        )
 
 
 class Normalize(FloatRowwise):

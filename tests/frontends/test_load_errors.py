@@ -58,14 +58,14 @@ def test_contents_decide_the_format(tmp_path):
 def test_every_refusal_is_listed_at_once():
     writer = ModelWriter()
     x = writer.input((1, 4), scale=0.1)
-    for kind, name in [("GELU", "a"), ("MyOp", "b"), ("RELU", "fine"), ("GELU", "c")]:
+    for kind, name in [("RFFT2D", "a"), ("MyOp", "b"), ("RELU", "fine"), ("RFFT2D", "c")]:
         x = writer.op(kind, [x], writer.like(x, name=name))
     x = writer.op("ADD", [x, x], writer.like(x, name="d"), activation="TANH")
     with pytest.raises(IrcError) as caught:
         tflite.read(writer.finish([x]))
     assert str(caught.value).splitlines() == [
         "4 layers cannot be compiled:",
-        "  GELU is not supported (layers 'a', 'c')",
+        "  RFFT2D is not supported (layers 'a', 'c')",
         "  custom operator 'MyOp' is not supported (layer 'b')",
         "  ADD: the fused activation TANH is not supported (layer 'd')",
     ]
@@ -106,9 +106,9 @@ REFUSALS = {
     "new size must lie within": lambda w, x: w.op(
         "RESIZE_NEAREST_NEIGHBOR", [x, w.constant([1 << 30, 1])], w.like(x)
     ),
-    "only on shapes and constants": lambda w, x: w.op("PACK", [x], w.like(x), values_count=1),
-    "ellipsis_mask is not supported": lambda w, x: w.op(
-        "STRIDED_SLICE", [w.constant([1])] * 4, w.tensor((1,), np.int32), ellipsis_mask=1
+    "values_count must be": lambda w, x: w.op("PACK", [x], w.like(x), values_count=2),
+    "offset is not supported": lambda w, x: w.op(
+        "STRIDED_SLICE", [w.constant([1])] * 4, w.tensor((1,), np.int32), offset=True
     ),
     "the reference ignores it": lambda w, x: w.op(
         "ADD", [w.input((1,), np.int32)] * 2, w.tensor((1,), np.int32), activation="RELU"

@@ -63,8 +63,9 @@ def test_each_operator_alone_is_exact(kind):
         assert_interpreter_is_exact(data, seed=seed)
 
 
-def test_random_models_cover_every_operator_that_the_reference_runs_on_data():
-    assert CONVERTERS.keys() - KINDS == {"SHAPE", "PACK", "STRIDED_SLICE", "RELU_0_TO_1", "RELU_N1_TO_1"}
+def test_random_models_cover_every_operator_that_computes_on_int8():
+    computing = {kind for kind, converter in CONVERTERS.items() if "int8" in (converter.types or ())}
+    assert computing - set(KINDS) == {"RELU_0_TO_1", "RELU_N1_TO_1"}
 
 
 @pytest.mark.parametrize("generic", [False, True])

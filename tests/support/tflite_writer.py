@@ -13,6 +13,8 @@ import flatbuffers
 import numpy as np
 import tflite
 
+from irc_compiler.frontends.tflite.importer import CONVERTERS
+
 OPTION_TABLES = {
     "ADD": "AddOptions",
     "AVERAGE_POOL_2D": "Pool2DOptions",
@@ -173,7 +175,7 @@ def _operator_code(builder, kind):
 
 
 def _operator(builder, kinds, kind, inputs, output, options):
-    table = OPTION_TABLES.get(kind)
+    table = OPTION_TABLES.get(kind) or (kind in CONVERTERS and CONVERTERS[kind].options) or None
     assert table or not options, f"{kind} needs a row in OPTION_TABLES"
     options = {k: np.array(v, np.int32) if isinstance(v, list | tuple) else v for k, v in options.items()}
     return _table(

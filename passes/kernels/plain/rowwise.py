@@ -67,8 +67,16 @@ class FloatSoftmaxKernel(LastAxisKernel[Softmax | LogSoftmax]):
             share = 1 / self.combine(b, "add", zero, y.load)
             self.write(b, y, lambda i, lanes: y.load(i, lanes) * share)
         else:
-            total = self.combine(b, "add", zero, lambda i, lanes: exp(x.load(i, lanes) - largest))
-            logarithm = b.apply("log", total)
+
+            def is_peak(i: Index, lanes: int) -> Value:
+                return x.load(i, lanes).eq(largest)
+
+            def other(i: Index, lanes: int) -> Value:
+                return b.select(is_peak(i, lanes), 0, exp(x.load(i, lanes) - largest))
+
+            # As in the op's definition, the peak's own 1 stays out of the sum.
+            peaks = self.combine(b, "add", zero, lambda i, n: b.select(is_peak(i, n), zero.splat(n) + 1, 0))
+            logarithm = b.apply("log1p", self.combine(b, "add", zero, other) + (peaks - 1))
             self.write(b, y, lambda i, lanes: x.load(i, lanes) - largest - logarithm)
 
 

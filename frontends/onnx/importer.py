@@ -1,0 +1,267 @@
+"""Walks nodes through the table of converters, entering functions and branches, and gathers refusals."""
+
+from collections import ChainMap
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from onnx import (
+    AttributeProto,
+    FunctionProto,
+    GraphProto,
+    ModelProto,
+    NodeProto,
+    OperatorSetIdProto,
+    defs,
+    helper,
+)
+from xdsl.ir import SSAValue
+
+from irc_compiler.frontends.composite import reshape
+from irc_compiler.frontends.onnx import (
+    arithmetic,
+    constants,
+    definitions,
+    indexing,
+    movement,
+    normalization,
+    products,
+    quantization,
+    reductions,
+    resize,
+    windows,
+)
+from irc_compiler.frontends.onnx.folding import FoldingBuilder
+from irc_compiler.frontends.onnx.node import Converter, Node, Value
+from irc_compiler.frontends.onnx.tensors import Unrepresentable, array_of
+from irc_compiler.frontends.refusals import Refusals, reason_of, refuse_unless
+from irc_compiler.ir.errors import IrcError
+from irc_compiler.ir.graph.base import constant_of
+from irc_compiler.ir.graph.logic import Select
+from irc_compiler.ir.types import Spec, spec_of
+
+CONVERTERS: dict[str, Converter] = {
+    **arithmetic.CONVERTERS,
+    **constants.CONVERTERS,
+    **indexing.CONVERTERS,
+    **movement.CONVERTERS,
+    **normalization.CONVERTERS,
+    **products.CONVERTERS,
+    **quantization.CONVERTERS,
+    **reductions.CONVERTERS,
+    **resize.CONVERTERS,
+    **windows.CONVERTERS,
+}
+_MOST_DEPTH = 32
+"""Of functions and branches within each other."""
+_MISFITS = (ValueError, IndexError, TypeError, ArithmeticError, RuntimeError)
+"""How NumPy and onnx meet operands and attributes that do not fit together."""
+
+
+def operator_names() -> list[str]:
+    return sorted([*CONVERTERS, "If", *(name for name in definitions.EXPANDED if defs.has(name))])
+
+
+def opsets_of(imports: Iterable[OperatorSetIdProto]) -> dict[str, int]:
+    return {definitions.domain_of(entry.domain): entry.version for entry in imports}
+
+
+@dataclass(frozen=True)
+class Scope:
+    """The main graph, a branch or a function's body."""
+
+    opsets: Mapping[str, int]
+    values: ChainMap[str, Value] = field(default_factory=ChainMap)
+    arguments: Mapping[str, AttributeProto] = field(default_factory=dict)
+    """The attributes of the call that is being expanded."""
+    absent: frozenset[str] = frozenset([""])
+    """The names that stand for an optional input that is left out."""
+    depth: int = 0
+
+    def operands(self, names: Iterable[str]) -> list[Value | None]:
+        return [None if name in self.absent else self.value(name) for name in names]
+
+    def value(self, name: str) -> Value:
+        refuse_unless(name in self.values, f"tensor {name!r} has no data, and no earlier node computes it")
+        return self.values[name]
+
+
+def layer_of(node: NodeProto) -> str:
+    return str(node.name or next(filter(None, node.output), node.op_type))
+
+
+class Importer:
+    def __init__(self, model: ModelProto, folder: Path | None) -> None:
+        self.b = FoldingBuilder()
+        self.folder = folder
+        self.functions = {(f.domain, f.name, f.overload): f for f in model.functions}
+
+    def load_initializers(self, graph: GraphProto, scope: Scope) -> None:
+        for tensor in graph.initializer:
+            scope.values[tensor.name] = array_of(tensor, self.folder)
+        for sparse in graph.sparse_initializer:
+            scope.values[sparse.values.name] = array_of(sparse, self.folder)
+
+    def convert_main(self, graph: GraphProto, scope: Scope, inferred: Callable[[str], Spec | None]) -> None:
+        """A refused node's results become inputs where their types are known, so later nodes are checked."""
+        refusals, lost = Refusals(), set[str]()
+        for node in graph.node:
+            self.b.layer = layer_of(node)
+            try:
+                self._check_known(node, scope)
+                if lost.isdisjoint(_names_read(node)):
+                    self._convert(node, scope)
+                    continue
+            except IrcError as error:
+                refusals.add(definitions.kind_of(node), layer_of(node), reason_of(error))
+            for name in filter(None, node.output):
+                if spec := inferred(name):
+                    scope.values[name] = self.b.input(name, spec)
+                else:
+                    lost.add(name)
+        refusals.raise_if_any()
+
+    def _function(self, node: NodeProto) -> FunctionProto | None:
+        return self.functions.get((node.domain, node.op_type, node.overload))
+
+    def _schema(self, node: NodeProto, scope: Scope) -> defs.OpSchema | None:
+        domain = definitions.domain_of(node.domain)
+        return definitions.schema_of(node.op_type, domain, scope.opsets.get(domain, 1))
+
+    def _check_known(self, node: NodeProto, scope: Scope) -> None:
+        kind, schema = definitions.kind_of(node), self._schema(node, scope)
+        if not self._function(node):
+            refuse_unless(kind in CONVERTERS or kind == "If" or definitions.has_body(schema), "")
+            refuse_unless(schema or "." in kind, f"opset {scope.opsets.get('')} does not have it")
+
+    def _convert(self, node: NodeProto, scope: Scope) -> None:
+        operands = scope.operands(node.input)
+        try:
+            with np.errstate(all="ignore"):
+                results = self._results(_with_arguments(node, scope.arguments), scope, operands)
+        except _MISFITS as error:
+            raise IrcError(f"its inputs and attributes do not fit together: {error}") from error
+        for index, name in enumerate(node.output):
+            if name:
+                refuse_unless(index < len(results), f"output {index} is not supported")
+                refuse_unless(name not in scope.values.maps[0], f"tensor {name!r} already has a value")
+                scope.values[name] = _settled(results[index])
+
+    def _results(self, proto: NodeProto, scope: Scope, operands: list[Value | None]) -> Sequence[Value]:
+        kind, given = definitions.kind_of(proto), {attribute.name: attribute for attribute in proto.attribute}
+        if function := self._function(proto):
+            defaults = {attribute.name: attribute for attribute in function.attribute_proto}
+            for name in given.keys() - {*function.attribute, *defaults}:
+                raise IrcError(f"it has no attribute {name!r}")
+            return self._call(function, proto, operands, defaults | given, scope)
+        schema, defaults = self._schema(proto, scope), {}
+        opset = scope.opsets.get("", definitions.OLDEST_OPSET)
+        if schema:
+            definitions.check_signature(proto, schema, given)
+            defaults = definitions.default_attributes(schema)
+            if kind not in CONVERTERS and kind != "If":
+                body = definitions.body_of(proto, schema, scope.opsets.get(schema.domain, 1), operands)
+                return self._call(body, proto, operands, defaults | given, scope)
+        attributes = {name: self._decoded(attribute) for name, attribute in (defaults | given).items()}
+        node = Node(self.b, opset, operands, attributes, list(proto.output))
+        try:
+            results = self._if(node, scope) if kind == "If" else CONVERTERS[kind](node)
+        except Unrepresentable:
+            if kind == "If" or not schema or any(isinstance(operand, SSAValue) for operand in operands):
+                raise
+            return definitions.evaluate_with_onnx(proto, opset, operands)
+        for name in sorted(given.keys() - node.read):
+            idle = name in defaults and attributes[name] == self._decoded(defaults[name])
+            refuse_unless(idle, f"the attribute {name} is not supported")
+        return [results] if isinstance(results, SSAValue | np.ndarray) else results
+
+    def _decoded(self, attribute: AttributeProto) -> Any:
+        value = helper.get_attribute_value(attribute)
+        if attribute.type in (AttributeProto.TENSOR, AttributeProto.SPARSE_TENSOR):
+            return array_of(value, self.folder)
+        return value.decode(errors="replace") if isinstance(value, bytes) else value
+
+    def _convert_inner(self, nodes: Iterable[NodeProto], scope: Scope) -> None:
+        """Their ops take the layer name of the outermost node."""
+        refuse_unless(scope.depth <= _MOST_DEPTH, f"functions and branches nest more than {_MOST_DEPTH} deep")
+        for node in nodes:
+            try:
+                self._check_known(node, scope)
+                self._convert(node, scope)
+            except IrcError as error:
+                if scope.depth > 1 and reason_of(error):
+                    raise
+                kind, reason = definitions.kind_of(node), reason_of(error)
+                raise IrcError(
+                    f"{kind} within it" + (f": {reason}" if reason else " is not supported")
+                ) from None
+
+    def _call(
+        self,
+        function: FunctionProto,
+        call: NodeProto,
+        operands: list[Value | None],
+        arguments: Mapping[str, AttributeProto],
+        outer: Scope,
+    ) -> list[Value]:
+        refuse_unless(len(operands) <= len(function.input), f"it cannot take {len(operands)} inputs")
+        values = {name: x for name, x in zip(function.input, operands, strict=False) if x is not None}
+        opsets = {**outer.opsets, **opsets_of(function.opset_import)}
+        absent = frozenset(["", *function.input]) - values.keys()
+        scope = Scope(opsets, ChainMap(values), arguments, absent, outer.depth + 1)
+        self._convert_inner(function.node, scope)
+        pairs = zip(function.output, call.output, strict=False)
+        return [scope.value(name) if wanted else np.zeros(0) for name, wanted in pairs]
+
+    def _branch(self, graph: GraphProto, outer: Scope) -> list[Value]:
+        scope = replace(outer, values=outer.values.new_child(), depth=outer.depth + 1)
+        self.load_initializers(graph, scope)
+        self._convert_inner(graph.node, scope)
+        return [scope.value(output.name) for output in graph.output]
+
+    def _if(self, node: Node, scope: Scope) -> list[Value]:
+        """A condition that is not known runs both branches, and selects."""
+        branches = [node.attribute("then_branch"), node.attribute("else_branch")]
+        if node.known(0) is not None:
+            return self._branch(branches[0 if node.scalar(0, "the condition") else 1], scope)
+        results: list[Value] = []
+        for pair in zip(*(self._branch(branch, scope) for branch in branches), strict=True):
+            choices = node.derived(pair)
+            if choices.shape(0) != choices.shape(1):
+                node.constant(0, "the condition, which decides the result's shape,")
+            condition = reshape(self.b, node.input(), [])
+            results.append(node.add(Select, condition, *choices.inputs(), element=choices.dtype()))
+        return results
+
+
+def _names_read(node: NodeProto) -> set[str]:
+    """With those that its branches take from outside."""
+    names = set(node.input)
+    for graph in (attribute.g for attribute in node.attribute if attribute.HasField("g")):
+        names.update((output.name for output in graph.output), *map(_names_read, graph.node))
+    return names
+
+
+def _with_arguments(node: NodeProto, arguments: Mapping[str, AttributeProto]) -> NodeProto:
+    """A node of a function's body, with the caller's attributes where it refers to them."""
+    if not any(attribute.ref_attr_name for attribute in node.attribute):
+        return node
+    bound = NodeProto()
+    bound.CopyFrom(node)
+    del bound.attribute[:]
+    for attribute in node.attribute:
+        if (
+            source := arguments.get(attribute.ref_attr_name) if attribute.ref_attr_name else attribute
+        ) is not None:
+            bound.attribute.append(source)
+            bound.attribute[-1].name = attribute.name
+    return bound
+
+
+def _settled(value: Value) -> Value:
+    """A plain constant is kept as an array, so that it takes the name of the layer that reads it."""
+    if isinstance(value, SSAValue) and not spec_of(value).quant and (array := constant_of(value)) is not None:
+        return array
+    return value

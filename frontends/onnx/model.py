@@ -1,0 +1,162 @@
+"""A whole model: its opset, its inputs with their shapes fixed, and its outputs."""
+
+from collections.abc import Mapping, Sequence
+from functools import cache
+from pathlib import Path
+
+import onnx
+from google.protobuf.message import DecodeError
+from onnx import ModelProto, TypeProto, ValueInfoProto
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
+
+from irc_compiler.frontends.input_shapes import OpenShape, check_given_shapes, shape_text
+from irc_compiler.frontends.onnx.definitions import OLDEST_OPSET
+from irc_compiler.frontends.onnx.importer import Importer, Scope, opsets_of
+from irc_compiler.frontends.onnx.node import in_graph
+from irc_compiler.frontends.onnx.tensors import dtype_of, supported
+from irc_compiler.frontends.options import ReadOptions
+from irc_compiler.frontends.refusals import refuse_unless
+from irc_compiler.ir.errors import IrcError
+from irc_compiler.ir.function import main_function
+from irc_compiler.ir.types import Shape, Spec, spec_of
+from irc_compiler.passes.simplify.dce import erase_unused
+
+_ANONYMOUS = "?"
+
+
+def parse_model(data: bytes) -> ModelProto:
+    try:
+        return onnx.load_model_from_string(data)
+    except DecodeError:
+        raise IrcError("this is not an ONNX model, or it is truncated or corrupt") from None
+
+
+def build_module(model: ModelProto, options: ReadOptions, folder: Path | None) -> ModuleOp:
+    refuse_unless(model.HasField("graph"), "this is not an ONNX model, or it is truncated: it has no graph")
+    graph, importer, scope = model.graph, Importer(model, folder), Scope(_checked_opsets(model))
+    importer.load_initializers(graph, scope)
+    # Early versions list the weights among the inputs.
+    inputs = _input_specs([info for info in graph.input if info.name not in scope.values], options)
+    for name, spec in inputs.items():
+        scope.values[name] = importer.b.input(name, spec)
+    inferred = cache(lambda: _inferred_floats(model, inputs))
+    importer.convert_main(graph, scope, lambda name: inferred().get(name))
+    refuse_unless(graph.output, "the model has no outputs")
+    module = importer.b.finish([(str(info.name), _output(importer, scope, info)) for info in graph.output])
+    erase_unused(main_function(module))
+    return module
+
+
+def _checked_opsets(model: ModelProto) -> dict[str, int]:
+    opsets, newest = opsets_of(model.opset_import), onnx.defs.onnx_opset_version()
+    refuse_unless(opsets, "the model names no opset, so it may be truncated")
+    version = opsets.get("", newest)
+    upgrade = "convert the model with onnx.version_converter"
+    refuse_unless(version >= OLDEST_OPSET, f"opset {version} is older than {OLDEST_OPSET}; {upgrade}")
+    refuse_unless(
+        version <= newest, f"opset {version} is newer than the installed onnx, which knows {newest}"
+    )
+    refuse_unless(
+        all(0 < version < 1 << 31 for version in opsets.values()), "an opset's version is not valid"
+    )
+    return opsets
+
+
+def _tensor_type(info: ValueInfoProto, role: str) -> TypeProto.Tensor:
+    kind = (info.type.WhichOneof("value") or "tensor_type").removesuffix("_type").replace("_", " ")
+    refuse_unless(kind == "tensor", f"{role} {info.name!r} is of the kind {kind}; only tensors are supported")
+    return info.type.tensor_type
+
+
+def _declared_shape(tensor: TypeProto.Tensor) -> OpenShape | None:
+    if not tensor.HasField("shape"):
+        return None
+    return [
+        dim.dim_value
+        if dim.HasField("dim_value") and dim.dim_value >= 0
+        else str(dim.dim_param) or _ANONYMOUS
+        for dim in tensor.shape.dim
+    ]
+
+
+def _input_specs(inputs: Sequence[ValueInfoProto], options: ReadOptions) -> dict[str, Spec]:
+    types = {info.name: _tensor_type(info, "input") for info in inputs}
+    refuse_unless(len(types) == len(inputs), "two inputs have one name")
+    refuse_unless(all(isinstance(name, str) for name in types), "an input's name is not UTF-8")
+    shapes = _fixed_shapes(
+        {name: _declared_shape(tensor) for name, tensor in types.items()}, options.input_shapes
+    )
+    specs = {}
+    for name, tensor in types.items():
+        try:
+            specs[name] = Spec.of(shapes[name], supported(dtype_of(tensor.elem_type)))
+            refuse_unless(not (problem := specs[name].problem()), str(problem))
+        except IrcError as error:
+            raise IrcError(f"input {name!r}: {error}") from None
+    return specs
+
+
+def _fixed_shapes(declared: Mapping[str, OpenShape | None], given: Mapping[str, Shape]) -> dict[str, Shape]:
+    """A symbol has one value in every input. By default it is 1 on the first axis, or if called batch."""
+    check_given_shapes(given, declared)
+    symbols: dict[str, int] = {}
+    for name, shape in given.items():
+        for symbol, extent in zip(declared[name] or (), shape, strict=False):
+            if isinstance(symbol, str) and symbol != _ANONYMOUS:
+                earlier = symbols.setdefault(symbol, extent)
+                refuse_unless(
+                    earlier == extent, f"dimension {symbol!r} is given as both {earlier} and {extent}"
+                )
+    for dimensions in declared.values():
+        for axis, symbol in enumerate(dimensions or ()):
+            if isinstance(symbol, str) and symbol != _ANONYMOUS and (axis == 0 or "batch" in symbol.lower()):
+                symbols.setdefault(symbol, 1)
+    shapes, unfixed = dict(given), []
+    for name in (name for name in declared if name not in given):
+        dimensions = declared[name]
+        filled = [symbols.get(n, n) if isinstance(n, str) else n for n in dimensions or ()]
+        filled = [1 if axis == 0 and n == _ANONYMOUS else n for axis, n in enumerate(filled)]
+        shapes[name] = tuple(n for n in filled if isinstance(n, int))
+        if dimensions is None or len(shapes[name]) < len(filled):
+            unfixed.append(f"--input-shape {name}={'SHAPE' if dimensions is None else shape_text(filled)}")
+    refuse_unless(
+        not unfixed, f"the model leaves dimensions open; give them numbers with {' '.join(unfixed)}"
+    )
+    return shapes
+
+
+def _output(importer: Importer, scope: Scope, info: ValueInfoProto) -> SSAValue:
+    """Its declared shape is not checked: that is often left over from another input size."""
+    declared, importer.b.layer = _tensor_type(info, "output").elem_type, str(info.name)
+    try:
+        value = in_graph(importer.b, scope.value(info.name))
+        found = spec_of(value).dtype
+        wanted = dtype_of(declared) if declared else found
+        refuse_unless(found == wanted, f"it is computed as {found}, but the file says {wanted}")
+    except IrcError as error:
+        raise IrcError(f"output {info.name!r}: {error}") from None
+    return value
+
+
+def _inferred_floats(model: ModelProto, inputs: Mapping[str, Spec]) -> dict[str, Spec]:
+    """What onnx can tell of the inner tensors. Integers are left out, since they may be shapes."""
+    fixed = ModelProto()
+    fixed.CopyFrom(model)
+    for info in fixed.graph.input:
+        if spec := inputs.get(info.name):
+            info.type.CopyFrom(
+                onnx.helper.make_tensor_type_proto(info.type.tensor_type.elem_type, spec.shape)
+            )
+    try:
+        graph = onnx.shape_inference.infer_shapes(fixed, data_prop=True).graph
+    except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError, RuntimeError):
+        return {}
+    specs = {}
+    for info in (*graph.value_info, *graph.output):
+        shape = _declared_shape(info.type.tensor_type)
+        if shape and info.type.tensor_type.elem_type == onnx.TensorProto.FLOAT:
+            spec = Spec.of([n if isinstance(n, int) else 0 for n in shape], "float32")
+            if not spec.problem():
+                specs[info.name] = spec
+    return specs

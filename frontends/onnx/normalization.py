@@ -1,0 +1,120 @@
+"""Converters for normalisation layers."""
+
+import math
+
+from onnx import TensorProto
+from xdsl.ir import SSAValue
+
+from irc_compiler.frontends import spatial
+from irc_compiler.frontends.composite import like, reduce, reshape, shape_of
+from irc_compiler.frontends.onnx.node import Converter, Node
+from irc_compiler.frontends.onnx.reductions import norm
+from irc_compiler.frontends.refusals import refuse_unless
+from irc_compiler.ir.graph.elementwise import Add, Mul, Sub
+from irc_compiler.ir.graph.functions import Div, Pow, Rsqrt
+from irc_compiler.ir.graph.logic import Equal, Select
+from irc_compiler.ir.graph.reduce import Mean
+from irc_compiler.ir.graph.rowwise import Normalize
+
+
+def _per_channel(node: Node, index: int) -> SSAValue:
+    """An operand whose axes start at the input's second."""
+    shape, x = node.shape(index), node.shape() + (1,) * (len(node.shape()) == 1)
+    fits = shape and shape == x[1 : 1 + len(shape)]
+    refuse_unless(fits, f"input {index} has shape {list(shape)}, which does not fit {list(node.shape())}")
+    return reshape(node.b, node.input(index), [*shape, *[1] * (len(x) - 1 - len(shape))])
+
+
+def _batch_norm(node: Node) -> SSAValue:
+    training = node.attribute("training_mode") or any(node.outputs[1:])
+    refuse_unless(not training, "training mode is not supported; export the model for inference")
+    node.irrelevant("momentum", "spatial")  # the shapes of the statistics say what `spatial` does
+    scale, bias, mean, variance = (_per_channel(node, index) for index in range(1, 5))
+    factor = node.add(Mul, scale, node.add(Rsqrt, node.add(Add, variance, node.attribute("epsilon"))))
+    shift = node.add(Sub, bias, node.add(Mul, mean, factor))
+    return node.add(Add, node.add(Mul, node.input(), factor), shift)
+
+
+def _check_precision(node: Node) -> None:
+    """Statistics are taken in the input's type, which is at least float32."""
+    wide_enough = [TensorProto.FLOAT, *[TensorProto.DOUBLE] * (node.dtype().itemsize == 8)]
+    node.choice("stash_type", wide_enough)
+
+
+def _normalized(node: Node, leading: tuple[int, ...]) -> SSAValue:
+    rows = reshape(node.b, node.input(), [*leading, -1])
+    return reshape(node.b, node.add(Normalize, rows, epsilon=node.attribute("epsilon")), node.shape())
+
+
+def _instance_norm(node: Node) -> SSAValue:
+    y = _normalized(node, node.shape()[:2])
+    return node.add(Add, node.add(Mul, y, _per_channel(node, 1)), _per_channel(node, 2))
+
+
+def _group_norm(node: Node) -> SSAValue:
+    _check_precision(node)
+    (batch, channels, *_), groups = node.shape(), node.attribute("num_groups")
+    refuse_unless(
+        groups >= 1 and channels % groups == 0, f"{groups} groups do not divide {channels} channels"
+    )
+    y = _normalized(node, (batch, groups))
+    if node.opset < 21:  # then a scale and a bias were shared by each group
+        scale, bias = (reshape(node.b, node.input(index), [groups, 1]) for index in (1, 2))
+        y = reshape(node.b, y, [batch, groups, -1])
+    else:
+        scale, bias = _per_channel(node, 1), _per_channel(node, 2)
+    return reshape(node.b, node.add(Add, node.add(Mul, y, scale), bias), node.shape())
+
+
+def _trailing_mean(node: Node, x: SSAValue) -> SSAValue:
+    return reduce(node.b, Mean, x, range(node.axis(), len(node.shape())), keep_dims=True)
+
+
+def _inverse_rms(node: Node, x: SSAValue) -> SSAValue:
+    return node.add(
+        Rsqrt, node.add(Add, _trailing_mean(node, node.add(Mul, x, x)), node.attribute("epsilon"))
+    )
+
+
+def _layer_norm(node: Node) -> list[SSAValue]:
+    _check_precision(node)
+    y = node.add(Mul, _normalized(node, node.shape()[: node.axis()]), node.input(1))
+    y = node.add(Add, y, node.input(2)) if node.has(2) else y
+    if not any(node.outputs[1:]):
+        return [y]
+    mean = _trailing_mean(node, node.input())
+    return [y, mean, _inverse_rms(node, node.add(Sub, node.input(), mean))]
+
+
+def _rms_norm(node: Node) -> SSAValue:
+    _check_precision(node)
+    x = node.input()
+    return node.add(Mul, node.add(Mul, x, _inverse_rms(node, x)), node.input(1))
+
+
+def _lp_norm(node: Node) -> SSAValue:
+    x = node.input()
+    length = norm(node.choice("p", (2, 1)), node, x, [node.axis()])
+    divisor = node.add(Select, node.test(Equal, length, 0), like(node.b, 1, x), length, element=node.dtype())
+    return node.add(Div, x, divisor)
+
+
+def _local_response_norm(node: Node) -> SSAValue:
+    """The mean of squares over neighbouring channels is a pool, with the channels as its rows."""
+    x, size, (batch, channels, *pixels) = node.input(), node.attribute("size"), node.shape()
+    squares = reshape(node.b, node.add(Mul, x, x), [batch, 1, channels, math.prod(pixels)])
+    window = spatial.Window((size, 1), (1, 1), (1, 1), ((size - 1) // 2, 0), (size // 2, 0))
+    means = reshape(node.b, spatial.average_pool(node.b, squares, window, count_pads=True), shape_of(x))
+    base = node.add(Add, node.add(Mul, means, node.attribute("alpha")), node.attribute("bias"))
+    return node.add(Div, x, node.add(Pow, base, node.attribute("beta")))
+
+
+CONVERTERS: dict[str, Converter] = {
+    "BatchNormalization": _batch_norm,
+    "GroupNormalization": _group_norm,
+    "InstanceNormalization": _instance_norm,
+    "LRN": _local_response_norm,
+    "LayerNormalization": _layer_norm,
+    "LpNormalization": _lp_norm,
+    "RMSNormalization": _rms_norm,
+}

@@ -1,0 +1,149 @@
+"""Converters for the operators that are supported on plain numbers only."""
+
+import functools
+from functools import partial
+
+import numpy as np
+from xdsl.ir import SSAValue
+
+from irc_compiler.frontends.composite import along, cast, reduce, reshape, running_sum, shape_of
+from irc_compiler.frontends.refusals import refuse_unless
+from irc_compiler.frontends.tflite.node import Converter, Node, normalized_axis
+from irc_compiler.ir.graph import functions, logic
+from irc_compiler.ir.graph.base import GraphOp
+from irc_compiler.ir.graph.elementwise import Add, Clamp, Mul, Sub
+from irc_compiler.ir.graph.functions import LIBRARY, Div
+from irc_compiler.ir.graph.indexing import GatherElements
+from irc_compiler.ir.graph.reduce import Product, ReduceMax, ReduceMin, Sum
+from irc_compiler.ir.graph.rowwise import LogSoftmax, TopIndices
+from irc_compiler.ir.types import spec_of
+
+_FLOAT = ("float32",)
+_NUMBERS = ("float32", "int32", "int64")
+_LEAST_NORM = 1e-6
+"""LiteRT's."""
+
+
+def _plain_inputs(node: Node) -> list[SSAValue]:
+    values = [node.input(index) for index in range(len(node.operator.inputs))]
+    refuse_unless(not any(spec_of(x).quant for x in values), "quantised input is not supported")
+    return values
+
+
+def _direct(kind: type[GraphOp], node: Node) -> SSAValue:
+    return node.add(kind, *_plain_inputs(node))
+
+
+def _swapped(kind: type[GraphOp], node: Node) -> SSAValue:
+    return node.add(kind, *reversed(_plain_inputs(node)))
+
+
+def _square(node: Node) -> SSAValue:
+    return node.add(Mul, node.input(), node.input())
+
+
+def _squared_difference(node: Node) -> SSAValue:
+    difference = _direct(Sub, node)
+    return node.add(Mul, difference, difference)
+
+
+def _add_n(node: Node) -> SSAValue:
+    return functools.reduce(partial(node.add, Add), _plain_inputs(node))
+
+
+def _gelu(node: Node) -> SSAValue:
+    return node.add(functions.Gelu, node.input(), approximate=node.options["approximate"])
+
+
+def _select(node: Node) -> SSAValue:
+    """The first version's condition may be a vector, which then goes with the first axis."""
+    condition, x, y = _plain_inputs(node)
+    if spec_of(condition).rank == 1:
+        condition = reshape(node.b, condition, [-1, *[1] * (spec_of(x).rank - 1)])
+    return node.add(logic.Select, condition, x, y)
+
+
+def _cast(node: Node) -> SSAValue:
+    return cast(node.b, node.input(), node.output.dtype)
+
+
+def _reduction(kind: type[GraphOp], node: Node) -> SSAValue:
+    x, axes = node.input(), node.integers(1, "the axes")
+    return reduce(node.b, kind, x, axes, node.options["keep_dims"]) if axes else x
+
+
+def _index_of_extreme(largest: bool, node: Node) -> SSAValue:
+    x, shape = node.input(), shape_of(node.input())
+    axis = normalized_axis(node.integer(1, "the axis"), len(shape))
+    index = along(node.b, x, axis, TopIndices, largest=largest, element=node.output.element)
+    return reshape(node.b, index, shape[:axis] + shape[axis + 1 :])
+
+
+def _top_k(node: Node) -> list[SSAValue]:
+    x = node.input()
+    indices = node.add(TopIndices, x, count=node.integer(1, "k"), element=np.int32)
+    return [node.add(GatherElements, x, indices, axis=spec_of(x).rank - 1), indices]
+
+
+def _cumulative_sum(node: Node) -> SSAValue:
+    x, options = node.input(), node.options
+    axis = normalized_axis(node.integer(1, "the axis"), spec_of(x).rank)
+    return running_sum(node.b, x, axis, exclusive=options["exclusive"], reverse=options["reverse"])
+
+
+def _l2_normalization(node: Node) -> SSAValue:
+    squares = reduce(node.b, Sum, _square(node), [-1], keep_dims=True)
+    norm = node.add(Clamp, node.add(LIBRARY["sqrt"], squares), clamp=(_LEAST_NORM, np.inf))
+    return node.add(Div, node.input(), norm)
+
+
+_ON_FLOATS: dict[str, type[GraphOp]] = {
+    **{name: LIBRARY[name.lower()] for name in ("CEIL", "COS", "EXP", "FLOOR", "LOG", "SIN", "SQRT")},
+    "ELU": functions.Elu,
+    "LOG_SOFTMAX": LogSoftmax,
+    "ROUND": LIBRARY["rint"],
+    "RSQRT": functions.Rsqrt,
+}
+_ON_NUMBERS = {"ABS": functions.Abs, "NEG": functions.Neg, "SIGN": functions.Sign}
+_ON_PAIRS: dict[str, type[GraphOp]] = {
+    "ATAN2": functions.Atan2,
+    "EQUAL": logic.Equal,
+    "FLOOR_DIV": functions.FloorDiv,
+    "FLOOR_MOD": functions.Mod,
+    "LESS": logic.Less,
+    "LESS_EQUAL": logic.LessEqual,
+    "LOGICAL_AND": logic.And,
+    "LOGICAL_OR": logic.Or,
+    "MAXIMUM": functions.Maximum,
+    "MINIMUM": functions.Minimum,
+    "NOT_EQUAL": logic.NotEqual,
+    "POW": functions.Pow,
+    "PRELU": functions.PRelu,
+}
+_REDUCTIONS = {"REDUCE_MAX": ReduceMax, "REDUCE_MIN": ReduceMin, "REDUCE_PROD": Product, "SUM": Sum}
+
+CONVERTERS = {
+    **{name: Converter(partial(_direct, kind), types=_FLOAT) for name, kind in _ON_FLOATS.items()},
+    **{name: Converter(partial(_direct, kind), types=_NUMBERS) for name, kind in _ON_NUMBERS.items()},
+    **{name: Converter(partial(_direct, kind), inputs=(2, 2)) for name, kind in _ON_PAIRS.items()},
+    **{
+        name: Converter(partial(_reduction, kind), "ReducerOptions", (2, 2), _NUMBERS)
+        for name, kind in _REDUCTIONS.items()
+    },
+    "ADD_N": Converter(_add_n, inputs=(1, np.inf), types=_NUMBERS),
+    "ARG_MAX": Converter(partial(_index_of_extreme, True), "ArgMaxOptions", (2, 2)),
+    "ARG_MIN": Converter(partial(_index_of_extreme, False), "ArgMinOptions", (2, 2)),
+    "CAST": Converter(_cast),
+    "CUMSUM": Converter(_cumulative_sum, "CumsumOptions", (2, 2), _NUMBERS),
+    "DIV": Converter(partial(_direct, Div), "DivOptions", (2, 2), _NUMBERS),
+    "GELU": Converter(_gelu, "GeluOptions", types=_FLOAT),
+    "GREATER": Converter(partial(_swapped, logic.Less), inputs=(2, 2)),
+    "GREATER_EQUAL": Converter(partial(_swapped, logic.LessEqual), inputs=(2, 2)),
+    "L2_NORMALIZATION": Converter(_l2_normalization, "L2NormOptions", types=_FLOAT),
+    "LOGICAL_NOT": Converter(partial(_direct, logic.Not)),
+    "SELECT": Converter(_select, inputs=(3, 3)),
+    "SELECT_V2": Converter(partial(_direct, logic.Select), inputs=(3, 3)),
+    "SQUARE": Converter(_square, types=_NUMBERS),
+    "SQUARED_DIFFERENCE": Converter(_squared_difference, inputs=(2, 2), types=_NUMBERS),
+    "TOPK_V2": Converter(_top_k, inputs=(2, 2), types=_NUMBERS),
+}

@@ -1,0 +1,127 @@
+"""Converters for operators that take parts of a tensor."""
+
+import itertools
+
+import numpy as np
+from xdsl.ir import SSAValue
+
+from irc_compiler.frontends.composite import reshape, shape_of, sliced
+from irc_compiler.frontends.refusals import refuse_unless
+from irc_compiler.frontends.tflite.node import Converter, Node, normalized_axis
+from irc_compiler.ir.graph.indexing import Gather
+from irc_compiler.ir.types import Array, Shape
+
+_Selection = list[int | slice | None]
+"""As in a NumPy subscript, with an entry for every axis."""
+
+
+def _strided_selection(node: Node, shape: Shape) -> _Selection:
+    options = node.options
+    refuse_unless(not options["offset"], "the option offset is not supported")
+    begins, ends, strides = (node.integers(i, "the bounds") for i in (1, 2, 3))
+    refuse_unless(len(begins) == len(ends) == len(strides), "expected bounds for each axis")
+    refuse_unless(all(strides), "a stride must not be 0")
+    selection: _Selection = []
+    rest = None
+    for i, (begin, end, stride) in enumerate(zip(begins, ends, strides, strict=True)):
+        ellipsis, new, shrink, open_begin, open_end = (
+            options[f"{mask}_mask"] >> i & 1
+            for mask in ("ellipsis", "new_axis", "shrink_axis", "begin", "end")
+        )
+        if ellipsis:
+            refuse_unless(rest is None, "there can be only one ellipsis")
+            rest = i
+        elif new:
+            selection.append(None)
+        elif shrink:
+            selection.append(0 if open_begin else begin)
+        else:
+            selection.append(slice(None if open_begin else begin, None if open_end else end, stride))
+    named, at = sum(entry is not None for entry in selection), len(selection) if rest is None else rest
+    refuse_unless(named <= len(shape), "expected bounds for each axis")
+    return [*selection[:at], *[slice(None)] * (len(shape) - named), *selection[at:]]
+
+
+def _strided_slice(node: Node) -> SSAValue | Array:
+    known = None if node.output.quant else node.known(0)
+    shape = shape_of(node.input()) if known is None else known.shape
+    selection, cuts = _strided_selection(node, shape), {}
+    for axis, entry in enumerate(entry for entry in selection if entry is not None):
+        if isinstance(entry, int):
+            refuse_unless(-shape[axis] <= entry < shape[axis], f"index {entry} is outside axis {axis}")
+        cuts[axis] = slice(entry, entry + 1 or None) if isinstance(entry, int) else entry
+    if known is not None:
+        return np.asarray(known[tuple(selection)])
+    result_shape = np.broadcast_to(0, shape)[tuple(selection)].shape
+    return reshape(node.b, sliced(node.b, node.relabelled(node.input()), cuts), result_shape)
+
+
+def _slice(node: Node) -> SSAValue:
+    x, begins, sizes = (
+        node.relabelled(node.input()),
+        node.integers(1, "the start"),
+        node.integers(2, "the size"),
+    )
+    refuse_unless(len(begins) == len(sizes) == len(shape_of(x)), "expected bounds for each axis")
+    cuts = {}
+    for axis, (begin, size, extent) in enumerate(zip(begins, sizes, shape_of(x), strict=True)):
+        end = extent if size == -1 else begin + size
+        refuse_unless(0 <= begin <= end <= extent, f"the slice leaves the input along axis {axis}")
+        cuts[axis] = slice(begin, end)
+    return sliced(node.b, x, cuts)
+
+
+def _parts(node: Node, x: SSAValue, axis: int, sizes: list[int]) -> list[SSAValue]:
+    extent = shape_of(x)[axis]
+    fits = sum(sizes) == extent and min(sizes) >= 0 and len(sizes) == len(node.operator.outputs)
+    refuse_unless(
+        fits, f"{extent} elements do not split into {len(node.operator.outputs)} parts of that size"
+    )
+    bounds = itertools.pairwise(itertools.accumulate(sizes, initial=0))
+    return [sliced(node.b, x, {axis: slice(start, end)}) for start, end in bounds]
+
+
+def _split(node: Node) -> list[SSAValue]:
+    x, count = node.input(1), len(node.operator.outputs)
+    refuse_unless(node.options["num_splits"] == count, "num_splits must be the number of outputs")
+    axis = normalized_axis(node.integer(0, "the axis"), len(shape_of(x)))
+    return _parts(node, x, axis, [shape_of(x)[axis] // count] * count)
+
+
+def _split_sizes(node: Node) -> list[SSAValue]:
+    x, sizes = node.input(), node.integers(1, "the sizes")
+    axis = normalized_axis(node.integer(2, "the axis"), len(shape_of(x)))
+    rest = shape_of(x)[axis] - sum(size for size in sizes if size != -1)
+    return _parts(node, x, axis, [rest if size == -1 else size for size in sizes])
+
+
+def _unpack(node: Node) -> list[SSAValue]:
+    x, shape = node.input(), shape_of(node.input())
+    axis = normalized_axis(node.options["axis"], len(shape))
+    parts = _parts(node, x, axis, [1] * len(node.operator.outputs))
+    return [reshape(node.b, part, shape[:axis] + shape[axis + 1 :]) for part in parts]
+
+
+def _reverse(node: Node) -> SSAValue:
+    axes = node.integers(1, "the axes")
+    return sliced(node.b, node.input(), dict.fromkeys(axes, slice(None, None, -1)))
+
+
+def _gather(node: Node) -> SSAValue:
+    refuse_unless(not node.options["batch_dims"], "the option batch_dims is not supported")
+    x, known = node.input(), node.known(1)
+    axis = normalized_axis(node.options["axis"], len(shape_of(x)))
+    inside = known is None or ((known >= 0) & (known < shape_of(x)[axis])).all()
+    refuse_unless(inside, f"an index is outside axis {axis}")
+    return node.add(Gather, x, node.input(1), axis=axis)
+
+
+CONVERTERS = {
+    "GATHER": Converter(_gather, "GatherOptions", (2, 2)),
+    "REVERSE_V2": Converter(_reverse, inputs=(2, 2)),
+    "SLICE": Converter(_slice, inputs=(3, 3)),
+    "SPLIT": Converter(_split, "SplitOptions", (2, 2)),
+    "SPLIT_V": Converter(_split_sizes, "SplitVOptions", (3, 3)),
+    "STRIDED_SLICE": Converter(_strided_slice, "StridedSliceOptions", (4, 4)),
+    "UNPACK": Converter(_unpack, "UnpackOptions"),
+}

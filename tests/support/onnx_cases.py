@@ -1,0 +1,71 @@
+"""The `onnx` package's own node tests, through the frontend.
+
+A case's inputs arrive at run time. Where the frontend answers that one must be known when compiling, as a
+shape or an axis must, it is bound as a constant and the case is tried again. So is an empty setting.
+"""
+
+import re
+import warnings
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+import onnx
+from onnx import numpy_helper
+
+from irc_compiler.frontends.onnx import import_model
+from irc_compiler.ir.errors import IrcError
+
+
+@dataclass(frozen=True)
+class Imported:
+    module: object
+    inputs: list
+    bound: int
+    """The count of inputs that became constants."""
+
+
+@cache
+def node_cases():
+    from onnx.backend.test.case.node import collect_testcases
+
+    with warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.simplefilter("ignore")
+        return collect_testcases()
+
+
+def _array(value):
+    if isinstance(value, onnx.TensorProto):
+        return numpy_helper.to_array(value)
+    return np.asarray(value) if isinstance(value, np.generic | int | float) else value
+
+
+def _is_empty_setting(name, value):
+    """An empty list of axes, or the input that gives CastLike its type."""
+    return getattr(value, "size", None) == 0 and ("axes" in name or name == "like")
+
+
+def import_case(case):
+    """Raises IrcError if the case is refused."""
+    model = onnx.ModelProto()
+    model.CopyFrom(case.model)
+    feeds = {info.name: _array(x) for info, x in zip(model.graph.input, case.data_sets[0][0], strict=False)}
+    static = [name for name, x in feeds.items() if _is_empty_setting(name, x)]
+    while True:
+        model.graph.initializer.extend(numpy_helper.from_array(feeds.pop(name), name) for name in static)
+        try:
+            return Imported(import_model(model), list(feeds.values()), len(model.graph.input) - len(feeds))
+        except IrcError as error:
+            named = re.findall(r"must be known when compiling, not follow from (.*?) \(layer", str(error))
+            static = [name for name in feeds if any(repr(name) in names for names in named)]
+            if not static:
+                raise
+
+
+def assert_case_outputs(case, found):
+    """With the case's own tolerances."""
+    for ours, theirs in zip(found, map(_array, case.data_sets[0][1]), strict=True):
+        if theirs.dtype.kind == "f":
+            np.testing.assert_allclose(ours, theirs, case.rtol, case.atol, err_msg=case.name, strict=True)
+        else:
+            np.testing.assert_array_equal(ours, theirs, case.name, strict=True)

@@ -86,6 +86,8 @@ class Rewrite(GraphBuilder):
             if isinstance(producer, GraphOp) and producer.parent and not producer.result.uses:
                 producers.extend(operand.owner for operand in producer.operands)
                 self.rewriter.erase(producer)
+                if isinstance(producer, Constant):
+                    producer.data = b""  # an op is a reference cycle, which would hold on to old weights
 
     def _insert(self, op: GraphOp) -> SSAValue:
         op.location = self.location

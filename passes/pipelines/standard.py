@@ -23,13 +23,13 @@ from irc_compiler.passes.manager import NamedPipeline
 from irc_compiler.passes.memory.check import CheckMemoryPlan
 from irc_compiler.passes.memory.plan import PlanMemory
 from irc_compiler.passes.memory.schedule import Schedule
+from irc_compiler.passes.qdq.fuse import FuseQdq
 from irc_compiler.passes.simplify.canonicalize import Canonicalize
 from irc_compiler.passes.simplify.cse import Cse
 from irc_compiler.passes.simplify.dce import Dce
 from irc_compiler.passes.simplify.float_boundary import StripFloatBoundary
 from irc_compiler.passes.simplify.fold_constants import FoldConstants
 
-IoLayout = Literal["model", "nhwc"]
 IO_LAYOUT_HELP = "model keeps the layout of inputs and outputs; nhwc puts their channels last"
 
 
@@ -48,12 +48,13 @@ class Prepare(NamedPipeline):
     """Bring a frontend's graph to its simplest channels-last form, which is the same for every target."""
 
     name = "prepare"
-    io_layout: IoLayout = option("model", IO_LAYOUT_HELP)
+    io_layout: Literal["model", "nhwc"] = option("model", IO_LAYOUT_HELP)
 
     def passes(self) -> Sequence[ModulePass]:
         return [
             # First, while every op still says which axis holds its channels.
             *[ConvertIoLayout()] * (self.io_layout == "nhwc"),
+            FuseQdq(),  # before folding, which would turn the weights into floats
             Simplify(),
             ConvertLayout(),
             SinkTransposes(),
@@ -83,7 +84,7 @@ class Compile(NamedPipeline):
     target: str = option("host", "the machine to compile for")
     features: str = option("native", "the host's CPU features: native, none, or names joined by +")
     quantized_io: bool = option(False, "drop the conversions at the model's float boundary")
-    io_layout: IoLayout = option("model", IO_LAYOUT_HELP)
+    io_layout: Literal["model", "nhwc"] = option("model", IO_LAYOUT_HELP)
     tuned: bool = option(True, "false keeps to the plain kernels, for debugging")
     share: bool = option(True, "false gives every tensor bytes of its own, for debugging")
 

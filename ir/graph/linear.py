@@ -6,8 +6,8 @@ from irc_compiler.ir.fixed_point import wrap32
 from irc_compiler.ir.graph.base import Clamped, Rounded, constant_of
 from irc_compiler.ir.graph.window import Windowed
 from irc_compiler.ir.op import require
-from irc_compiler.ir.properties import Int
-from irc_compiler.ir.rescale import Rescale
+from irc_compiler.ir.properties import Choice, Float, Int, Ints
+from irc_compiler.ir.rescale import ROUNDINGS, Curve, Rescale
 from irc_compiler.ir.types import Array, Shape, Spec
 
 
@@ -16,11 +16,20 @@ class Linear(Clamped, Rounded):
 
     On float types everything has one type. On quantised types the sum of (x - zero) * (w - zero) and
     an int32 bias wraps in int32. A result of 32 bits is that sum; a narrower one is requantised.
+
+    The rounding `curve` fuses an activation: the sum is brought to 16 bits, in steps of `curve_scale`, and
+    goes through the `Curve` of `knots` and `slopes`, which gives stored values.
     """
 
     arity = (2, 3)
     channel_axis = 0
     """The axis of the weights that indexes output channels."""
+    rounding = Choice(*ROUNDINGS, "curve")
+    curve_scale = Float(0.0)
+    knots = Ints(())
+    slopes = Ints(())
+    table_bits = Int(0)
+    """If set, the weights hold at most 2**table_bits distinct values, and are stored as indices of them."""
 
     @property
     def weights(self) -> Spec:
@@ -33,6 +42,12 @@ class Linear(Clamped, Rounded):
     @property
     def requantizes(self) -> bool:
         return not self.output.is_float and self.output.dtype.itemsize < 4
+
+    @property
+    def packed_bits(self) -> int:
+        """The bits that each weight should take in flash: 2, 4, or those of its whole type."""
+        needed = self.table_bits or (self.weights.q.bits if self.weights.quant else 8)
+        return next((bits for bits in (2, 4) if needed <= bits), 8 * self.weights.dtype.itemsize)
 
     def constant_weights(self) -> Array | None:
         """The weights less their zero points, if they are constant: int32 when quantised."""
@@ -52,12 +67,15 @@ class Linear(Clamped, Rounded):
 
     def rescale(self) -> Rescale:
         scales, output = self.accumulator_scales(), self.output.q
+        low, high = map(int, self.bounds)
+        if self.rounding == "curve":
+            curve = Curve(np.array(self.knots), np.array(self.slopes) if self.slopes else None)
+            return Rescale(scales / self.curve_scale, self.rounding, 0, low, high, curve=curve)
         if self.rounding != "tflite":
             scales = scales.astype(np.float32) / np.float32(output.scale)
         else:
             scales = scales / output.scale
-        low, high = self.bounds
-        return Rescale(scales, self.rounding, output.zero_point, int(low), int(high))
+        return Rescale(scales, self.rounding, output.zero_point, low, high)
 
     def accumulate(self, x: Array, w: Array) -> Array:
         """The weighted sums of float64 arrays, in which integer sums are exact."""
@@ -68,6 +86,12 @@ class Linear(Clamped, Rounded):
 
     def check_types(self) -> None:
         x, w, *bias = self.inputs
+        self._check_curve()
+        if self.table_bits:
+            table = constant_of(self.operands[1])
+            require(w.quant and 1 <= self.table_bits <= 8, "'table_bits' is 1 to 8, for quantised weights")
+            few = table is None or np.unique(table).size <= 1 << self.table_bits
+            require(few, f"the weights hold more than {1 << self.table_bits} distinct values")
         for spec in bias:
             require(spec.shape == (self.channels,), f"the bias must have shape [{self.channels}]")
         if x.is_float:
@@ -86,6 +110,17 @@ class Linear(Clamped, Rounded):
             )
         else:
             require(self.output.dtype == np.int32, "the result must be quantised, or an int32 accumulator")
+
+    def _check_curve(self) -> None:
+        if self.rounding != "curve":
+            require(not (self.knots or self.slopes or self.curve_scale), "a curve needs the rounding 'curve'")
+            return
+        require(self.output.quant and self.output.dtype.itemsize == 1, "a curve gives up to 8 bits")
+        require(0 < self.curve_scale < np.inf, "'curve_scale' must be finite and above zero")
+        require(len(self.knots) == Curve.KNOTS, f"'knots' takes {Curve.KNOTS} integers")
+        require(len(self.slopes) in (0, self.channels), "'slopes' takes one integer for each channel")
+        fits = all(Curve.LOW <= value <= Curve.HIGH for value in (*self.knots, *self.slopes))
+        require(fits, "knots and slopes must fit 16 bits")
 
     def evaluate(self, *operands: Array) -> Array:
         x, w = (operand.astype(np.float64) for operand in operands[:2])

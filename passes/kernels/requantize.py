@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from irc_compiler.ir.loop.types import F32, F64, I8, I32, I64, Type
+from irc_compiler.ir.loop.types import F32, F64, I8, I16, I32, I64, INDEX, Type
 from irc_compiler.ir.loop.values import Index, Operand, Value
-from irc_compiler.ir.rescale import Rescale
+from irc_compiler.ir.rescale import Curve, Rescale
 from irc_compiler.ir.types import Array, Spec
 from irc_compiler.passes.kernels.base import Frame
 
@@ -73,8 +73,9 @@ class Requantizer:
     """Applies any `Rescale` to int32 accumulators. A vector's lanes are successive channels."""
 
     def __init__(self, frame: Frame, rescale: Rescale) -> None:
-        self.rescale = rescale
-        if rescale.rounding != "tflite":
+        self.frame, self.rescale = frame, rescale
+        self.in_float = rescale.rounding in ("half_even", "half_away")
+        if self.in_float:
             self.multipliers = ChannelValues(frame, "multipliers", rescale.multipliers, F32)
             return
         mantissas, shifts = rescale.fixed_point()
@@ -85,14 +86,34 @@ class Requantizer:
     def __call__(self, accumulator: Value, channel: Index = 0) -> Value:
         """The stored value, not yet narrowed."""
         rescale, type = self.rescale, accumulator.type
-        if rescale.rounding != "tflite":
+        if self.in_float:
             steps = accumulator.to(F32) * self.multipliers.at(channel, F32.x(type.lanes))
             return round_to_stored(steps, rescale.rounding, rescale.zero_point, rescale.low, rescale.high)
         if self.left.values.any():
             accumulator <<= self.left.at(channel, type)
         scaled = doubling_high_mul(accumulator, self.multipliers.at(channel, type))
         count = int(self.right.values[0]) if self.right.uniform else self.right.at(channel, type)
-        return clamp(rounding_shift_right(scaled, count) + rescale.zero_point, rescale.low, rescale.high)
+        scaled = rounding_shift_right(scaled, count)
+        if rescale.curve:
+            scaled = self._through(rescale.curve, clamp(scaled, Curve.LOW, Curve.HIGH), channel)
+        return clamp(scaled + rescale.zero_point, rescale.low, rescale.high)
+
+    def _through(self, curve: Curve, x: Value, channel: Index) -> Value:
+        b, lanes = x.b, x.type.lanes
+        if curve.slopes is not None:
+            slope = ChannelValues(self.frame, "slopes", curve.slopes, I16).at(channel, x.type)
+            bent = (x * slope + (1 << Curve.SLOPE_BITS - 1)) >> Curve.SLOPE_BITS
+            x = clamp(b.select(x < 0, bent, x), Curve.LOW, Curve.HIGH)
+        knots, piece = self.frame.constant("knots", curve.knots.astype(np.int16)), (x >> 8) + 128
+        if lanes == 1:
+            before, after = knots[piece].to(I32), knots[piece.to(INDEX) + 1].to(I32)
+        else:  # one load brings both knots of a lane
+            pairs = b.stack(I32, lanes, "pairs")
+            for lane in range(lanes):
+                pairs[lane] = knots.load(piece.lane(lane), type=I32, unaligned=True)
+            before, after = pairs.load(0, lanes) << 16 >> 16, pairs.load(0, lanes) >> 16
+        blended = (before << 8) + (after - before) * (x & 255)
+        return (blended + (1 << Curve.KNOT_BITS + 7)) >> Curve.KNOT_BITS + 8
 
 
 def clamp_to(x: Value, spec: Spec, bounds: tuple[float, float]) -> Value:

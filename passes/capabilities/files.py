@@ -1,0 +1,52 @@
+"""Descriptions by name, and from TOML files."""
+
+import os
+import tomllib
+from importlib import resources
+from pathlib import Path
+
+import tomli_w
+
+from irc_compiler.ir.errors import IrcError
+from irc_compiler.passes.capabilities.schema import Capabilities
+
+BUILT_IN = ("tflite-int8", "imx500", "affine")
+FORMAT_VERSION = 1
+_MOST_BYTES = 1 << 20
+
+CapabilitiesLike = Capabilities | str | os.PathLike[str]
+
+
+def load_capabilities(source: CapabilitiesLike) -> Capabilities:
+    """A built-in description's name, or the path of a TOML file."""
+    if isinstance(source, Capabilities):
+        return source
+    if source in BUILT_IN:
+        return _parse(resources.files(__package__).joinpath(f"{source}.toml").read_bytes(), str(source))
+    path = Path(source)
+    if not path.is_file():
+        raise IrcError(f"{source}: no such capability file; the built-in names are {', '.join(BUILT_IN)}")
+    try:
+        if path.stat().st_size > _MOST_BYTES:
+            raise IrcError(f"{path}: a capability file may have at most {_MOST_BYTES:,} bytes")
+        return _parse(path.read_bytes(), str(path))
+    except OSError as error:
+        raise IrcError(f"cannot read {path}: {error.strerror}") from None
+
+
+def _parse(data: bytes, name: str) -> Capabilities:
+    try:
+        fields = tomllib.loads(data.decode("utf-8-sig"))
+        if fields.get("version") != FORMAT_VERSION:
+            raise IrcError(f"version: expected {FORMAT_VERSION}, found {fields.get('version', 'none')}")
+        return Capabilities(**fields)
+    except UnicodeDecodeError:
+        raise IrcError(f"{name}: a TOML file must be saved as UTF-8") from None
+    except RecursionError:
+        raise IrcError(f"{name}: the file is nested too deeply") from None
+    except (ValueError, IrcError) as error:
+        raise IrcError(f"{name}: {error}") from None
+
+
+def to_toml(capabilities: Capabilities) -> str:
+    return tomli_w.dumps({"version": FORMAT_VERSION, **capabilities.model_dump(exclude_defaults=True)})

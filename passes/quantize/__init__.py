@@ -1,0 +1,3 @@
+"""From a float graph and sample inputs to a graph of integers."""
+
+PASSES: dict[str, str] = {}

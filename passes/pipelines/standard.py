@@ -31,6 +31,7 @@ from irc_compiler.passes.simplify.float_boundary import StripFloatBoundary
 from irc_compiler.passes.simplify.fold_constants import FoldConstants
 
 IO_LAYOUT_HELP = "model keeps the layout of inputs and outputs; nhwc puts their channels last"
+FOLD_SCALES_HELP = "false keeps float scales and shifts out of weights, where they round differently"
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,7 @@ class Prepare(NamedPipeline):
 
     name = "prepare"
     io_layout: Literal["model", "nhwc"] = option("model", IO_LAYOUT_HELP)
+    fold_scales: bool = option(True, FOLD_SCALES_HELP)
 
     def passes(self) -> Sequence[ModulePass]:
         return [
@@ -59,7 +61,7 @@ class Prepare(NamedPipeline):
             ConvertLayout(),
             SinkTransposes(),
             Simplify(),
-            FoldScales(),
+            *[FoldScales()] * self.fold_scales,
             Simplify(),
         ]
 
@@ -87,12 +89,13 @@ class Compile(NamedPipeline):
     io_layout: Literal["model", "nhwc"] = option("model", IO_LAYOUT_HELP)
     tuned: bool = option(True, "false keeps to the plain kernels, for debugging")
     share: bool = option(True, "false gives every tensor bytes of its own, for debugging")
+    fold_scales: bool = option(True, FOLD_SCALES_HELP)
 
     def passes(self) -> Sequence[ModulePass]:
         find_target(self.target, self.features)  # refuse a wrong name before any work
         return [
             *[StripFloatBoundary()] * self.quantized_io,
-            Prepare(self.io_layout),
+            Prepare(self.io_layout, self.fold_scales),
             Fuse(),
             SelectKernels(self.target, self.features, self.tuned),
             Schedule(),

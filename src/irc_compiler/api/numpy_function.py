@@ -1,0 +1,205 @@
+"""Compiling NumPy functions."""
+
+import inspect
+import os
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
+
+from irc_compiler.api.compiled import CompiledModel, generated_files
+from irc_compiler.api.session import Artifacts, Session
+from irc_compiler.frontends.numpy import LookupTable, trace
+from irc_compiler.frontends.numpy.signature import Signature, Slot
+from irc_compiler.ir.errors import IrcError
+from irc_compiler.ir.files import write_files
+from irc_compiler.ir.function import input_names, main_function
+from irc_compiler.ir.graph.base import Constant
+from irc_compiler.ir.loop.program import Program
+from irc_compiler.ir.targets import find_target
+from irc_compiler.ir.types import Array, DType, spec_of
+from irc_compiler.passes.bounds.analysis import graph_ops
+from irc_compiler.passes.bounds.expand import ExpandUfuncs
+from irc_compiler.passes.bounds.fuse import FuseTables
+from irc_compiler.passes.bounds.interval import Interval
+from irc_compiler.passes.bounds.marks import ASSUMED, MEASURED, PROVED, read_bounds
+from irc_compiler.passes.bounds.measure import measure_bounds
+from irc_compiler.passes.bounds.narrow import NarrowIntegers
+from irc_compiler.passes.bounds.prove import ProveBounds, StripBounds
+from irc_compiler.passes.pipelines.standard import Compile
+from irc_compiler.passes.simplify.cse import Cse
+from irc_compiler.passes.simplify.fold_constants import FoldConstants
+
+__all__ = ["CompiledFunction", "LookupTable", "ValueBounds", "compile_numpy_function", "trace"]
+
+FEWEST_SAMPLES = 10
+
+
+@dataclass(frozen=True)
+class ValueBounds:
+    """What is known of one argument, or of one op's result."""
+
+    name: str
+    """The argument's, or the op's."""
+    dtype: DType
+    measured: Interval | None
+    proved: Interval | None
+    """For an argument, what is assumed."""
+    layer: str = ""
+
+    def __str__(self) -> str:
+        proved = f"{self.proved} ({self.proved.bits} bits)" if self.proved else "-"
+        columns = (
+            f"{self.name:<20} {self.dtype!s:<8} measured {self.measured or '-'!s:<24} proved {proved:<28}"
+        )
+        return f"{columns} {self.layer}".rstrip()
+
+
+class CompiledFunction:
+    """Call it as the function. `graph` is its IR after fusion and narrowing, with the proved bounds."""
+
+    def __init__(self, signature: Signature, graph: ModuleOp, lowered: ModuleOp) -> None:
+        self._signature = signature
+        self._program = Program.of(lowered)
+        self.graph = graph
+        self.model = CompiledModel(lowered)
+        self.bounds = _bounds_in(graph)
+        assumed = (read_bounds(argument, ASSUMED) for argument in main_function(graph).args)
+        self._assumed = [
+            (index, slot, bounds)
+            for index, (slot, bounds) in enumerate(zip(signature.parameters, assumed, strict=True))
+            if bounds
+        ]
+
+    @property
+    def input_bounds(self) -> dict[str, tuple[int, int]]:
+        """The lowest and highest value that each integer argument may hold."""
+        return {slot.name: bounds.ends for _, slot, bounds in self._assumed}
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        tensors = self._signature.tensors(args, kwargs)
+        for index, slot, assumed in self._assumed:
+            if not assumed.holds(found := Interval.of_array(tensors[index])):
+                outlier = found.low if found.low < assumed.low else found.high
+                raise IrcError(
+                    f"argument {slot.name!r} holds {outlier}, outside the bounds {assumed} "
+                    "that were assumed; compile with an inputset that covers it"
+                )
+        outputs = self.model(*tensors)
+        return self._signature.returned(outputs if isinstance(outputs, tuple) else [outputs])
+
+    def export(self, folder: str | os.PathLike[str], name: str = "model") -> list[Path]:
+        """Write the files of `CompiledModel.export`, with the assumed bounds in the header."""
+        contents = generated_files(self._program, name)
+        body, end, rest = str(contents[f"{name}.h"]).rpartition("#endif")
+        contents[f"{name}.h"] = body + self._bounds_macros(name.upper()) + end + rest
+        files = {Path(folder, file): content for file, content in contents.items()}
+        write_files(files)
+        return list(files)
+
+    def _bounds_macros(self, prefix: str) -> str:
+        lines = [
+            f"#define {prefix}_INPUT{index}_{key} {_c_integer(end)}\n"
+            for index, _, bounds in self._assumed
+            for key, end in zip(("MIN", "MAX"), bounds.ends, strict=True)
+        ]
+        warning = (
+            "/* Assumed bounds of the inputs. They are not checked, and outside them results are wrong. */\n"
+        )
+        return "".join([warning, *lines, "\n"]) if lines else ""
+
+    def __repr__(self) -> str:
+        parameters = ", ".join(f"{slot.name}: {slot}" for slot in self._signature.parameters)
+        results = ", ".join(map(str, self._signature.results))
+        return f"<CompiledFunction for {self.model.target}: ({parameters}) -> {results}>"
+
+
+def _c_integer(value: int) -> str:
+    return "INT64_MIN" if value == -(1 << 63) else f"({value}{'u' * (value >= 1 << 63)})"
+
+
+def compile_numpy_function(
+    function: Callable[..., Any],
+    inputset: Iterable[Any],
+    *,
+    target: str = "host",
+    artifacts: Artifacts = None,
+    show_mlir: bool = False,
+) -> CompiledFunction:
+    """Compile a function for arguments like those of `inputset`, which yields samples or tuples of them.
+
+    Each integer argument is assumed to stay within the lowest and highest value that it has there.
+    """
+    with Session(artifacts, show_mlir) as session:
+        session.note("function", _source_of(function))
+        find_target(target, "native")
+        samples = _argument_tuples(inputset)
+        first = next(samples, None)
+        if first is None:
+            raise IrcError("the inputset is empty")
+        traced = trace(function, *first)
+        module, parameters = traced.module, traced.signature.parameters
+        session.note("parameters", "\n".join(f"{slot.name}: {slot}" for slot in parameters))
+        session.stage("trace", module)
+        session.run([Cse()], module)  # equal values must be one value for a table to find its source
+
+        count = measure_bounds(module, _tensors(chain([first], samples), parameters))
+        if count < FEWEST_SAMPLES:
+            reason = f"the inputset has only {count} of the {FEWEST_SAMPLES} or more samples that bounds need"
+            warnings.warn(f"{reason}, so calls may fall outside them", stacklevel=2)
+        session.stage("measure-bounds", module)
+
+        tables = [FuseTables(numpy_casts=True), ProveBounds(), FoldConstants(), ExpandUfuncs()]
+        session.run([*tables, NarrowIntegers(), ProveBounds()], module)
+        graph = module.clone()
+        session.note("bounds", "\n".join(map(str, _bounds_in(graph))))
+        # A folded scale could turn `(x @ w / 49).astype(int)` from 3 into 2.
+        session.run([StripBounds(), Compile(target=target, fold_scales=False)], module)
+        return CompiledFunction(traced.signature, graph, module)
+
+
+def _source_of(function: Callable[..., Any]) -> str:
+    try:
+        return inspect.getsource(function)
+    except (OSError, TypeError):
+        return repr(function)
+
+
+def _argument_tuples(inputset: Iterable[Any]) -> Iterator[tuple[Any, ...]]:
+    try:
+        samples = iter(inputset)
+    except TypeError:
+        raise IrcError(f"the inputset must yield samples, found {type(inputset).__name__}") from None
+    return (sample if isinstance(sample, tuple) else (sample,) for sample in samples)
+
+
+def _tensors(samples: Iterable[tuple[Any, ...]], parameters: Sequence[Slot]) -> Iterator[list[Array]]:
+    for number, sample in enumerate(samples):
+        what = f"the inputset is inconsistent: sample {number}"
+        if len(sample) != len(parameters):
+            raise IrcError(f"{what} has {len(sample)} arguments, and the first has {len(parameters)}")
+        pairs = list(zip(parameters, sample, strict=True))
+        for slot, given in pairs:
+            found = Slot.like(slot.name, given)
+            if (found.shape, found.dtype) != (slot.shape, slot.dtype):
+                raise IrcError(f"{what} has {found} for {slot.name!r}, and the first has {slot}")
+        yield [slot.to_tensor(given) for slot, given in pairs]
+
+
+def _bounds_in(module: ModuleOp) -> tuple[ValueBounds, ...]:
+    def entry(name: str, value: SSAValue, proof: str, layer: str = "") -> ValueBounds:
+        measured, proved = read_bounds(value, MEASURED), read_bounds(value, proof)
+        return ValueBounds(name, spec_of(value).dtype, measured, proved, layer)
+
+    function = main_function(module)
+    arguments = zip(input_names(function), function.args, strict=True)
+    ops = (op for op in graph_ops(function) if not isinstance(op, Constant))
+    return (
+        *(entry(name, argument, ASSUMED) for name, argument in arguments),
+        *(entry(op.name, op.result, PROVED, op.layer) for op in ops),
+    )

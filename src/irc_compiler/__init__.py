@@ -9,36 +9,51 @@ if TYPE_CHECKING:
     from irc_compiler.api.artifacts import CompilationArtifacts
     from irc_compiler.api.compiled import CompiledModel
     from irc_compiler.api.entry import compile
+    from irc_compiler.api.loss_report import QuantizationReport
     from irc_compiler.api.numpy_function import LookupTable, compile_numpy_function, trace
+    from irc_compiler.api.quantized import QuantizedModule
+    from irc_compiler.api.quantizing import compile_torch_model
     from irc_compiler.api.tensors import TensorInfo
+    from irc_compiler.passes.capabilities.files import load_capabilities
+    from irc_compiler.passes.capabilities.schema import Capabilities
 
 __all__ = [
+    "Capabilities",
     "CompilationArtifacts",
     "CompiledModel",
     "IrcError",
     "LookupTable",
+    "QuantizationReport",
+    "QuantizedModule",
     "TensorInfo",
     "compile",
     "compile_numpy_function",
+    "compile_torch_model",
+    "load_capabilities",
     "trace",
 ]
 
 # Imported at first use, so that the command line starts at once.
 _HOMES = {
-    "CompilationArtifacts": "artifacts",
-    "CompiledModel": "compiled",
-    "LookupTable": "numpy_function",
-    "TensorInfo": "tensors",
-    "compile": "entry",
-    "compile_numpy_function": "numpy_function",
-    "trace": "numpy_function",
+    "Capabilities": "passes.capabilities.schema",
+    "CompilationArtifacts": "api.artifacts",
+    "CompiledModel": "api.compiled",
+    "LookupTable": "api.numpy_function",
+    "QuantizationReport": "api.loss_report",
+    "QuantizedModule": "api.quantized",
+    "TensorInfo": "api.tensors",
+    "compile": "api.entry",
+    "compile_numpy_function": "api.numpy_function",
+    "compile_torch_model": "api.quantizing",
+    "load_capabilities": "passes.capabilities.files",
+    "trace": "api.numpy_function",
 }
 
 
 def __getattr__(name: str) -> object:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.api.{_HOMES[name]}"), name)
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:

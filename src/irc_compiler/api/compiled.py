@@ -10,7 +10,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from irc_compiler.api.tensors import TensorInfo, checked_input
 from irc_compiler.backends.c import emit_c, emit_header
-from irc_compiler.backends.runner import EmulatedFigures, run_c
+from irc_compiler.backends.runner import RunResult, run_c
 from irc_compiler.ir.errors import IrcError
 from irc_compiler.ir.files import write_files
 from irc_compiler.ir.loop.program import Program
@@ -57,7 +57,7 @@ class CompiledModel:
         """One array for each input. Returns an array, or a tuple of them if there are several outputs."""
         jit = self._jit
         if jit is None or len(inputs) != len(self.inputs):
-            outputs = self._run(inputs)[0]
+            outputs = self._run([inputs]).outputs[0]
             return outputs[0] if len(outputs) == 1 else tuple(outputs)
         # Small models take microseconds, so the usual case avoids every call that it can.
         arena = jit.arena
@@ -68,16 +68,19 @@ class CompiledModel:
         outputs = arena.outputs
         return outputs[0].copy() if len(outputs) == 1 else tuple([output.copy() for output in outputs])
 
-    def _run(self, inputs: Sequence[Any]) -> tuple[list[Array], EmulatedFigures | None]:
+    def _run(self, runs: Sequence[Sequence[Any]]) -> RunResult:
+        """Several runs in turn. Away from the host they share one build."""
+        checked = [self._checked(inputs) for inputs in runs]
+        if not self._uses_llvm:
+            return run_c(self._program, checked)
+        self._jit = self._jit or self._load()
+        return RunResult(list(map(self._jit, checked)), None)
+
+    def _checked(self, inputs: Sequence[Any]) -> list[Array]:
         if len(inputs) != len(self.inputs):
             names = ", ".join(repr(info.name) for info in self.inputs)
             raise IrcError(f"the model takes {len(self.inputs)} inputs ({names}), but got {len(inputs)}")
-        arrays = [checked_input(array, info) for array, info in zip(inputs, self.inputs, strict=True)]
-        if self._uses_llvm:
-            self._jit = self._jit or self._load()
-            return self._jit(arrays), None
-        result = run_c(self._program, [arrays])
-        return list(result.outputs[0]), result.figures
+        return [checked_input(array, info) for array, info in zip(inputs, self.inputs, strict=True)]
 
     def export(self, folder: str | os.PathLike[str], name: str = "model") -> list[Path]:
         """Write NAME.h, and NAME.c or, for the host, NAME.ll and NAME.o. Returns the paths."""

@@ -71,6 +71,11 @@ class Session(Instrumentation):
             if command:
                 self.artifacts._write("reproduce.sh", shlex.join(command) + "\n")
 
+    @property
+    def has_reproducer(self) -> bool:
+        """Whether passes have failed, and will be recorded."""
+        return self._running is not None
+
     def note(self, name: str, text: str) -> None:
         if self.artifacts:
             self.artifacts._write(f"{name}.txt", text.rstrip("\n") + "\n")

@@ -1,5 +1,8 @@
 """A model's inputs and outputs, and the checks that an array passes before compiled code sees it."""
 
+import io
+import zipfile
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -58,3 +61,12 @@ def checked_input(given: Any, wanted: TensorInfo) -> Array:
         values = f"{array.dtype} values from {array.min()} to {array.max()}"
         raise IrcError(f"{what} must be {wanted.dtype}, which cannot hold these {values}")
     return converted
+
+
+def npz_bytes(arrays: Mapping[str, Array]) -> bytes:
+    """np.savez takes names as keywords, which a tensor called `file` would break."""
+    with zipfile.ZipFile(stream := io.BytesIO(), "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
+                np.save(member, array)
+    return stream.getvalue()

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from irc_compiler.api.tensors import TensorInfo, checked_input
+from irc_compiler.api.tensors import TensorInfo, checked_input, npz_bytes
 from irc_compiler.ir.errors import IrcError
 from irc_compiler.ir.files import write_files
 from irc_compiler.ir.types import Array
@@ -57,15 +57,10 @@ def random_inputs(wanted: Sequence[TensorInfo], seed: int = 0) -> list[Array]:
 
 
 def write_outputs(path: Path, arrays: Mapping[str, Array]) -> None:
-    stream = io.BytesIO()
-    if path.suffix == ".npy":
-        if len(arrays) != 1:
-            raise IrcError(f"{path}: a .npy file holds one array, and there are {len(arrays)}; use .npz")
-        np.save(stream, *arrays.values())
-    else:
-        # np.savez takes names as keywords, which a tensor called `file` would break, and stamps the time.
-        with zipfile.ZipFile(stream, "w") as archive:
-            for name, array in arrays.items():
-                with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
-                    np.save(member, array)
+    if path.suffix != ".npy":
+        write_files({path: npz_bytes(arrays)})
+        return
+    if len(arrays) != 1:
+        raise IrcError(f"{path}: a .npy file holds one array, and there are {len(arrays)}; use .npz")
+    np.save(stream := io.BytesIO(), *arrays.values())
     write_files({path: stream.getvalue()})

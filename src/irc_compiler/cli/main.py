@@ -8,6 +8,8 @@ from importlib import metadata
 from pathlib import Path
 
 from irc_compiler.cli.status import guarded
+from irc_compiler.ir.errors import IrcError
+from irc_compiler.ir.sizes import parse_size
 from irc_compiler.ir.targets import TARGETS
 
 _EXAMPLES = {
@@ -49,6 +51,32 @@ def _add_model_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--traceback", action="store_true", help="show where an internal error arose")
 
 
+def _size(text: str) -> int:
+    try:
+        return parse_size(text)
+    except IrcError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+
+
+def _add_quantization_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("quantisation", argument_default=argparse.SUPPRESS)
+    add, widths = group.add_argument, range(2, 9)
+    add("--calibration", default=None, metavar="DATA", help="samples: .npy, .npz or a folder of them")
+    add("--n-bits", type=int, choices=widths, metavar="2..8", help="default: 8")
+    add("--weight-bits", type=int, choices=widths, metavar="2..8", help="default: --n-bits")
+    add("--weight-budget", type=_size, metavar="40K", help="choose each layer's width to fit")
+    add("--capabilities", metavar="NAME|FILE", help="tflite-int8 (default), imx500, affine, or a TOML file")
+    add("--ranges", choices=["auto", "minmax", "percentile", "mse"], help="how activation ranges are set")
+    add("--weight-method", choices=["auto", "nearest", "uniform", "table"], help="how weights are rounded")
+    add("--allow-float", action="store_true", help="leave in float the ops that the target lacks")
+
+
+_QUANTIZATION = (
+    *("n_bits", "weight_bits", "weight_budget", "capabilities"),
+    *("ranges", "weight_method", "allow_float"),
+)
+
+
 def _parser() -> argparse.ArgumentParser:
     layout = argparse.RawDescriptionHelpFormatter
     parser = argparse.ArgumentParser(
@@ -66,6 +94,7 @@ def _parser() -> argparse.ArgumentParser:
             name, help=summary, description=summary, epilog=epilog, formatter_class=layout
         )
         _add_model_options(added)
+        _add_quantization_options(added)
         return added
 
     compile = command("compile", "write C, or LLVM IR and an object file for the host")
@@ -79,7 +108,11 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = _parser().parse_args(argv)
+    parser = _parser()
+    arguments = parser.parse_args(argv)
+    arguments.quantization = {name: value for name, value in vars(arguments).items() if name in _QUANTIZATION}
+    if arguments.quantization and not arguments.calibration:
+        parser.error(f"--{next(iter(arguments.quantization)).replace('_', '-')} needs --calibration")
 
     def work() -> int:
         importlib.import_module(f"irc_compiler.cli.{arguments.command}_command").main(arguments)

@@ -4,6 +4,7 @@ from argparse import Namespace
 
 from irc_compiler.api.compiled import CompiledModel
 from irc_compiler.api.entry import lower
+from irc_compiler.api.loss_report import QuantizationReport
 from irc_compiler.api.session import Session
 from irc_compiler.api.sources import import_source
 from irc_compiler.frontends.options import ReadOptions
@@ -19,5 +20,11 @@ def compiled_model(arguments: Namespace) -> CompiledModel:
     )
     with Session(arguments.artifacts, origin=str(arguments.model)) as session:
         module = import_source(arguments.model, session, None, ReadOptions(dict(arguments.input_shape)))
+        if arguments.calibration:
+            from irc_compiler.passes.quantize.pipeline import Quantize
+
+            session.run([Quantize(data=arguments.calibration, **arguments.quantization)], module)
+            print(report := QuantizationReport._of(module), end="\n\n")
+            session.note("report", str(report))
         lower(module, pipeline, session)
         return CompiledModel(module, load=False)

@@ -16,7 +16,8 @@ def main(arguments: Namespace) -> None:
                 raise IrcError(f"--output would overwrite {source}")
     model = compiled_model(arguments)
     inputs = read_inputs(arguments.input, model.inputs) if arguments.input else random_inputs(model.inputs)
-    outputs, figures = model._run(inputs)
+    result = model._run([inputs])
+    (outputs,), figures = result.outputs, result.figures
     if arguments.output:
         write_outputs(
             arguments.output, {info.name: y for info, y in zip(model.outputs, outputs, strict=True)}

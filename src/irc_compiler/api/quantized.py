@@ -1,0 +1,132 @@
+"""A quantised model, which runs on batches."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+
+from irc_compiler import frontends
+from irc_compiler.api.compiled import CompiledModel
+from irc_compiler.api.loss_report import QuantizationReport
+from irc_compiler.api.session import Session
+from irc_compiler.api.sources import is_lowered
+from irc_compiler.api.tensors import TensorInfo, as_array, checked_input
+from irc_compiler.ir.errors import IrcError
+from irc_compiler.ir.files import write_files
+from irc_compiler.ir.real import dequantize, quantize
+from irc_compiler.ir.text import print_module
+from irc_compiler.ir.types import Array
+from irc_compiler.passes.pipelines.standard import Compile
+
+
+def _one_or_tuple(arrays: Sequence[Array]) -> Any:
+    return arrays[0] if len(arrays) == 1 else tuple(arrays)
+
+
+def _batch(given: Any, info: TensorInfo) -> Array:
+    """Shaped [samples, *info.shape]. The model's own leading axes of 1 give way to the batch axis."""
+    array = as_array(given, f"input {info.name!r}")
+    ones = next((axis for axis, extent in enumerate(info.shape) if extent != 1), len(info.shape))
+    if not array.ndim or all(array.shape[1:] != info.shape[start:] for start in range(ones + 1)):
+        wanted = ", ".join(["N", *map(str, info.shape[min(ones, 1) :])])
+        raise IrcError(f"input {info.name!r} must be a batch of shape [{wanted}], found {list(array.shape)}")
+    return array.reshape(len(array), *info.shape)
+
+
+class QuantizedModule:
+    """Every method takes batches of any size, one for each input, and returns NumPy arrays."""
+
+    def __init__(self, module: ModuleOp, target: str = "host", _session: Session | None = None) -> None:
+        self._module = module
+        self.target = target
+        self._integers = self._compiled(Compile(target=target, quantized_io=True), _session)
+        self.inputs, self.outputs = self._integers.inputs, self._integers.outputs
+        """Of `forward`, for one sample."""
+        self._input_quants = [port.spec.quant for port in self._integers._program.inputs]
+        self._output_quants = [port.spec.quant for port in self._integers._program.outputs]
+
+    def _compiled(self, pipeline: Compile, session: Session | None = None) -> CompiledModel:
+        lowered = self._module.clone()
+        with Session() as quiet:
+            (session or quiet).run([pipeline], lowered)
+        return CompiledModel(lowered, load=False)
+
+    def _one_each(self, arrays: Sequence[Any], infos: Sequence[TensorInfo]) -> Sequence[Any]:
+        arrays = arrays[0] if len(arrays) == 1 and isinstance(arrays[0], tuple) else arrays
+        if len(arrays) != len(infos):
+            raise IrcError(f"expected {len(infos)} arrays, found {len(arrays)}")
+        return arrays
+
+    def quantize_input(self, *inputs: Any) -> Any:
+        arrays = []
+        for given, info, quant in zip(
+            self._one_each(inputs, self.inputs), self.inputs, self._input_quants, strict=True
+        ):
+            array = as_array(given, f"input {info.name!r}")
+            if quant and np.isnan(array).any():
+                raise IrcError(f"input {info.name!r} holds NaN")
+            arrays.append(quantize(array, quant, "tflite").astype(info.dtype) if quant else array)
+        return _one_or_tuple(arrays)
+
+    def forward(self, *inputs: Any) -> Any:
+        """Integers in, integers out."""
+        batches = []
+        for given, info, quant in zip(
+            self._one_each(inputs, self.inputs), self.inputs, self._input_quants, strict=True
+        ):
+            batch = _batch(given, info)
+            batches.append(batch := checked_input(batch, replace(info, shape=batch.shape)))
+            if quant and batch.size and not quant.range[0] <= batch.min() <= batch.max() <= quant.range[1]:
+                raise IrcError(f"input {info.name!r} must lie within {quant.range[0]}..{quant.range[1]}")
+        if len({len(batch) for batch in batches}) > 1:
+            raise IrcError(f"the inputs' batches differ in size: {[len(batch) for batch in batches]}")
+        runs = list(zip(*batches, strict=True))
+        results = self._integers._run(runs).outputs if runs else []
+        outputs = []
+        for index, info in enumerate(self.outputs):
+            shape = info.shape[1:] if info.shape[:1] == (1,) else info.shape
+            outputs.append(np.array([each[index] for each in results], info.dtype).reshape(len(runs), *shape))
+        return _one_or_tuple(outputs)
+
+    def dequantize_output(self, *outputs: Any) -> Any:
+        arrays = [as_array(given, "an output") for given in self._one_each(outputs, self.outputs)]
+        pairs = zip(arrays, self._output_quants, strict=True)
+        return _one_or_tuple([dequantize(array, quant) if quant else array for array, quant in pairs])
+
+    def forward_and_dequant(self, *inputs: Any) -> Any:
+        """Integers in, floats out."""
+        return self.dequantize_output(self.forward(*inputs))
+
+    def __call__(self, *inputs: Any) -> Any:
+        """Floats in, floats out, and integers between."""
+        return self.forward_and_dequant(self.quantize_input(*inputs))
+
+    def report(self) -> QuantizationReport:
+        return QuantizationReport._of(self._module)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """As versioned IR text, which `load`, `irc compile` and `irc-opt` all read."""
+        write_files({Path(path): print_module(self._module)})
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], target: str = "host") -> Self:
+        module = frontends.load(path)
+        if is_lowered(module):
+            raise IrcError(f"{path}: this is already lowered to loops, not a saved graph")
+        return cls(module, target)
+
+    def export(
+        self,
+        folder: str | os.PathLike[str],
+        name: str = "model",
+        *,
+        target: str | None = None,
+        quantized_io: bool = False,
+    ) -> list[Path]:
+        """Write NAME.c and NAME.h, for one sample at a time. A module for `host` exports portable C by default."""
+        target = target or ("c" if self.target == "host" else self.target)
+        return self._compiled(Compile(target=target, quantized_io=quantized_io)).export(folder, name)

@@ -1,0 +1,84 @@
+"""From a float model and sample inputs to integers."""
+
+import itertools
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Literal
+
+from irc_compiler.api.inputsets import samples_of, spool
+from irc_compiler.api.quantized import QuantizedModule
+from irc_compiler.api.session import Artifacts, Session
+from irc_compiler.api.sources import import_source, origin_of
+from irc_compiler.frontends.options import ReadOptions
+from irc_compiler.ir.errors import IrcError
+from irc_compiler.ir.function import input_names, main_function
+from irc_compiler.ir.sizes import parse_size
+from irc_compiler.ir.targets import find_target
+from irc_compiler.passes.capabilities.files import CapabilitiesLike, load_capabilities, to_toml
+from irc_compiler.passes.quantize.pipeline import Quantize
+
+
+@contextmanager
+def _working_folder(session: Session) -> Iterator[Path]:
+    folder = Path(tempfile.mkdtemp(prefix="irc-"))
+    try:
+        yield folder
+    finally:
+        if not session.has_reproducer:  # which reads the samples
+            shutil.rmtree(folder)
+
+
+def compile_torch_model(
+    model: Any,
+    inputset: Iterable[Any],
+    n_bits: int = 8,
+    weight_bits: int | None = None,
+    capabilities: CapabilitiesLike = "tflite-int8",
+    target: str = "host",
+    artifacts: Artifacts = None,
+    show_mlir: bool = False,
+    *,
+    weight_budget: int | str | None = None,
+    ranges: Literal["auto", "minmax", "percentile", "mse"] = "auto",
+    weight_method: Literal["auto", "nearest", "uniform", "table"] = "auto",
+    allow_float: bool = False,
+) -> QuantizedModule:
+    """Quantise a PyTorch module after training, and compile it. The module is left as it was.
+
+    `inputset` yields samples with no batch axis (tuples of them for several inputs), or is a DataLoader.
+    `n_bits` is 2 to 8, and `weight_bits` overrides it for weights. With `weight_budget`, such as "40K",
+    each layer's width is chosen to fit that many bytes. `allow_float` leaves in floating point the ops
+    that `capabilities` lacks, which are otherwise an error.
+    """
+    if not hasattr(model, "forward"):
+        raise IrcError(f"expected a PyTorch module, found {type(model).__name__}")
+    for name, bits in (("n_bits", n_bits), ("weight_bits", n_bits if weight_bits is None else weight_bits)):
+        if bits not in range(2, 9):
+            raise IrcError(f"{name} must be a whole number from 2 to 8, found {bits!r}")
+    find_target(target)
+    description = load_capabilities(capabilities)
+    with Session(artifacts, show_mlir, origin_of(model)) as session, _working_folder(session) as folder:
+        (data := folder / "samples").mkdir()
+        (folder / "capabilities.toml").write_text(to_toml(description), encoding="utf-8")
+        pipeline = Quantize(
+            data=str(data),
+            n_bits=int(n_bits),
+            weight_bits=None if weight_bits is None else int(weight_bits),
+            weight_budget=None if weight_budget is None else parse_size(weight_budget),
+            capabilities=str(folder / "capabilities.toml"),
+            ranges=ranges,
+            weight_method=weight_method,
+            allow_float=allow_float,
+        )
+        samples = samples_of(model, inputset)
+        if (first := next(samples, None)) is None:
+            raise IrcError("the inputset is empty")
+        module = import_source(model, session, tuple(first), ReadOptions())
+        spool(itertools.chain([first], samples), input_names(main_function(module)), data)
+        session.run([pipeline], module)
+        quantized = QuantizedModule(module, target, session)
+        session.note("report", str(quantized.report()))
+        return quantized

@@ -43,7 +43,7 @@ _ON_NUMBERS: dict[str, Callable[..., Any]] = {
     "builtins.round": round,
 }
 """Arithmetic on symbolic sizes, which are plain numbers by now."""
-_HINTS = ("aten._assert_tensor_metadata.", "aten.sym_constrain_range", "profiler.")
+_HINTS = ("aten._assert_tensor_metadata.", "aten._assert_async.", "aten.sym_constrain_range", "profiler.")
 _MOST_LAYERS_NAMED = 20
 """For each cause."""
 _LOST = object()

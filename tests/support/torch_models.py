@@ -21,6 +21,17 @@ def randomized(model, seed=0):
     return model.eval()
 
 
+def calibrated(model, shape):
+    """Random, but with batch-norm statistics from data. Without them a deep network forgets its input."""
+    randomized(model)
+    for norm in model.modules():
+        if isinstance(norm, nn.BatchNorm1d | nn.BatchNorm2d):
+            norm.train().momentum = 1.0
+    with torch.no_grad():
+        model(torch.randn(8, *shape[1:], generator=torch.Generator().manual_seed(1)))
+    return model.eval()
+
+
 def conv_unit(inputs, outputs, size=1, stride=1, groups=1, activation=None):
     layers = [nn.Conv2d(inputs, outputs, size, stride, size // 2, groups=groups, bias=False)]
     layers.append(nn.BatchNorm2d(outputs))
@@ -94,16 +105,16 @@ class MobileNetV2(nn.Module):
     STAGES = ((16, 1, 1), (24, 2, 2), (32, 3, 2), (64, 4, 2), (96, 3, 1), (160, 3, 2), (320, 1, 1))
     """Channels, blocks and the first block's stride."""
 
-    def __init__(self, classes=1000):
+    def __init__(self, classes=1000, stages=STAGES):
         super().__init__()
         layers, inputs = [conv_unit(3, 32, 3, 2, activation=nn.ReLU6)], 32
-        for outputs, blocks, first_stride in self.STAGES:
+        for outputs, blocks, first_stride in stages:
             for stride in [first_stride] + [1] * (blocks - 1):
                 wide = inputs if len(layers) == 1 else 6 * inputs
                 layers.append(Bottleneck(inputs, wide, outputs, 3, stride, nn.ReLU6))
                 inputs = outputs
-        self.features = nn.Sequential(*layers, conv_unit(inputs, 1280, activation=nn.ReLU6))
-        self.classifier = nn.Sequential(nn.Dropout(0.2), nn.Linear(1280, classes))
+        self.features = nn.Sequential(*layers, conv_unit(inputs, 4 * inputs, activation=nn.ReLU6))
+        self.classifier = nn.Sequential(nn.Dropout(0.2), nn.Linear(4 * inputs, classes))
 
     def forward(self, x):
         return self.classifier(F.adaptive_avg_pool2d(self.features(x), (1, 1)).flatten(1))
@@ -126,15 +137,18 @@ class MobileNetV3(nn.Module):
         (576, 96, 5, 1, nn.Hardswish, True),
     )
 
-    def __init__(self, classes=1000):
+    def __init__(self, classes=1000, blocks=BLOCKS, hidden=1024):
         super().__init__()
         layers, inputs = [conv_unit(3, 16, 3, 2, activation=nn.Hardswish)], 16
-        for settings in self.BLOCKS:
+        for settings in blocks:
             layers.append(Bottleneck(inputs, *settings))
             inputs = settings[1]
-        self.features = nn.Sequential(*layers, conv_unit(inputs, 576, activation=nn.Hardswish))
+        self.features = nn.Sequential(*layers, conv_unit(inputs, 6 * inputs, activation=nn.Hardswish))
         self.classifier = nn.Sequential(
-            nn.Linear(576, 1024), nn.Hardswish(True), nn.Dropout(0.2, True), nn.Linear(1024, classes)
+            nn.Linear(6 * inputs, hidden),
+            nn.Hardswish(True),
+            nn.Dropout(0.2, True),
+            nn.Linear(hidden, classes),
         )
 
     def forward(self, x):

@@ -21,6 +21,7 @@ from irc_compiler.passes.kernels.portable.dense import PortableDense
 from irc_compiler.passes.kernels.portable.depthwise import PortableDepthwise
 from support.backends import SANITIZED, STRICT, assert_same, lower, random_arguments
 from support.needs import need_tool
+from support.packed_layers import add_layer
 
 on_both = pytest.mark.parametrize("target", ["c", "cortex-m0"])
 INT32 = np.iinfo(np.int32)
@@ -158,6 +159,13 @@ def test_rounding_ties_under_each_kind_of_clamp(target, clamp):
     layers.check(target, ["conv", "dense", "depthwise"])
 
 
+@on_both
+def test_a_multiplier_just_under_one_is_finished_by_the_shared_epilogue(target):
+    layers = Layers()
+    layers.each_kernel(layers.rng.integers(-1, 2, (3, 4)), bias=[0, INT32.max, -7], multipliers=1 - 2**-24)
+    layers.check(target, ["conv", "dense", "depthwise"])
+
+
 def test_code_for_the_m0_also_runs_without_its_assembly():
     layers = Layers()
     layers.each_kernel(layers.rng.integers(-127, 128, (9, 4)))
@@ -168,9 +176,6 @@ def test_code_for_the_m0_also_runs_without_its_assembly():
     ("kernel", "kind", "weights", "options"),
     [
         (PortableConv, Conv2D, np.full((2, 1, 1, 4), -128), {}),
-        (PortableConv, Conv2D, (2, 1, 1, 2), {"groups": 2}),
-        (PortableConv, Conv2D, (2, 1, 1, 4), {"multipliers": 1 - 2**-24}),
-        (PortableConv, Conv2D, (2, 1, 1, 4), {"rounding": "half_even"}),
         (PortableConv, DepthwiseConv2D, (1, 1, 1, 4), {}),
         (PortableDense, Conv2D, (2, 3, 3, 4), {}),
         (PortableDepthwise, DepthwiseConv2D, (1, 1, 1, 8), {}),
@@ -233,4 +238,23 @@ def test_row_ranges_over_rings(target, band, stride, kernel, kind, weights):
     module = layers.finish(layers.results)
     inputs = random_arguments(module)
     [outputs] = run(streamed(kernel(op, find_target(target)), band), [inputs])
+    assert_same(outputs, interpret(module, inputs))
+
+
+@on_both
+@pytest.mark.parametrize(
+    ("kernel", "kind", "shape", "groups", "weights"),
+    [
+        (PortableConv, Conv2D, (18, 3, 3, 3), {"groups": 2}, "table4"),
+        (PortableDepthwise, DepthwiseConv2D, (1, 3, 3, 6), {}, "affine4"),
+    ],
+)
+def test_packed_row_ranges_over_rings(target, kernel, kind, shape, groups, weights):
+    model = ModelBuilder()
+    result = add_layer(
+        model, kind, (1, 9, 5, 6), shape, {"pads": (1, 1, 1, 1), **groups}, weights, "half_even"
+    )
+    module = model.finish({"y": result})
+    inputs = random_arguments(module)
+    [outputs] = run(streamed(kernel(result.owner, find_target(target)), 3), [inputs])
     assert_same(outputs, interpret(module, inputs))

@@ -18,6 +18,7 @@ from irc_compiler.passes.kernels.vector.requantization import Form
 from irc_compiler.passes.lower.select import kernel_table
 from support.backends import assert_same, from_tflite, lower, random_arguments, run_jit, run_on
 from support.int8_layers import convolution, dense, depthwise, int8, linear_layer, pool
+from support.packed_layers import add_layer
 from support.random_models import random_model
 from support.reference import random_inputs, run_tflm
 
@@ -241,3 +242,15 @@ def test_random_models_equal_the_reference(features, seed):
     model = random_model(seed, kinds)
     inputs = random_inputs(model, seed)
     assert_same(run_on(from_tflite(model), "host", inputs, features=features), run_tflm(model, inputs))
+
+
+@pytest.mark.parametrize(("chunk", "result_ring"), [(2, True), (3, False)])
+@pytest.mark.parametrize(
+    ("kernel", "kind", "shape"),
+    [("vector_conv2d", Conv2D, (21, 3, 3, 9)), ("vector_depthwise", DepthwiseConv2D, (1, 3, 3, 9))],
+)
+def test_packed_row_ranges_over_rings(features, monkeypatch, kernel, kind, shape, chunk, result_ring):
+    model = ModelBuilder()
+    result = add_layer(model, kind, (1, 13, 5, 9), shape, {"pads": SAME_3X3}, "table4", "half_even")
+    stream(monkeypatch, kernel, chunk, result_ring)
+    assert_exact(model.finish({"y": result}), kernel, features)

@@ -1,4 +1,4 @@
-"""Convolutions and matrix products of any type, one output at a time, from the operands as they are."""
+"""Convolutions and matrix products of any type, one output at a time."""
 
 from collections.abc import Iterator
 
@@ -8,10 +8,13 @@ from irc_compiler.ir.graph.linear import Conv2D, Convolution, Dense, DepthwiseCo
 from irc_compiler.ir.graph.products import ConvTranspose2D, MatMul
 from irc_compiler.ir.loop.builder import FunctionBuilder
 from irc_compiler.ir.loop.types import I32, INDEX
-from irc_compiler.ir.loop.values import Index, Value, Variable
+from irc_compiler.ir.loop.values import Index, Pointer, Value, Variable
 from irc_compiler.passes.kernels.base import Frame, Kernel, RowKernel, Rows, stored_type
+from irc_compiler.passes.kernels.epilogue import store_results
 from irc_compiler.passes.kernels.nests import axes_of, nest, real_taps, strides_of
+from irc_compiler.passes.kernels.packing import pack_bits
 from irc_compiler.passes.kernels.requantize import ChannelValues, Requantizer, clamp
+from irc_compiler.passes.kernels.stored_weights import StoredWeights
 
 
 class _Sum:
@@ -23,18 +26,33 @@ class _Sum:
         start = frame.operand(2)[channel] if len(op.operands) == 3 else frame.b.const(0, self.type)
         self.total: Variable = frame.b.var(start, "sum")
 
-    def add(self, x: Value, w: Value) -> None:
-        op = self.op
-        x, w = x.to(self.type) - op.input.zero_point if op.input.quant else x, w.to(self.type)
-        if op.weights.quant and any(points := op.weights.q.zero_points):
-            w -= ChannelValues(self.frame, "zero_points", np.array(points), I32).at(self.channel, I32)
-        self.total.add(x * w)
+    def add(self, x: Value, weight_index: Index) -> None:
+        x = x.to(self.type) - self.op.input.zero_point if self.op.input.quant else x
+        self.total.add(x * self._weight(weight_index))
 
-    def result(self) -> Value:
-        op, total = self.op, self.total.get()
-        if op.requantizes:
-            return Requantizer(self.frame, op.rescale())(total, self.channel).to(stored_type(op.output))
-        return clamp(total, *op.bounds)
+    def _weight(self, index: Index) -> Value:
+        """Less its zero point."""
+        frame, op = self.frame, self.op
+        if not op.weights.quant:
+            return frame.operand(1)[index]
+        weights = op.constant_weights() if op.packed_bits < 8 else None
+        if weights is not None and (book := (stored := StoredWeights.of(op)).codebook):
+            offsets, per_byte = stored.offsets, 8 // book.bits
+            values = np.moveaxis(np.moveaxis(weights, op.channel_axis, -1) + offsets, -1, op.channel_axis)
+            codes = frame.constant("weights", pack_bits(book.codes(values.ravel()), book.bits))
+            at = frame.b.coerce(index, INDEX)
+            code = (codes[at // per_byte].to(I32) >> (at % per_byte * book.bits).to(I32)) & (
+                1 << book.bits
+            ) - 1
+            weight = frame.constant("codebook", book.values.astype(np.int8))[code].to(I32)
+        else:
+            offsets, weight = np.array(op.weights.q.zero_points), frame.operand(1)[index].to(I32)
+        if offsets.any():
+            weight -= ChannelValues(frame, "zero_points", offsets, I32).at(self.channel, I32)
+        return weight
+
+    def store(self, to: Pointer) -> None:
+        store_results(self.frame, self.op, self.total.get(), self.channel, to)
 
 
 class PlainConvolution(RowKernel[Convolution]):
@@ -62,12 +80,10 @@ class PlainConvolution(RowKernel[Convolution]):
                         row = source.at(top + i * down.dilation)
                         for j in b.loop(first_column, end_column, name="j"):
                             pixel = row + ((left + j * along.dilation) * depth + group_start)
-                            weights = frame.operand(1) + (
-                                channel * per_channel + (i * along.taps + j) * per_tap
-                            )
+                            weights = channel * per_channel + (i * along.taps + j) * per_tap
                             for k in b.loop(group_depth, name="k"):
-                                total.add(pixel[k], weights[k])
-                    result.at(y)[x * channels + channel] = total.result()
+                                total.add(pixel[k], weights + k)
+                    total.store(result.at(y) + (x * channels + channel))
 
 
 class PlainDense(Kernel[Dense]):
@@ -82,8 +98,8 @@ class PlainDense(Kernel[Dense]):
             for channel in b.loop(channels, name="channel"):
                 total = _Sum(frame, op, channel)
                 for k in b.loop(depth, name="k"):
-                    total.add(source[row * depth + k], frame.operand(1)[channel * depth + k])
-                output[row * channels + channel] = total.result()
+                    total.add(source[row * depth + k], channel * depth + k)
+                total.store(output + (row * channels + channel))
 
 
 class PlainConvTranspose(Kernel[ConvTranspose2D]):
@@ -114,10 +130,10 @@ class PlainConvTranspose(Kernel[ConvTranspose2D]):
                     for i, row in self._sources(b, 0, line % out_height):
                         for j, column in self._sources(b, 1, x):
                             pixel = group + ((line // out_height * height + row) * width + column) * depth
-                            weights = frame.operand(1) + ((channel * rows + i) * columns + j) * group_depth
+                            weights = ((channel * rows + i) * columns + j) * group_depth
                             for k in b.loop(group_depth, name="k"):
-                                total.add(pixel[k], weights[k])
-                    output[(line * out_width + x) * channels + channel] = total.result()
+                                total.add(pixel[k], weights + k)
+                    total.store(output + ((line * out_width + x) * channels + channel))
 
 
 class PlainMatMul(Kernel[MatMul]):

@@ -1,5 +1,6 @@
 """Convolutions, and dense layers of several rows, as products of panels of four pixels."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -10,14 +11,24 @@ from irc_compiler.ir.loop.types import BOOL, I32, INDEX
 from irc_compiler.ir.loop.values import Index, Pointer, Value
 from irc_compiler.ir.types import Array
 from irc_compiler.passes.kernels.base import Frame, RowKernel, Rows
-from irc_compiler.passes.kernels.portable.layer import L, PortableKernel, in_blocks, within
+from irc_compiler.passes.kernels.portable.layer import (
+    BLOCK,
+    L,
+    PortableKernel,
+    in_blocks,
+    record_words,
+    within,
+)
 from irc_compiler.passes.kernels.portable.panel import (
     PIXELS,
     PanelProduct,
+    clear_tap,
     halves_hold,
     interleave,
     panel_bytes,
+    sum_inputs,
 )
+from irc_compiler.passes.kernels.portable.unpack import PackedRows
 
 
 class PanelKernel(PortableKernel[L]):
@@ -35,14 +46,26 @@ class PanelKernel(PortableKernel[L]):
         return self.op.input.shape[-1]
 
     @property
+    def _groups(self) -> int:
+        return self.op.groups if isinstance(self.op, Conv2D) else 1
+
+    @property
+    def _group_channels(self) -> int:
+        return self.op.channels // self._groups
+
+    @property
     def _run(self) -> int:
-        return self.sweeps[1].taps * self._depth
+        return self.sweeps[1].taps * self._depth // self._groups
 
     @property
     def _whole_runs(self) -> range:
         """The output columns whose runs lie in the input in one piece."""
         along = self.sweeps[1]
-        return along.interior if along.span == along.taps else range(0)
+        return (
+            along.interior
+            if along.taps == 1 or (along.span == along.taps and self._groups == 1)
+            else range(0)
+        )
 
     @property
     def _stages(self) -> bool:
@@ -51,12 +74,36 @@ class PanelKernel(PortableKernel[L]):
     @cached_property
     def _even_filters(self) -> Array:
         """Taps go in twos, so an odd run ends with a weight of zero, over whatever the panel holds."""
-        runs = self.filters.reshape(self.op.channels, -1, self._run)
+        runs = (self.filters + self.offsets[:, None]).reshape(self.op.channels, -1, self._run)
         return np.pad(runs, [(0, 0), (0, 0), (0, self._run % 2)]).reshape(self.op.channels, -1)
 
     @property
     def _taps(self) -> int:
         return int(self._even_filters.shape[1])
+
+    @cached_property
+    def _blocks(self) -> Array:
+        """A row of weights for each block of each group."""
+        groups = [in_blocks(filters) for filters in np.split(self._even_filters, self._groups)]
+        return np.concatenate(groups).reshape(-1, BLOCK * self._taps)
+
+    @cached_property
+    def _packed(self) -> PackedRows | None:
+        return PackedRows(self.stored.codebook, self._blocks) if self.stored.codebook else None
+
+    @property
+    def _panels(self) -> int:
+        """How many share one unpacking of a block. A table takes longer to unpack."""
+        return 2 if self._packed and not self._packed.codebook.uniform else 1
+
+    @property
+    def _unpacked_bytes(self) -> int:
+        return self._packed.row_bytes if self._packed else 0
+
+    @property
+    def _staging_offset(self) -> int:
+        """The scratch holds the panels, an unpacked block, and then two staged runs."""
+        return self._panels * panel_bytes(self._taps) + self._unpacked_bytes
 
     def fits(self) -> bool:
         return super().fits() and halves_hold(self._even_filters)
@@ -66,17 +113,13 @@ class PanelKernel(PortableKernel[L]):
         pixels = down.outputs * along.outputs
         images = self.op.output.size // (pixels * self.op.channels)
         gathered = images * (pixels + -pixels % PIXELS) * self._taps
-        return self.cycles(gathered * (self.op.channels + 2), 2.7)
+        return self.cycles(gathered * (self.op.channels + 2 * self._groups), 2.7)
 
     def scratch_bytes(self) -> int:
-        return panel_bytes(self._taps) + 2 * self._run * self._stages
+        return self._staging_offset + 2 * self._run * self._stages
 
     def emit_rows(self, frame: Frame, source: Rows, result: Rows, first: Index, end: Index) -> None:
         b, (down, along), channels = frame.b, self.sweeps, self.op.channels
-        panel = frame.scratch
-        weights = frame.constant("weights", in_blocks(self._even_filters).astype(np.int8))
-        records = frame.constant("records", self.records())
-        product = PanelProduct(self._taps, channels, self.output_range).routine(self.target)
         row, column = b.var(b.coerce(first, INDEX), "row"), b.var(b.const(0, INDEX), "column")
 
         def next_pixel() -> tuple[Value, Value]:
@@ -89,15 +132,68 @@ class PanelKernel(PortableKernel[L]):
                 row.set(y + 1)
             return y, x
 
-        for _ in b.loop(0, (end - first) * along.outputs, PIXELS, name="done"):
+        def gather(panel: Pointer, group: Index) -> None:
+            inputs = replace(source, start=source.start + group * (self._depth // self._groups))
             for pair in b.loop(2, name="pair"):
                 pixels = [next_pixel(), next_pixel()]
                 for lane, (y, x) in enumerate(pixels):
                     (panel.view(I32) + pair * 2)[lane] = (x * channels + result.offset(y)).to(I32)
                 for i in b.loop(down.taps):
-                    runs = [self._find_run(frame, source, *pixels[lane], i, lane) for lane in range(2)]
-                    interleave(b, panel, pair, i * (self._taps // down.taps), runs, self._run)
-            b.call(product, panel, weights, records, result.start)
+                    runs = [self._find_run(frame, inputs, *pixels[lane], i, lane) for lane in range(2)]
+                    tap = i * (self._taps // down.taps)
+                    interleave(b, panel, pair, tap, runs, self._run)
+                    # A codebook may lack the weight zero, and the sum of the inputs must not count this tap.
+                    if self._run % 2 and (self._packed or self.offsets.any()):
+                        clear_tap(panel, pair, tap + (self._run - 1))
+
+        total = (end - first) * along.outputs
+        for done in b.loop(0, total, PIXELS * self._panels, name="done"):
+            panels = (
+                1 if self._panels == 1 else b.minimum((total - done + (PIXELS - 1)) // PIXELS, self._panels)
+            )
+            start = row.get(), column.get()
+            for group in b.loop(self._groups, name="group"):
+                if self._groups > 1:
+                    row.set(start[0])
+                    column.set(start[1])
+                for panel in b.loop(panels, name="panel"):
+                    gather(frame.scratch + panel * panel_bytes(self._taps), group)
+                self._multiply(frame, panels, group, result.start)
+
+    def _multiply(self, frame: Frame, panels: Index, group: Index, output: Pointer) -> None:
+        """One group's channels: in one call, or a block at a time if there is more to do for each."""
+        b, size, channels = frame.b, panel_bytes(self._taps), self._group_channels
+        records = frame.constant("records", self.records())
+        step = channels if self.output_range and not self._packed else BLOCK
+        input_sums = b.stack(I32, PIXELS * self._panels, "input_sums")
+        for panel in b.loop(panels if self.offsets.any() else 0, name="panel"):
+            sum_inputs(b, frame.scratch + panel * size, self._taps, input_sums + panel * PIXELS)
+        whole = channels - channels % step
+        for start, stop, width in ((0, whole, step), (whole, channels, channels - whole)):
+            for own in b.loop(start, stop, step, name="channel"):
+                channel = own + group * channels
+                weights = self._weights(frame, own // BLOCK + group * -(-channels // BLOCK))
+                product = PanelProduct(self._taps, width, self.output_range).routine(self.target)
+                record = records + channel * record_words(self.output_range)
+                for index in b.loop(panels, name="panel"):
+                    panel_start = frame.scratch + index * size
+                    if self.output_range:
+                        b.call(product, panel_start, weights, record, output + channel)
+                        continue
+                    sums = b.stack(I32, PIXELS * width, "sums")
+                    b.call(product, panel_start, weights, record, sums)
+                    for i in b.loop(width):
+                        for pixel in b.loop(PIXELS, name="pixel"):
+                            to = output + panel_start.view(I32)[pixel] + (channel + i)
+                            input_sum = input_sums[index * PIXELS + pixel]
+                            self.finish(frame, sums[i * PIXELS + pixel], channel + i, to, input_sum)
+
+    def _weights(self, frame: Frame, block: Index) -> Pointer:
+        if not self._packed:
+            return frame.constant("weights", self._blocks.astype(np.int8)) + block * (BLOCK * self._taps)
+        unpacked = frame.scratch + self._panels * panel_bytes(self._taps)
+        self._packed.unpack(frame, self.target, block, unpacked)
+        return unpacked
 
     def _find_run(self, frame: Frame, source: Rows, y: Value, x: Value, i: Index, lane: int) -> Pointer:
         """The inputs of output pixel (y, x) under row `i` of the kernel."""
@@ -119,13 +215,13 @@ class PanelKernel(PortableKernel[L]):
         b, along, depth = frame.b, self.sweeps[1], self._depth
         source_x = x * along.stride - along.before
         whole = b.coerce(within(x, self._whole_runs), BOOL)
-        staging = frame.scratch + (panel_bytes(self._taps) + lane * self._run)
+        staging = frame.scratch + (self._staging_offset + lane * self._run)
         with b.when(whole ^ True):
             for j in b.loop(along.taps, name="j"):
                 under = source_x + j * along.dilation
                 real = (under >= 0) & (under < along.extent)
                 pixel = b.select(real, line + b.select(real, under * depth, 0), padding)
-                _copy_pixel(frame, staging + j * depth, pixel, depth)
+                _copy_pixel(frame, staging + j * (depth // self._groups), pixel, depth // self._groups)
         return b.select(whole, line + b.select(whole, source_x * depth, 0), staging)
 
 
@@ -148,8 +244,7 @@ class PortableConv(PanelKernel[Convolution], RowKernel[Convolution]):
         return self.op.sweeps
 
     def fits(self) -> bool:
-        ungrouped = self.op.groups == 1 if isinstance(self.op, Conv2D) else self._depth == 1
-        return ungrouped and super().fits()
+        return (isinstance(self.op, Conv2D) or self._depth == 1) and super().fits()
 
 
 class PortableMatmul(PanelKernel[Dense]):

@@ -10,12 +10,14 @@ from irc_compiler.ir.loop.types import CONST_PTR, I32, PTR, U8
 from irc_compiler.ir.loop.values import Pointer, Value
 from irc_compiler.ir.targets import Target
 from irc_compiler.passes.kernels.base import Frame
+from irc_compiler.passes.kernels.packing import pack_bits
 from irc_compiler.passes.kernels.portable.layer import (
     BLOCK,
-    RECORD_WORDS,
     OutputRange,
     PortableKernel,
     in_blocks,
+    record_words,
+    store_sum,
 )
 from irc_compiler.passes.kernels.portable.thumb1 import Assembly, native_form
 
@@ -31,55 +33,97 @@ class BlockProduct:
 
     depth: int
     channels: int
-    output: OutputRange
+    output: OutputRange | None
+    bits: int = 8
+    """Of a weight. Narrower ones are codes, and neighbouring channels share a byte."""
+    looks_up: bool = False
+    """Whether codes index a table of unsigned weights. Otherwise they are such weights."""
 
     def routine(self, target: Target) -> Routine:
         pointers = {"input": CONST_PTR, "weights": CONST_PTR, "records": CONST_PTR, "output": PTR}
-        native = native_form(target, self._thumb1)
-        return Routine("block_product", {**pointers, "start": I32}, self._portable, native)
+        parameters = {**pointers, "start": I32, **({"table": CONST_PTR} if self.looks_up else {})}
+        return Routine("block_product", parameters, self._portable, native_form(target, self._thumb1))
+
+    @property
+    def tap_bytes(self) -> int:
+        return BLOCK * self.bits // 8
 
     def _portable(
-        self, b: FunctionBuilder, x: Pointer, weights: Pointer, records: Pointer, y: Pointer, start: Value
+        self,
+        b: FunctionBuilder,
+        x: Pointer,
+        weights: Pointer,
+        records: Pointer,
+        y: Pointer,
+        start: Value,
+        table: Pointer | None = None,
     ) -> None:
         sums = [b.var(start) for _ in range(self.channels)]
         for tap in b.loop(self.depth, name="tap"):
-            value, under = x[tap].to(I32), weights.view(U8) + tap * BLOCK
+            value, under = x[tap].to(I32), weights.view(U8) + tap * self.tap_bytes
             for channel, total in enumerate(sums):
-                total.add(value * under[channel].to(I32))
+                byte, shift = divmod(channel * self.bits, 8)
+                code = under[byte].to(I32) >> shift
+                if shift + self.bits < 8:
+                    code &= (1 << self.bits) - 1
+                total.add(value * (table.view(U8)[code].to(I32) if table else code))
         totals = b.stack(I32, self.channels, "totals")
         for channel, total in enumerate(sums):
             totals[channel] = total.get()
         for i in b.loop(self.channels):
-            record = records.view(I32) + i * RECORD_WORDS
-            y[i] = self.output.requantize(totals[i] + record[0], record)
+            record = records.view(I32) + i * record_words(self.output)
+            store_sum(self.output, totals[i] + record[0], record, y, i)
 
     def _thumb1(self, asm: Assembly) -> None:
-        """The sums are in r4 to r11, and r12 is where the unrolled loop ends."""
+        """The sums are in r4 to r11, r12 is where the unrolled loop ends, and lr is the table."""
         rounds, single = divmod(self.depth, _UNROLLED_TAPS)
+        asm(*["ldr r4, [sp, #40]", "mov lr, r4"] * self.looks_up)
         asm("ldr r4, [sp, #36]", *(f"mov r{i}, r4" for i in range(5, 12)), "push {r2, r3}")
         if rounds:
             asm.constant("r2", rounds * _UNROLLED_TAPS)
             asm("adds r2, r0", "mov r12, r2")
             start = asm.here()
             self._sum_taps(asm, _UNROLLED_TAPS)
-            asm(f"adds r0, #{_UNROLLED_TAPS}", f"adds r1, #{_UNROLLED_TAPS * BLOCK}", "cmp r0, r12")
-            asm(f"bne {start}b")
+            asm(f"adds r0, #{_UNROLLED_TAPS}", f"adds r1, #{_UNROLLED_TAPS * self.tap_bytes}", "cmp r0, r12")
+            if self.bits == 8:
+                asm(f"bne {start}b")
+            else:
+                asm.repeat_until_equal(start)
         self._sum_taps(asm, single)
+        self._remove_upper_codes(asm)
 
         asm(*(f"mov r{i}, r{i + 8}" for i in range(4)), "push {r0-r3}", "push {r4-r7}")
-        asm("ldr r6, [sp, #32]", "ldr r7, [sp, #36]", f"movs r0, #{self.channels}", "adds r0, r7")
-        asm("mov r12, r0")
+        size = self.channels * (1 if self.output else I32.bytes)
+        asm("ldr r6, [sp, #32]", "ldr r7, [sp, #36]", f"movs r0, #{size}", "adds r0, r7", "mov r12, r0")
         channel = asm.here()
-        asm("pop {r4}", "ldm r6!, {r0-r3}", "adds r0, r4")
-        asm.requantize(self.output, "r0", ("r1", "r2", "r3"), ("r4", "r5"))
-        asm("strb r0, [r7]", "adds r7, #1", "cmp r7, r12", f"bne {channel}b")
-        asm(f"add sp, #{4 * (BLOCK - self.channels) + 8}")
+        if self.output:
+            asm("pop {r4}", "ldm r6!, {r0-r3}", "adds r0, r4")
+            asm.requantize(self.output, "r0", ("r1", "r2", "r3"), ("r4", "r5"))
+            asm("strb r0, [r7]", "adds r7, #1")
+        else:
+            asm("pop {r4}", "ldm r6!, {r0}", "adds r0, r4", "stm r7!, {r0}")
+        asm("cmp r7, r12", f"bne {channel}b", f"add sp, #{4 * (BLOCK - self.channels) + 8}")
 
     def _sum_taps(self, asm: Assembly, taps: int) -> None:
         for tap in range(taps):
             asm(f"ldrb r2, [r0, #{tap}]", "sxtb r2, r2")
             for channel in range(self.channels):
-                asm(f"ldrb r3, [r1, #{tap * BLOCK + channel}]", "muls r3, r2", f"add r{4 + channel}, r3")
+                byte, shift = divmod(channel * self.bits, 8)
+                asm(f"ldrb r3, [r1, #{tap * self.tap_bytes + byte}]")
+                if self.looks_up and shift + self.bits < 8:
+                    asm(f"lsls r3, r3, #{32 - shift - self.bits}", f"lsrs r3, r3, #{32 - self.bits}")
+                elif shift:
+                    asm(f"lsrs r3, r3, #{shift}")
+                asm(
+                    *["add r3, lr", "ldrb r3, [r3]"] * self.looks_up, "muls r3, r2", f"add r{4 + channel}, r3"
+                )
+
+    def _remove_upper_codes(self, asm: Assembly) -> None:
+        """Without a table no code is masked, so a sum includes the next channel's, shifted left."""
+        for channel in range(0 if self.looks_up else self.channels - 1):
+            if (channel + 1) * self.bits % 8:
+                asm("ldr r2, [sp, #44]", f"mov r3, r{5 + channel}", "subs r2, r3")
+                asm(f"lsls r2, r2, #{self.bits}", f"add r{4 + channel}, r2")
 
 
 class PortableDense(PortableKernel[Linear]):
@@ -101,7 +145,14 @@ class PortableDense(PortableKernel[Linear]):
     def emit(self, frame: Frame) -> None:
         b, (channels, depth) = frame.b, self.filters.shape
         source, result = frame.input, frame.output
-        weights = frame.constant("weights", (in_blocks(self.filters) + _WEIGHT_OFFSET).astype(np.uint8))
+        book, filters = self.stored.codebook, self.filters + self.offsets[:, None]
+        bits, offset, table = book.bits if book else 8, _WEIGHT_OFFSET, []
+        if book and book.uniform:
+            offset = -int(book.values[0])
+        elif book:
+            table = [frame.constant("codebook", (book.values + offset).astype(np.uint8))]
+        codes = book.codes(filters) if book else filters + offset
+        weights = frame.constant("weights", pack_bits(in_blocks(codes), bits))
         records = frame.constant("records", self.records())
         whole = channels - channels % BLOCK
         for row in b.loop(self.op.input.size // depth, name="row"):
@@ -109,9 +160,13 @@ class PortableDense(PortableKernel[Linear]):
             total = b.var(b.const(0, I32), "total")
             for tap in b.loop(depth, name="tap"):
                 total.add(x[tap].to(I32))
-            start = total.get() * -_WEIGHT_OFFSET
+            start = total.get() * -offset
             for first, end, width in ((0, whole, BLOCK), (whole, channels, channels - whole)):
                 for channel in b.loop(first, end, BLOCK, name="channel"):
-                    product = BlockProduct(depth, width, self.output_range).routine(self.target)
-                    record = records + channel * RECORD_WORDS
-                    b.call(product, x, weights + channel * depth, record, y + channel, start)
+                    product = BlockProduct(depth, width, self.output_range, bits, bool(table))
+                    block = weights + channel // (8 // bits) * depth
+                    record = records + channel * record_words(self.output_range)
+                    to = y + channel if self.output_range else b.stack(I32, width, "sums")
+                    b.call(product.routine(self.target), x, block, record, to, start, *table)
+                    for i in b.loop(0 if self.output_range else width):
+                        self.finish(frame, to[i], channel + i, y + (channel + i), total.get())

@@ -8,11 +8,18 @@ import numpy as np
 
 from irc_compiler.ir.fixed_point import wrap32
 from irc_compiler.ir.graph.linear import DepthwiseConv2D, Linear
-from irc_compiler.ir.loop.types import I8
+from irc_compiler.ir.loop.types import I8, I16, I32
 from irc_compiler.ir.loop.values import Index, Pointer, Value
 from irc_compiler.ir.types import Array
-from irc_compiler.passes.kernels.base import Kernel
-from irc_compiler.passes.kernels.requantize import clamp, doubling_high_mul, rounding_shift_right
+from irc_compiler.passes.kernels.base import Frame, Kernel
+from irc_compiler.passes.kernels.epilogue import store_results
+from irc_compiler.passes.kernels.requantize import (
+    ChannelValues,
+    clamp,
+    doubling_high_mul,
+    rounding_shift_right,
+)
+from irc_compiler.passes.kernels.stored_weights import StoredWeights
 
 L = TypeVar("L", bound=Linear)
 
@@ -42,6 +49,21 @@ class OutputRange:
         return clamp(rounding_shift_right(scaled, right) + self.zero_point, self.low, self.high).to(I8)
 
 
+def record_words(output: OutputRange | None) -> int:
+    """For an accumulator, the record is the bias alone."""
+    return RECORD_WORDS if output else 1
+
+
+def store_sum(
+    output: OutputRange | None, accumulator: Value, record: Pointer, to: Pointer, at: Index
+) -> None:
+    """As the int8 result, or else as the int32 that it is."""
+    if output:
+        to[at] = output.requantize(accumulator, record)
+    else:
+        to.view(I32)[at] = accumulator
+
+
 def in_blocks(filters: Array) -> Array:
     """From [channel, tap] to [block, tap, channel in the block], with zeros to fill the last block."""
     padded = np.pad(filters, [(0, -len(filters) % BLOCK), (0, 0)])
@@ -56,18 +78,17 @@ def within(index: Index, allowed: range) -> Value | bool:
 
 
 class PortableKernel(Kernel[L]):
-    """A layer from int8 to int8, with constant weights and TFLite's rounding."""
+    """A layer with an int8 input and constant weights.
+
+    Its routines requantise on their own where it has an `output_range`. Otherwise they leave int32
+    accumulators, and `finish` turns those into results.
+    """
 
     def fits(self) -> bool:
         op = self.op
-        if self.target.backend != "c" or not op.input.dtype == op.output.dtype == np.int8:
+        if self.target.backend != "c" or op.input.dtype != np.int8:
             return False
-        if op.rounding != "tflite" or op.constant_bias() is None or op.constant_weights() is None:
-            return False
-        mantissas, shifts = op.rescale().fixed_point()
-        if shifts.max() > 31 or (mantissas[shifts >= 0] > _LARGEST_UNSHIFTED_MANTISSA).any():
-            return False
-        return bool(self.filters.min() >= -128 and self.filters.max() <= 127)
+        return op.constant_bias() is not None and op.constant_weights() is not None
 
     def cycles(self, products: int, cycles_each: float) -> float:
         # Without the DSP extension's paired products, these kernels are a second choice where it exists.
@@ -82,11 +103,31 @@ class PortableKernel(Kernel[L]):
             return weights.reshape(-1, channels).T
         return weights.reshape(channels, -1)
 
+    @cached_property
+    def stored(self) -> StoredWeights:
+        return StoredWeights.of(self.op)
+
     @property
-    def output_range(self) -> OutputRange:
-        rescale = self.op.rescale()
-        amplifies = bool((self._fixed_point()[1] >= 0).any())
-        return OutputRange(rescale.zero_point, rescale.low, rescale.high, amplifies)
+    def offsets(self) -> Array:
+        """By how much the weights that the routines multiply exceed each channel's true ones."""
+        return self.stored.offsets
+
+    @cached_property
+    def output_range(self) -> OutputRange | None:
+        if self.op.rounding != "tflite" or self.op.output.dtype != np.int8 or self.offsets.any():
+            return None
+        rescale, (mantissas, shifts) = self.op.rescale(), self._fixed_point()
+        if shifts.max() > 31 or (mantissas[shifts >= 0] > _LARGEST_UNSHIFTED_MANTISSA).any():
+            return None
+        return OutputRange(rescale.zero_point, rescale.low, rescale.high, bool((shifts >= 0).any()))
+
+    def finish(
+        self, frame: Frame, total: Value, channel: Index, to: Pointer, input_sum: Value | None = None
+    ) -> None:
+        """`input_sum` is that of the stored inputs under the weights, and is needed with `offsets`."""
+        if input_sum is not None and self.offsets.any():
+            total -= input_sum * ChannelValues(frame, "offsets", self.offsets, I16).at(channel, I32)
+        store_results(frame, self.op, total, channel, to)
 
     def _fixed_point(self) -> tuple[Array, Array]:
         """A mantissa of zero gives zero at any shift, so it takes the cheaper kind."""
@@ -98,6 +139,8 @@ class PortableKernel(Kernel[L]):
         bias = self.op.constant_bias()
         assert bias is not None
         folded = wrap32(bias - self.op.input.zero_point * self.filters.sum(axis=1, dtype=np.int64))
+        if not self.output_range:
+            return folded.astype(np.int32)[:, None]
         mantissas, shifts = self._fixed_point()
         both_shifts = np.where(shifts < 0, -shifts, shifts << 16)
         high = (mantissas + 0x8000) >> 16

@@ -13,11 +13,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from irc_compiler.ir.loop.builder import FunctionBuilder, Routine
-from irc_compiler.ir.loop.types import CONST_PTR, I32, PTR
+from irc_compiler.ir.loop.types import CONST_PTR, I32, INDEX, PTR
 from irc_compiler.ir.loop.values import Index, Pointer
 from irc_compiler.ir.targets import Target
 from irc_compiler.ir.types import Array
-from irc_compiler.passes.kernels.portable.layer import BLOCK, RECORD_WORDS, OutputRange
+from irc_compiler.passes.kernels.portable.layer import BLOCK, OutputRange, record_words, store_sum
 from irc_compiler.passes.kernels.portable.thumb1 import Assembly, native_form
 
 PIXELS = 4
@@ -55,6 +55,23 @@ def interleave(
     put(last + 1)
 
 
+def clear_tap(panel: Pointer, pair: Index, tap: Index) -> None:
+    """Zero the tap after an even `tap`, for one pair of pixels."""
+    (panel.view(I32) + (tap + pair) * 2)[PIXELS + 1] = 0
+
+
+def sum_inputs(b: FunctionBuilder, panel: Pointer, taps: int, to: Pointer) -> None:
+    """Each of the four pixels' sum over all taps."""
+    for pair in b.loop(2, name="pair"):
+        whole, upper = (b.var(b.const(0, I32), name) for name in ("whole", "upper"))
+        for tap in b.loop(0, taps, 2, name="tap"):
+            words = panel.view(I32) + (tap + pair) * 2
+            both = words[PIXELS] + words[PIXELS + 1]
+            whole.add(both)
+            upper.add((both + 0x8000) >> 16)
+        to[pair * 2], to[pair * 2 + 1] = whole.get() - (upper.get() << 16), upper.get()
+
+
 @dataclass(frozen=True)
 class PanelProduct:
     """Computes and stores every channel of a panel's pixels. The weights are `in_blocks`."""
@@ -62,7 +79,8 @@ class PanelProduct:
     taps: int
     """An even number."""
     channels: int
-    output: OutputRange
+    output: OutputRange | None
+    """With None, the output is int32 accumulators: for each channel, those of the four pixels."""
 
     def routine(self, target: Target) -> Routine:
         parameters = {"panel": CONST_PTR, "weights": CONST_PTR, "records": CONST_PTR, "output": PTR}
@@ -83,13 +101,13 @@ class PanelProduct:
                     products = inputs[2 * pair] * even + inputs[2 * pair + 1] * odd
                     wholes[pair].add(products)
                     uppers[pair].add((products + 0x8000) >> 16)
-            record = records.view(I32) + channel * RECORD_WORDS
+            record = records.view(I32) + channel * record_words(self.output)
             for pair in range(2):
                 upper = uppers[pair].get()
                 for lane, total in enumerate((wholes[pair].get() - (upper << 16), upper)):
-                    (output + channel)[words[2 * pair + lane]] = self.output.requantize(
-                        total + record[0], record
-                    )
+                    pixel = 2 * pair + lane
+                    at = words[pixel].to(INDEX) + channel if self.output else channel * PIXELS + pixel
+                    store_sum(self.output, total + record[0], record, output, at)
 
     def _thumb1(self, asm: Assembly) -> None:
         """r6 and r7 sum the upper halves, and r8 and r9 the whole words. r10 is the panel's end, r11 the
@@ -98,7 +116,8 @@ class PanelProduct:
         `ldrsb` needs an index register, and none is free. But the panel pointer moves 8 bytes for each
         tap, just as the blocked weights do, so it is the index, and lr holds the distance between them.
         """
-        asm("mov r11, r2", "ldm r0!, {r4-r7}", *(f"adds r{i}, r3" for i in range(4, 8)))
+        asm("mov r11, r2", "ldm r0!, {r4-r7}")
+        asm(*[f"adds r{i}, r3" for i in range(4, 8)] if self.output else ["movs r4, r3"])
         asm("subs r1, r0", "mov lr, r1")
         asm.constant("r1", self.channels)
         asm("push {r0, r1}", "push {r4-r7}")
@@ -110,13 +129,7 @@ class PanelProduct:
         asm("mov r8, r0", "mov r9, r0", "ldr r0, [sp, #16]", "mov r1, lr")
         self._sum_taps(asm)
 
-        asm("mov r4, r11", "ldm r4!, {r0-r3}", "mov r11, r4")
-        for pair, (whole, upper) in enumerate((("r8", "r6"), ("r9", "r7"))):
-            lower = [f"lsls r4, {upper}, #16", f"mov r0, {whole}", "subs r0, r4"]
-            for lane, fetch in enumerate((lower, [f"movs r0, {upper}"])):
-                asm(*fetch)
-                asm.requantize(self.output, "r0", ("r1", "r2", "r3"), ("r4", "r5"))
-                asm(f"ldr r4, [sp, #{8 * pair + 4 * lane}]", "add r4, r12", "strb r0, [r4]")
+        self._store_channel(asm)
 
         same_block = asm.label()
         asm("movs r0, #1", "add r12, r0", "mov r1, r12", "lsls r2, r1, #29", f"bne {same_block}f")
@@ -124,6 +137,19 @@ class PanelProduct:
         asm(f"{same_block}:", "add lr, r0", "ldr r0, [sp, #20]", "cmp r0, r1")
         asm.repeat_until_equal(channel)
         asm("add sp, #24")
+
+    def _store_channel(self, asm: Assembly) -> None:
+        record = "{r0-r3}" if self.output else "{r0}"
+        asm("mov r4, r11", f"ldm r4!, {record}", "mov r11, r4", *["ldr r1, [sp]"] * (not self.output))
+        for pair, (whole, upper) in enumerate((("r8", "r6"), ("r9", "r7"))):
+            lower = [f"lsls r4, {upper}, #16", f"mov r0, {whole}", "subs r0, r4"]
+            if not self.output:
+                asm(*lower, f"stm r1!, {{r0, {upper}}}", "str r1, [sp]")
+                continue
+            for lane, fetch in enumerate((lower, [f"movs r0, {upper}"])):
+                asm(*fetch)
+                asm.requantize(self.output, "r0", ("r1", "r2", "r3"), ("r4", "r5"))
+                asm(f"ldr r4, [sp, #{8 * pair + 4 * lane}]", "add r4, r12", "strb r0, [r4]")
 
     def _sum_taps(self, asm: Assembly) -> None:
         def pair(whole: str, upper: str) -> list[str]:

@@ -1,17 +1,21 @@
 """Cuts a layer's channels into blocks, chooses their tiles and packs their weights."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 
-from irc_compiler.ir.loop.types import Type
+from irc_compiler.ir.graph.linear import Linear
+from irc_compiler.ir.loop.types import I32, Type
 from irc_compiler.ir.loop.values import Index, Pointer
 from irc_compiler.ir.types import Array
 from irc_compiler.passes.kernels.base import Frame
+from irc_compiler.passes.kernels.epilogue import store_results
+from irc_compiler.passes.kernels.stored_weights import StoredWeights
 from irc_compiler.passes.kernels.vector.instructions import InstructionSet, Product
 from irc_compiler.passes.kernels.vector.tile import (
+    Accumulators,
     Depth,
     Finish,
     Tile,
@@ -20,9 +24,12 @@ from irc_compiler.passes.kernels.vector.tile import (
     tile_routine,
     tile_shapes,
 )
+from irc_compiler.passes.kernels.vector.unpack import pack_rows, unpack, unpacked_bytes
 
 _MOST_PIXELS_FOR_NARROW_WEIGHTS = 3
 """A weight used this few times costs more to fetch wide than to widen."""
+_PIXELS_PER_EPILOGUE = 48
+"""How many pixels' accumulators wait in scratch."""
 
 
 class Arithmetic(Protocol):
@@ -30,6 +37,12 @@ class Arithmetic(Protocol):
 
     @property
     def isa(self) -> InstructionSet: ...
+
+    @property
+    def op(self) -> Linear: ...
+
+    @property
+    def stored(self) -> StoredWeights: ...
 
     @property
     def product(self) -> Product: ...
@@ -102,40 +115,116 @@ class Tiling:
         widths = sorted({vectors * lanes for _, vectors in tile_shapes(self.arithmetic.isa.registers)})
         return min((self.cut(channels, width) for width in widths), key=total_cycles)
 
+    def scratch_bytes(self, width: int) -> int:
+        """What a `BlockRunner` needs for blocks of up to this many channels."""
+        arithmetic, product = self.arithmetic, self.arithmetic.product
+        lanes = width + -width % product.sum.lanes
+        count = self.depth.runs * self.depth.steps * lanes * product.group
+        weights = unpacked_bytes(arithmetic.isa, count, product.factor) if arithmetic.stored.codebook else 0
+        return weights + _PIXELS_PER_EPILOGUE * lanes * I32.bytes * isinstance(
+            arithmetic.finish, Accumulators
+        )
+
 
 def total_cycles(cut: Sequence[Blocks]) -> float:
     return sum(blocks.cycles for blocks in cut)
 
 
-RunBlock = Callable[[Index, Pointer, Index, Pointer], None]
-"""Computes the block with this number, from staged input, at so many pixels, into channel 0's place."""
+class BlockRunner:
+    """Holds the constants of some blocks, and computes one block at a time.
 
+    `weights` has the axes channel, step and group. `origins` and `starts` are the tile's tables. With
+    several `groups`, `blocks` describes the first, and the blocks of the others follow in number.
+    """
 
-def block_runner(
-    frame: Frame, tiling: Tiling, blocks: Blocks, weights: Array, origins: Array, starts: Array
-) -> RunBlock:
-    """`weights` has the axes channel, step and group. `origins` and `starts` are the tile's tables."""
-    tile, total = blocks.tile, len(weights)
-    lanes = tile.product.sum.lanes
-    firsts = blocks.first + tile.width * np.arange(blocks.count)
-    # Spare lanes repeat the block's last channel, and are not stored.
-    channels = firsts[:, None] + np.minimum(np.arange(tile.vectors * lanes), tile.width - 1)
-    packed = weights[channels].transpose(0, 2, 1, 3).astype(tile.weight.dtype, order="C")
-    tables = tiling.arithmetic.tables(channels.reshape(blocks.count, tile.vectors, lanes))
-    data = np.concatenate([packed.reshape(blocks.count, -1).view(np.int8), tables], 1)
-    # A frame may hold several row ranges, each with its own layout.
-    stored = frame.constant(f"weights_from{blocks.first}_by{tile.width}_{tile.weight}", data)
-    origin_table = frame.constant(f"origins_of{len(origins)}", origins.astype(np.int32))
-    start_table = frame.constant("starts", starts.astype(np.int32))
-    size = frame.op.output.dtype.itemsize
+    def __init__(
+        self,
+        frame: Frame,
+        tiling: Tiling,
+        blocks: Blocks,
+        weights: Array,
+        origins: Array,
+        starts: Array,
+        groups: int = 1,
+    ) -> None:
+        self.frame, self.tiling, self.blocks, self.tile = frame, tiling, blocks, blocks.tile
+        self.channels, self.groups, self.count = len(weights), groups, groups * blocks.count
+        arithmetic, tile = tiling.arithmetic, self.tile
+        lanes = tile.product.sum.lanes
+        firsts = np.array([self._first_channel(block) for block in range(self.count)])
+        # Spare lanes repeat the block's last channel, and are not stored.
+        channels = firsts[:, None] + np.minimum(np.arange(tile.vectors * lanes), tile.width - 1)
+        ordered = weights[channels].transpose(0, 2, 1, 3)
+        if codebook := arithmetic.stored.codebook:
+            self.offsets = arithmetic.stored.offsets[channels]
+            values = ordered + self.offsets[:, None, :, None]
+            self.unfilled_steps = np.flatnonzero(~np.isin(values, codebook.values).all(axis=(0, 2, 3)))
+            rows = pack_rows(arithmetic.isa, codebook, values.reshape(self.count, -1))
+        else:
+            rows = ordered.astype(tile.weight.dtype, order="C").reshape(self.count, -1).view(np.int8)
+        data = np.concatenate([rows, arithmetic.tables(channels.reshape(self.count, tile.vectors, lanes))], 1)
+        self.weight_bytes, self.block_bytes = rows.shape[1], data.shape[1]
+        # A frame may hold several row ranges, each with its own layout.
+        self.layout = f"from{blocks.first}_by{tile.width}_{tile.weight}"
+        self.data = frame.constant(f"weights_{self.layout}", data)
+        self.origins = frame.constant(f"origins_of{len(origins)}", origins.astype(np.int32))
+        self.starts = frame.constant("starts", starts.astype(np.int32))
 
-    def run(block: Index, staged: Pointer, pixels: Index, output: Pointer) -> None:
-        own = stored + block * data.shape[1]
-        frame.b.call(
-            tile_routine(tile),
-            *(staged, origin_table, pixels),
-            *(own, output + (block * tile.width + blocks.first), total * size),
-            *(own + packed[0].nbytes, start_table, tiling.depth.runs, tiling.depth.steps),
+    def group(self, block: Index) -> Index:
+        return block // self.blocks.count if self.groups > 1 else 0
+
+    def _first_channel(self, block: Index) -> Index:
+        own = block % self.blocks.count if self.groups > 1 else block
+        return own * self.tile.width + (
+            self.group(block) * (self.channels // self.groups) + self.blocks.first
         )
 
-    return run
+    def run(self, block: Index, staged: Pointer, pixels: Index, output: Pointer, scratch: Pointer) -> None:
+        """`output` is channel 0's place, and `scratch` has `Tiling.scratch_bytes`."""
+        b, tile, depth = self.frame.b, self.tile, self.tiling.depth
+        own, channel = self.data + block * self.block_bytes, self._first_channel(block)
+        lanes, is_raw = tile.product.sum.lanes, isinstance(tile.finish, Accumulators)
+        row = tile.vectors * lanes
+        weights = self._weights(block, own, scratch + _PIXELS_PER_EPILOGUE * row * I32.bytes * is_raw)
+
+        def call(first: Index, count: Index, to: Pointer, pitch: int) -> None:
+            b.call(
+                tile_routine(tile),
+                *(staged, self.origins + first, count),
+                *(weights, to, pitch * to.element.bytes),
+                *(own + self.weight_bytes, self.starts, depth.runs, depth.steps),
+            )
+
+        if not is_raw:
+            call(0, pixels, output + channel, self.channels)
+            return
+        sums, step = scratch.view(I32), _PIXELS_PER_EPILOGUE - _PIXELS_PER_EPILOGUE % tile.pixels
+        for start in b.loop(0, pixels, step, name="start"):
+            first = b.maximum(b.minimum(start, pixels - tile.pixels), 0)  # the last call still fills a tile
+            count = b.minimum(pixels - first, step)
+            call(first, count, sums, row)
+            for pixel in b.loop(count, name="pixel"):
+                to = output + ((first + pixel) * self.channels + channel)
+                for at in range(0, tile.width, lanes):
+                    totals = sums.load(pixel * row + at, min(lanes, tile.width - at))
+                    store_results(self.frame, self.tiling.arithmetic.op, totals, channel + at, to + at)
+
+    def _weights(self, block: Index, own: Pointer, scratch: Pointer) -> Pointer:
+        """The block's weights as the tile reads them."""
+        frame, tile, arithmetic = self.frame, self.tile, self.tiling.arithmetic
+        if not arithmetic.stored.codebook:
+            return own
+        b, weights, group = frame.b, scratch.view(tile.weight), tile.product.group
+        size = tile.vectors * tile.product.factors.lanes
+        unpack(frame, arithmetic.isa, arithmetic.stored.codebook, own, self.weight_bytes, weights)
+        if self.offsets.any():
+            table = np.repeat(self.offsets, group).astype(tile.weight.dtype)
+            offsets = frame.constant(f"offsets_{self.layout}", table).load(block * size, size)
+            for step in b.loop(self.tiling.depth.runs * self.tiling.depth.steps, name="step"):
+                weights.store(step * size, weights.load(step * size, size) - offsets)
+        # A codebook may lack the zero that fills the second half of a pair.
+        for i in b.loop(self.unfilled_steps.size):
+            step = frame.constant(f"unfilled_{self.layout}", self.unfilled_steps.astype(np.int32))[i]
+            firsts = b.const(np.resize([-1, 0], size), tile.weight.x(size))
+            weights.store(step * size, weights.load(step * size, size) & firsts)
+        return weights

@@ -1,11 +1,18 @@
 """Dense layers with too few outputs to fill a vector."""
 
+from functools import cached_property
+
 import numpy as np
 
 from irc_compiler.ir.graph.linear import Dense
+from irc_compiler.ir.loop.types import I8
 from irc_compiler.passes.kernels.base import Frame
+from irc_compiler.passes.kernels.epilogue import store_results
+from irc_compiler.passes.kernels.stored_weights import StoredWeights
 from irc_compiler.passes.kernels.vector.instructions import instruction_set
 from irc_compiler.passes.kernels.vector.linear import Int8Linear
+from irc_compiler.passes.kernels.vector.tile import Accumulators
+from irc_compiler.passes.kernels.vector.unpack import pack_rows, unpack, unpacked_bytes
 
 _REDUCTION_CYCLES = 8
 
@@ -16,8 +23,24 @@ class VectorDot(Int8Linear[Dense]):
     name = "vector_dot"
     implements = Dense
 
+    @cached_property
+    def stored(self) -> StoredWeights:
+        return StoredWeights.of(self.op)
+
+    @property
+    def _spare_inputs(self) -> int:
+        """What the last step reads beyond the row. Zero weights cancel it."""
+        return -self.op.input.shape[-1] % instruction_set(self.target).integer_product.factors.lanes
+
     def fits(self) -> bool:
-        return super().fits() and self.op.channels < instruction_set(self.target).lanes
+        if not super().fits() or self.op.channels >= instruction_set(self.target).lanes:
+            return False
+        book = self.stored.codebook
+        return not book or (not self.stored.offsets.any() and (0 in book.values or not self._spare_inputs))
+
+    def scratch_bytes(self) -> int:
+        count = self.weights.size + self.op.channels * self._spare_inputs
+        return unpacked_bytes(instruction_set(self.target), count, I8) if self.stored.codebook else 0
 
     def cost(self) -> float:
         product = instruction_set(self.target).integer_product
@@ -27,9 +50,13 @@ class VectorDot(Int8Linear[Dense]):
         b, arithmetic = frame.b, self.arithmetic(self.weights)
         product, (channels, inputs) = arithmetic.product, self.weights.shape
         step, lanes = product.factors.lanes, product.sum.lanes
-        # Zero weights cancel what the last step reads beyond the row.
-        steps = np.pad(self.weights, [(0, 0), (0, -inputs % step)]).reshape(channels, -1, step)
-        weights = frame.constant("weights", steps.swapaxes(0, 1).astype(arithmetic.narrow_weight.dtype))
+        filled = np.pad(self.weights, [(0, 0), (0, self._spare_inputs)])
+        steps = filled.reshape(channels, -1, step).swapaxes(0, 1)
+        if book := self.stored.codebook:
+            codes, weights = pack_rows(arithmetic.isa, book, steps.ravel()), frame.scratch
+            unpack(frame, arithmetic.isa, book, frame.constant("weights", codes), codes.size, weights)
+        else:
+            weights = frame.constant("weights", steps.astype(arithmetic.narrow_weight.dtype))
         lane_channels = np.minimum(np.arange(lanes), channels - 1)
         table = frame.constant("scales", arithmetic.tables(lane_channels[None, None]))
         source, output = frame.input, frame.output
@@ -44,4 +71,8 @@ class VectorDot(Int8Linear[Dense]):
             for channel, total in enumerate(sums):
                 picks = [lanes if lane == channel else lane for lane in range(lanes)]
                 totals = totals.shuffle(picks, total.get().reduce().splat(lanes))
-            arithmetic.finish.store([[totals]], table, [output + row * channels], channels)
+            if isinstance(arithmetic.finish, Accumulators):
+                totals += table.load(0, type=product.sum)
+                store_results(frame, self.op, totals.shuffle(range(channels)), 0, output + row * channels)
+            else:
+                arithmetic.finish.store([[totals]], table, [output + row * channels], channels)

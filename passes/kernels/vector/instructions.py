@@ -43,6 +43,12 @@ class InstructionSet:
     """Two vectors of int32 to one of int16, limited to its range. The operands' segments alternate."""
     pack_bytes: Routine
     """Likewise from int16 to int8."""
+    look_up: Routine
+    """From a table of 16 bytes, repeated in each segment, and codes of 0 to 15, to the codes' bytes."""
+
+    @property
+    def bytes(self) -> int:
+        return self.lanes * I32.bytes
 
 
 def _routine(name: str, operand: Type, body: Callable[..., Value], intrinsic: str = "") -> Routine:
@@ -75,6 +81,15 @@ def _pack(wide: Type, narrow: Type, intrinsic: str = "") -> Routine:
     return _routine(f"pack_{narrow}", wide, body, intrinsic)
 
 
+def _look_up(b: FunctionBuilder, table: Value, codes: Value) -> Value:
+    """Each bit of a code halves the candidates."""
+    candidates = [table.lane(i).splat(codes.type.lanes) for i in range(SEGMENT_BYTES)]
+    for bit in (1, 2, 4, 8):
+        pairs = zip(candidates[::2], candidates[1::2], strict=True)
+        candidates = [b.select((codes & bit).eq(0), even, odd) for even, odd in pairs]
+    return candidates[0]
+
+
 INSTRUCTION_SETS = (
     InstructionSet(
         features=("avx2",),
@@ -83,6 +98,7 @@ INSTRUCTION_SETS = (
         integer_product=_pair_product(8, "llvm.x86.avx2.pmadd.wd"),
         pack_words=_pack(I32.x(8), I16, "llvm.x86.avx2.packssdw"),
         pack_bytes=_pack(I16.x(16), I8, "llvm.x86.avx2.packsswb"),
+        look_up=_routine("look_up", I8.x(32), _look_up, "llvm.x86.avx2.pshuf.b"),
     ),
     InstructionSet(
         features=(),
@@ -91,6 +107,7 @@ INSTRUCTION_SETS = (
         integer_product=_pair_product(4),
         pack_words=_pack(I32.x(4), I16),
         pack_bytes=_pack(I16.x(8), I8),
+        look_up=_routine("look_up", I8.x(16), _look_up),
     ),
 )
 """The best comes first. The last suits any CPU with vectors of 128 bits."""

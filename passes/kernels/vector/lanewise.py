@@ -23,7 +23,7 @@ from irc_compiler.passes.kernels.vector.bands import (
     band_height,
     reach,
 )
-from irc_compiler.passes.kernels.vector.blocks import Arithmetic, Tiling, block_runner, total_cycles
+from irc_compiler.passes.kernels.vector.blocks import Arithmetic, BlockRunner, Tiling, total_cycles
 from irc_compiler.passes.kernels.vector.tile import Depth
 
 _BLOCK_VECTORS = 2
@@ -94,8 +94,12 @@ class LanewiseDriver:
         staged_pixels = self.staged_down.extent * self.along.extent * sum(blocks.count for blocks in cut)
         return staged_pixels * _BLOCK_VECTORS + total_cycles(cut)
 
+    @property
+    def _block_bytes(self) -> int:
+        return self._tiling(Bands(0, self.down.outputs, self.height)).scratch_bytes(self.width)
+
     def scratch_bytes(self) -> int:
-        return CACHE_LINE + reach(self.staged_down, self.height) * self.row_bytes
+        return CACHE_LINE + self._block_bytes + reach(self.staged_down, self.height) * self.row_bytes
 
     def emit_rows(self, frame: Frame, source: Rows, result: Rows, first: Index, end: Index) -> None:
         b, down, width = frame.b, self.staged_down, self.along.outputs
@@ -105,15 +109,16 @@ class LanewiseDriver:
         origins = np.add.outer(rows, np.arange(width) * self.along.stride * self.pixel_bytes).ravel()
         tables = self._grouped_weights(), origins, np.arange(down.taps) * down.dilation * self.row_bytes
         cut = tiling.cut(len(self.weights), self.width)
-        runners = [(blocks, block_runner(frame, tiling, blocks, *tables)) for blocks in cut]
-        staged = aligned_scratch(frame)
+        runners = [(blocks, BlockRunner(frame, tiling, blocks, *tables)) for blocks in cut]
+        scratch = aligned_scratch(frame)
+        staged = scratch + self._block_bytes
         self._pad_sides(b, staged, reach(down, bands.height))
         for top, height in bands.loop(b):
-            for blocks, run in runners:
+            for blocks, runner in runners:
                 for block in b.loop(blocks.count, name="block"):
                     channel = block * self.width + blocks.first
                     self._stage(frame, source, staged, channel // self.multiplier, top, height)
-                    run(block, staged, height * width, result.at(top))
+                    runner.run(block, staged, height * width, result.at(top), scratch)
 
     def _grouped_weights(self) -> Array:
         group, channels = self.arithmetic.product.group, len(self.weights)

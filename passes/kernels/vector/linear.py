@@ -7,17 +7,20 @@ from typing import TypeVar
 
 import numpy as np
 
+from irc_compiler.ir.fixed_point import wrap32
 from irc_compiler.ir.graph.linear import Conv2D, Convolution, Dense, DepthwiseConv2D, Linear
 from irc_compiler.ir.graph.window import Sweep
 from irc_compiler.ir.loop.types import I8, I16, Type
 from irc_compiler.ir.loop.values import Index
 from irc_compiler.ir.types import Array
 from irc_compiler.passes.kernels.base import Frame, Kernel, RowKernel, Rows
+from irc_compiler.passes.kernels.stored_weights import StoredWeights, fits_int8
 from irc_compiler.passes.kernels.vector.bands import used_taps
 from irc_compiler.passes.kernels.vector.instructions import InstructionSet, Product, instruction_set
 from irc_compiler.passes.kernels.vector.lanewise import LanewiseDriver
 from irc_compiler.passes.kernels.vector.products import ProductDriver
 from irc_compiler.passes.kernels.vector.requantization import ChannelScales, Requantization
+from irc_compiler.passes.kernels.vector.tile import Accumulators
 
 L = TypeVar("L", bound=Linear)
 C = TypeVar("C", bound=Convolution)
@@ -43,15 +46,25 @@ class Int8Arithmetic:
         return ChannelScales.of(self.op.rescale(), rows, bias, self.op.input.zero_point)
 
     @cached_property
-    def finish(self) -> Requantization:
-        return self.scales.cheapest(self.isa)
+    def stored(self) -> StoredWeights:
+        return StoredWeights.of(self.op)
+
+    @cached_property
+    def finish(self) -> Requantization | Accumulators:
+        if self.op.rounding == "tflite" and self.op.output.dtype == np.int8:
+            return self.scales.cheapest(self.isa)
+        return Accumulators()
 
     @cached_property
     def narrow_weight(self) -> Type:
-        return I8 if self.weights.min() >= -128 and self.weights.max() <= 127 else I16
+        return I8 if fits_int8(self.weights) else I16
 
     def tables(self, channels: Array) -> Array:
-        return self.scales.tables(self.finish, channels)
+        if isinstance(self.finish, Requantization):
+            return self.scales.tables(self.finish, channels)
+        sums = self.weights.reshape(len(self.weights), -1).sum(1, np.int64)
+        biases = wrap32(self.op.constant_bias() - self.op.input.zero_point * sums).astype(np.int32)
+        return np.asarray(biases[channels.reshape(len(channels), -1)].view(np.int8))
 
 
 class Int8Linear(Kernel[L]):
@@ -71,8 +84,7 @@ class Int8Linear(Kernel[L]):
         op = self.op
         return (
             self.target.backend == "llvm"
-            and op.input.dtype == op.output.dtype == np.int8
-            and op.rounding == "tflite"
+            and op.input.dtype == np.int8
             and op.constant_weights() is not None
             and op.constant_bias() is not None
         )
@@ -106,11 +118,12 @@ class VectorConvolution(Int8Convolution[Conv2D | DepthwiseConv2D]):
     implements = (Conv2D, DepthwiseConv2D)
 
     def fits(self) -> bool:
-        return super().fits() and self.weights.shape[3] == self.op.input.shape[3]
+        return super().fits() and (isinstance(self.op, Conv2D) or self.op.input.shape[3] == 1)
 
     @cached_property
     def driver(self) -> ProductDriver:
-        return ProductDriver(*self.window(self.weights), self.op.input.zero_point)
+        groups = self.op.groups if isinstance(self.op, Conv2D) else 1
+        return ProductDriver(*self.window(self.weights), self.op.input.zero_point, groups)
 
 
 class VectorDepthwise(Int8Convolution[DepthwiseConv2D]):

@@ -1,4 +1,4 @@
-"""The driver for convolutions and dense layers: every output channel reads every input channel.
+"""The driver for convolutions and dense layers: every output channel reads all inputs of its group.
 
 A band's input rows are converted to the product's factors once, with their padding. Each row of a window
 is then one run of neighbouring elements, whatever the number of channels.
@@ -22,7 +22,7 @@ from irc_compiler.passes.kernels.vector.bands import (
     band_height,
     reach,
 )
-from irc_compiler.passes.kernels.vector.blocks import Arithmetic, Tiling, block_runner, total_cycles
+from irc_compiler.passes.kernels.vector.blocks import Arithmetic, BlockRunner, Blocks, Tiling, total_cycles
 from irc_compiler.passes.kernels.vector.tile import Depth
 
 
@@ -59,10 +59,11 @@ class ProductDriver:
     """OHWI."""
     padding: int
     """The stored input that means zero."""
+    groups: int = 1
 
     @property
     def inputs(self) -> int:
-        return int(self.weights.shape[3])
+        return int(self.weights.shape[3]) * self.groups
 
     @property
     def row_size(self) -> int:
@@ -80,9 +81,9 @@ class ProductDriver:
 
     @cached_property
     def starts(self) -> Array:
-        """Where each run begins within a window, in elements. Dilation breaks a row into its taps."""
+        """Where each run begins within a window, in elements. Dilation or groups break a row into taps."""
         rows = np.arange(self.down.taps) * self.down.dilation * self.row_size
-        if self.along.dilation > 1:
+        if self.along.dilation > 1 or self.groups > 1:
             return np.add.outer(rows, np.arange(self.along.taps) * self.along.dilation * self.inputs).ravel()
         return rows
 
@@ -92,15 +93,31 @@ class ProductDriver:
         depth = Depth(runs, steps, pitch=product.group * self.factor_bytes)
         return Tiling(self.arithmetic, depth, bands.pixel_counts(self.along.outputs))
 
+    @cached_property
+    def _image_tiling(self) -> Tiling:
+        return self._tiling(Bands(0, self.down.outputs, self.height))
+
+    @cached_property
+    def _image_cut(self) -> list[Blocks]:
+        """Of one group's channels."""
+        return self._image_tiling.cheapest_cut(len(self.weights) // self.groups)
+
     def cycles(self) -> float:
         """For one image."""
-        tiling = self._tiling(Bands(0, self.down.outputs, self.height))
         staging = self.down.extent * self.row_size / self.arithmetic.product.factors.lanes
-        return staging + total_cycles(tiling.cheapest_cut(len(self.weights)))
+        return staging + self.groups * total_cycles(self._image_cut)
+
+    @property
+    def _staged_bytes(self) -> int:
+        staged = reach(self.down, self.height) * self.row_size * self.factor_bytes
+        return staged + 2 * self.arithmetic.product.factors.bytes
+
+    @property
+    def _block_bytes(self) -> int:
+        return self._image_tiling.scratch_bytes(self._image_cut[0].tile.width)
 
     def scratch_bytes(self) -> int:
-        staged = reach(self.down, self.height) * self.row_size * self.factor_bytes
-        return CACHE_LINE + staged + 2 * self.arithmetic.product.factors.bytes
+        return CACHE_LINE + self._block_bytes + self._staged_bytes
 
     def emit_rows(self, frame: Frame, source: Rows, result: Rows, first: Index, end: Index) -> None:
         b, width = frame.b, self.along.outputs
@@ -113,16 +130,24 @@ class ProductDriver:
             origins * self.factor_bytes,
             self.starts * self.factor_bytes,
         )
-        cut = tiling.cheapest_cut(len(self.weights))
-        runners = [(blocks.count, block_runner(frame, tiling, blocks, *tables)) for blocks in cut]
-        staged = aligned_scratch(frame).view(self.arithmetic.product.factor)
+        channels = len(self.weights) // self.groups
+        # The scratch has room for the whole image's blocks, and no wider ones.
+        cut = (
+            tiling.cut(channels, self._image_cut[0].tile.width)
+            if self._block_bytes
+            else tiling.cheapest_cut(channels)
+        )
+        runners = [BlockRunner(frame, tiling, blocks, *tables, self.groups) for blocks in cut]
+        scratch = aligned_scratch(frame)
+        staged = (scratch + self._block_bytes).view(self.arithmetic.product.factor)
         for top, height in bands.loop(b):
             self._stage(
                 b, source, staged, top * self.down.stride - self.down.before, reach(self.down, height)
             )
-            for count, run in runners:
-                for block in b.loop(count, name="block"):
-                    run(block, staged, height * width, result.at(top))
+            for runner in runners:
+                for block in b.loop(runner.count, name="block"):
+                    inputs = staged + runner.group(block) * self.weights.shape[3]
+                    runner.run(block, inputs, height * width, result.at(top), scratch)
 
     def _grouped_weights(self, depth: Depth) -> Array:
         """Zeros fill each run's last group, so that what follows the run in scratch does not count."""

@@ -31,6 +31,19 @@ class Finish(Protocol):
 
 
 @dataclass(frozen=True)
+class Accumulators:
+    """The finish that only adds the biases in its table. It writes whole vectors of int32."""
+
+    def store(
+        self, sums: Sequence[Sequence[Value]], table: Pointer, to: Sequence[Pointer], width: int
+    ) -> None:
+        for row, place in zip(sums, to, strict=True):
+            for vector, total in enumerate(row):
+                at = vector * total.type.bytes
+                place.store(at, total + table.load(at, type=total.type))
+
+
+@dataclass(frozen=True)
 class Depth:
     """The products behind one sum: `runs` stretches of staged input, each `steps` long.
 

@@ -112,10 +112,8 @@ def _clustered(grid: Grid, weights: Array, importance: Array) -> Grid:
         codes = replace(grid, table=table).nearest(weights)
         grid = grid.refitted(codes, importance * codes, weights)
         cluster = np.searchsorted(table, codes).ravel()
-        mass = np.bincount(
-            cluster, (importance * grid.scale.astype(np.float64) ** 2 + 0 * weights).ravel(), size
-        )
-        moment = np.bincount(cluster, (importance * grid.scale * weights).ravel(), size)
+        pulls = np.broadcast_to(importance * grid.scale.astype(np.float64), weights.shape)
+        mass, moment = (np.bincount(cluster, (pulls * by).ravel(), size) for by in (grid.scale, weights))
         table = np.sort(np.divide(moment, mass, out=table.copy(), where=(mass > 0) & (table != 0)))
     stretch = 127 / np.abs(table).max()
     table = np.unique(np.rint(table * stretch)).astype(np.float32)

@@ -15,6 +15,7 @@ from irc_compiler.ir.graph.linear import Linear
 from irc_compiler.ir.types import Array
 from irc_compiler.passes.base import FunctionPass, option
 from irc_compiler.passes.capabilities.files import load_capabilities
+from irc_compiler.passes.quantize.marks import TABLE_BITS
 from irc_compiler.passes.rewriting import Rewrite
 from irc_compiler.passes.weights.budget import choose_widths
 from irc_compiler.passes.weights.layers import Layer, find_layers
@@ -23,9 +24,6 @@ from irc_compiler.passes.weights.objective import Objective
 from irc_compiler.passes.weights.replay import Replay
 from irc_compiler.passes.weights.rounding import Rounding
 from irc_compiler.passes.weights.sequence import quantize_in_order
-
-TABLE_BITS = "irc.table_bits"
-"""On a float linear op: what its `table_bits` will be once it computes in integers."""
 
 
 @dataclass(frozen=True)

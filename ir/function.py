@@ -13,6 +13,18 @@ NAME = "irc.name"
 """An argument's or result's name in the source model."""
 
 
+TRAIN_STEP = "train_step"
+"""A second function. It takes `main`'s inputs and then the label, and returns the loss, a float32 scalar."""
+FINGERPRINT = "irc.fingerprint"
+"""A module attribute: text that tells this model's saved state from another's, and never changes."""
+
+
+def graph_functions(module: ModuleOp) -> dict[str, FuncOp]:
+    """By entry point: `train_step` if there is one, and `run`."""
+    named = {op.sym_name.data: op for op in module.ops if isinstance(op, FuncOp)}
+    return ({TRAIN_STEP: named[TRAIN_STEP]} if TRAIN_STEP in named else {}) | {"run": main_function(module)}
+
+
 def new_module(ops: list[Operation]) -> ModuleOp:
     return ModuleOp(ops, {VERSION: IntegerAttr(FORMAT_VERSION, i64)})
 

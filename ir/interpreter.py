@@ -8,8 +8,9 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
 from irc_compiler.ir.errors import IrcError, OpError
-from irc_compiler.ir.function import input_names, main_function, outputs_of
+from irc_compiler.ir.function import graph_functions, input_names, outputs_of
 from irc_compiler.ir.graph.base import GraphOp
+from irc_compiler.ir.graph.state import State, Writes
 from irc_compiler.ir.types import Array, spec_of
 
 Observer = Callable[[SSAValue, Array], None]
@@ -23,9 +24,19 @@ def evaluate(op: GraphOp, operands: Sequence[Array]) -> Array:
     return result
 
 
-def interpret(module: ModuleOp, inputs: Sequence[Array], observe: Observer | None = None) -> list[Array]:
-    """Return the model's outputs. `observe` is shown every input and every op's result."""
-    function = main_function(module)
+def interpret(
+    module: ModuleOp,
+    inputs: Sequence[Array],
+    observe: Observer | None = None,
+    *,
+    state: dict[str, Array] | None = None,
+    entry: str = "run",
+) -> list[Array]:
+    """Return the model's outputs. `observe` is shown every input and every op's result.
+
+    `state` holds persistent tensors by key, and is updated. One that it lacks has its first contents.
+    """
+    function, before = graph_functions(module)[entry], dict(state or {})
     if len(inputs) != len(function.args):
         raise IrcError(f"the model has {len(function.args)} inputs, but {len(inputs)} were given")
     values: dict[SSAValue, Array] = {}
@@ -42,6 +53,10 @@ def interpret(module: ModuleOp, inputs: Sequence[Array], observe: Observer | Non
         if not isinstance(op, GraphOp):
             raise OpError(op, "only graph ops can be interpreted")
         values[op.result] = evaluate(op, [values[operand] for operand in op.operands])
+        if isinstance(op, State):
+            values[op.result] = before.get(op.key, op.array)
+        elif isinstance(op, Writes) and state is not None:
+            state[op.state.key] = values[op.result]
         if observe:
             observe(op.result, values[op.result])
         for operand in op.operands:

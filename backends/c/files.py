@@ -2,6 +2,8 @@
 
 import re
 
+import numpy as np
+
 from irc_compiler.backends.c.expressions import Expressions, number
 from irc_compiler.backends.c.functions import FunctionPrinter
 from irc_compiler.backends.c.text import comment
@@ -47,6 +49,41 @@ _PRELUDE = """\
 #endif
 #define BYTES(data) ((const int8_t *)(data))
 """
+
+
+_ENTRY_POINTS = {
+    "init": ("void", "void *arena", ""),
+    "run": ("void", "void *arena", ""),
+    "train_step": (
+        "void",
+        "void *arena",
+        "Learns from the inputs, of which the label is the last. It may overwrite them.",
+    ),
+    "loss": ("float", "const void *arena", "The last step's loss, until an input is next written."),
+    "set_learning_rate": ("void", "void *arena, float rate", "For the steps that follow."),
+    "save_state": ("void", "const void *arena, void *buffer", "Writes STATE_BYTES of what has been learned."),
+    "restore_state": (
+        "int",
+        "void *arena, const void *buffer, uint32_t size",
+        "Gives 0. Or it changes nothing, and gives 1 for what is no whole saved state, 2 for another\n"
+        "   version of the format, and 3 for another model's state.",
+    ),
+}
+"""Result, parameters, and the comment of those that only some models have."""
+
+
+def _signature(name: str, entry: str) -> tuple[str, list[str]]:
+    result, parameters, _ = _ENTRY_POINTS[entry]
+    return f"{result} {name}_{entry}({parameters})", re.findall(r"(\w+)(?:,|$)", parameters)
+
+
+def _optional_declarations(program: Program, name: str) -> str:
+    size = program.model.state_bytes
+    return f"\n#define {name.upper()}_STATE_BYTES {size}\n" * bool(size) + "".join(
+        f"\n/* {remark} */\n{_signature(name, entry)[0]};\n"
+        for entry, (_, _, remark) in _ENTRY_POINTS.items()
+        if remark and entry in program.entry_points
+    )
 
 
 def check_name(name: str) -> None:
@@ -119,7 +156,7 @@ void {name}_run(void *arena);
 
 /* Where to read an output, until an input is next written. Null if there is no such output. */
 const void *{name}_output(void *arena, int index);
-
+{_optional_declarations(program, name)}
 #ifdef __cplusplus
 }}
 #endif
@@ -131,7 +168,9 @@ const void *{name}_output(void *arena, int index);
 def _data(data: Global, render: Expressions) -> str:
     array = data.array
     element = Type.of(array.dtype)
-    if array.dtype.kind == "f" or array.itemsize >= 4:
+    if array.dtype == np.float32 and np.isfinite(array).all():  # the bulk of a model, so it must be quick
+        items = [f"{value:#.9g}f" for value in array.tolist()]
+    elif array.dtype.kind == "f" or array.itemsize >= 4:
         items = [number(value, element).text for value in array]
     else:
         items = list(map(str, array.tolist()))
@@ -156,7 +195,7 @@ def _implementation(program: Program, name: str) -> str:
     for function in program.functions:
         printer = FunctionPrinter(function, render)
         if function.symbol in ENTRY_POINTS:
-            entry_points.append(printer.entry_point(f"{name}_{function.symbol}"))
+            entry_points.append(printer.entry_point(*_signature(name, function.symbol)))
         else:
             kernels.append(printer.definition())
     data = [_data(each, render) for each in program.globals]

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 
 from xdsl.ir import Block, Operation, SSAValue
 
@@ -62,14 +63,16 @@ class FunctionPrinter:
             return portable
         return f"#if defined(__GNUC__) && {function.guard}\n{native}#else\n{portable}#endif\n"
 
-    def entry_point(self, name: str) -> str:
-        (arena,) = self.function.body.args
-        self.taken["arena"] += 1
-        self.values[arena] = Expression("memory" if arena.first_use else "arena")
-        self.taken["memory"] += 1
-        if arena.first_use:
-            self.lines.append("  int8_t *memory = (int8_t *)arena;")
-        return f"void {name}(void *arena) {{\n{self._body()}}}\n"
+    def entry_point(self, signature: str, parameters: Sequence[str]) -> str:
+        """Callers pass untyped pointers, which the body sees as bytes."""
+        for name, value in zip(parameters, self.function.body.args, strict=True):
+            self.taken[name] += 1
+            self.values[value], type = Expression(name), type_of(value)
+            if type.is_pointer and value.first_use:
+                value.name_hint = "memory" if name == "arena" else "bytes"
+                declaration = self.render.declare(type, self._name(value))
+                self.lines.append(f"  {declaration} = ({self.render.type_name(type)}){name};")
+        return f"{signature} {{\n{self._body()}}}\n"
 
     def _body(self) -> str:
         block = self.function.body

@@ -3,6 +3,7 @@
 import ctypes
 import threading
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 from llvmlite import binding
@@ -12,10 +13,13 @@ from irc_compiler.backends.llvm.module import DATA_ALIGNMENT, OVERREAD_BYTES
 from irc_compiler.ir.errors import IrcError
 from irc_compiler.ir.loop.program import Program
 from irc_compiler.ir.loop.structure import ENTRY_POINTS, Port
+from irc_compiler.ir.loop.types import Type
 from irc_compiler.ir.targets import detected_features
 from irc_compiler.ir.types import Array
 
-_ENTRY_POINT = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
+
+def _c_type(type: Type) -> Any:
+    return ctypes.c_void_p if type.is_pointer else np.ctypeslib.as_ctypes_type(type.dtype)
 
 
 def _aligned_bytes(size: int) -> Array:
@@ -55,13 +59,18 @@ class JitProgram:
             self._data.append(copy := _aligned_bytes(len(data.data)))
             copy[:] = np.frombuffer(data.data, np.uint8)
             library.import_symbol(data.symbol, copy.ctypes.data)
-        for name in ENTRY_POINTS:
+        for name in program.entry_points:
             library.export_symbol(f"model_{name}")
         self._engine = binding.create_lljit_compiler()
         self._library = library.link(self._engine, "model")
-        self.init: Callable[[ctypes.c_void_p], None] = _ENTRY_POINT(self._library["model_init"])
-        self.run: Callable[[ctypes.c_void_p], None] = _ENTRY_POINT(self._library["model_run"])
+        self.entry_points = {name: self._function(name) for name in program.entry_points}
+        self.init, self.run = self.entry_points["init"], self.entry_points["run"]
         self._local = threading.local()
+
+    def _function(self, name: str) -> Callable[..., Any]:
+        parameters, result = ENTRY_POINTS[name]
+        prototype = ctypes.CFUNCTYPE(_c_type(result) if result else None, *map(_c_type, parameters))
+        return prototype(self._library[f"model_{name}"])
 
     @property
     def arena(self) -> Arena:

@@ -1,4 +1,4 @@
-"""A small network for scikit-learn's handwritten digits (E. Alpaydin and C. Kaynak, UCI), and its training."""
+"""A small network for scikit-learn's handwritten digits (E. Alpaydin and C. Kaynak, UCI)."""
 
 import numpy as np
 import torch

@@ -119,16 +119,38 @@ class Clamped(GraphOp):
         require(whole or self.output.is_float, "'clamp' is in stored values, so it must be whole")
 
 
-class Constant(GraphOp):
-    """A tensor that is known when compiling."""
+class SideResult(GraphOp):
+    """Trait: the kernel that computes the first operand writes this too, so it has no kernel of its own.
 
-    name = "graph.constant"
+    The other operands are those of that op, which this one follows.
+    """
+
+    arity = (1, math.inf)
+
+    @property
+    def producer(self) -> GraphOp:
+        owner = self.operands[0].owner
+        same = isinstance(owner, GraphOp) and tuple(owner.operands) == tuple(self.operands[1:])
+        require(same, "the operands must be an op's result, and then that op's operands")
+        assert isinstance(owner, GraphOp)
+        return owner
+
+
+def side_results(op: GraphOp) -> list[SideResult]:
+    users = (use.operation for use in op.result.uses if not use.index)
+    return [user for user in users if isinstance(user, SideResult)]
+
+
+class Literal(GraphOp):
+    """An op that holds a tensor's data."""
+
     arity = (0, 0)
     data = Bytes()
 
     @classmethod
-    def of(cls, array: Array, spec: Spec) -> Self:
-        return cls.build([], spec.type, data=np.asarray(array, spec.dtype).reshape(spec.shape).tobytes())
+    def of(cls, array: Array, spec: Spec, **properties: object) -> Self:
+        data = np.asarray(array, spec.dtype).reshape(spec.shape).tobytes()
+        return cls.build([], spec.type, (), data=data, **properties)
 
     @property
     def array(self) -> Array:
@@ -165,6 +187,12 @@ class Constant(GraphOp):
         require(problem is None, str(problem))
         op.data = array_bytes(literal, op.output.shape, op.output.dtype)
         return op
+
+
+class Constant(Literal):
+    """A tensor that is known when compiling."""
+
+    name = "graph.constant"
 
 
 def constant_of(value: SSAValue) -> Array | None:

@@ -15,6 +15,7 @@ from xdsl.utils.exceptions import VerifyException
 from irc_compiler.ir.errors import OpError
 from irc_compiler.ir.function import NAME, new_module
 from irc_compiler.ir.graph.base import Constant, GraphOp
+from irc_compiler.ir.graph.state import State
 from irc_compiler.ir.types import Quant, Shape, Spec, spec_of
 from irc_compiler.ir.verify import verify_op
 
@@ -50,6 +51,16 @@ class GraphBuilder:
     def constant(self, values: ArrayLike, element: Quant | DTypeLike | None = None) -> SSAValue:
         array = np.asarray(values)
         op = Constant.of(array, Spec.of(array.shape, array.dtype if element is None else element))
+        op.layer = self.layer
+        return self._insert(op)
+
+    def state(
+        self, key: str, first: ArrayLike, element: Quant | DTypeLike | None = None, saved: bool = True
+    ) -> SSAValue:
+        array = np.asarray(first)
+        op = State.of(
+            array, Spec.of(array.shape, array.dtype if element is None else element), key=key, saved=saved
+        )
         op.layer = self.layer
         return self._insert(op)
 

@@ -25,10 +25,8 @@ class Slice(Movement):
         return y
 
     def evaluate(self, *operands: Array) -> Array:
-        strided = operands[0][
-            (*(slice(a, None, s) for a, s in zip(self.starts, self.steps, strict=True)), ...)
-        ]
-        return strided[(*map(slice, self.output.shape), ...)]
+        starts = tuple(slice(start, None, step) for start, step in zip(self.starts, self.steps, strict=True))
+        return np.asarray(np.asarray(operands[0][starts])[tuple(map(slice, self.output.shape))])
 
 
 class Broadcast(Movement):

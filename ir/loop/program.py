@@ -35,6 +35,10 @@ class Program:
         )
 
     @property
+    def entry_points(self) -> list[str]:
+        return [function.symbol for function in self.functions if function.symbol in ENTRY_POINTS]
+
+    @property
     def constant_bytes(self) -> int:
         return sum(len(data.data) for data in self.globals)
 
@@ -60,5 +64,5 @@ def check_program(model: Model) -> None:
         if isinstance(definition, Symbol):
             require(definition.symbol not in defined, f"@{definition.symbol} is defined twice")
             defined[definition.symbol] = definition
-    for name in ENTRY_POINTS:
+    for name in ("init", "run"):
         require(isinstance(defined.get(name), Func), f"the entry point @{name} is missing")

@@ -12,13 +12,21 @@ from xdsl.traits import IsolatedFromAbove, IsTerminator, NoTerminator
 
 from irc_compiler.ir.literals import array_bytes, parse_array_literal, print_array
 from irc_compiler.ir.loop.ops import LoopOp
-from irc_compiler.ir.loop.types import BOOL, CONST_PTR, INDEX, PTR, Type, type_of
+from irc_compiler.ir.loop.types import BOOL, CONST_PTR, F32, I32, INDEX, PTR, U32, Type, type_of
 from irc_compiler.ir.op import Bytes, parse_operand, parse_operands, require
 from irc_compiler.ir.properties import Choice, Flag, Int, Stored, Text
 from irc_compiler.ir.types import Array, Spec, spec_of
 
-ENTRY_POINTS = ("init", "run")
-"""Functions of one argument, the arena, that callers outside the program use."""
+ENTRY_POINTS: dict[str, tuple[list[Type], Type | None]] = {
+    "init": ([PTR], None),
+    "run": ([PTR], None),
+    "train_step": ([PTR], None),
+    "loss": ([CONST_PTR], F32),
+    "set_learning_rate": ([PTR, F32], None),
+    "save_state": ([CONST_PTR, PTR], None),
+    "restore_state": ([PTR, CONST_PTR, U32], I32),
+}
+"""The functions that callers outside the program use, with parameters, the arena first, and result."""
 
 
 def _print_body(printer: Printer, region: Region) -> None:
@@ -209,7 +217,8 @@ class Func(Symbol, Structured):
 
     def check(self) -> None:
         arguments = [type_of(argument) for argument in self.body.args]
-        require(self.symbol not in ENTRY_POINTS or arguments == [PTR], "an entry point takes the arena alone")
+        signature = arguments, type_of(self.returned) if self.returned else None
+        require(ENTRY_POINTS.get(self.symbol, signature) == signature, "the entry point's signature is wrong")
         require(
             bool(self.guard) == bool(self.instruction or self.assembly), "assembly and a guard go together"
         )
@@ -286,6 +295,8 @@ class Model(LoopOp):
     """Joined by `+`."""
     arena_bytes = Int()
     macs = Int(0)
+    state_bytes = Int(0)
+    """Of what `save_state` writes."""
 
     def check(self) -> None:
         from irc_compiler.ir.loop.program import check_program  # it imports this module

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 from xdsl.ir import SSAValue
 
-from irc_compiler.ir.graph.base import GraphOp
+from irc_compiler.ir.graph.base import GraphOp, SideResult, side_results
 from irc_compiler.ir.loop.builder import FunctionBuilder
 from irc_compiler.ir.loop.types import CONST_PTR, I8, PTR, U8, Type
 from irc_compiler.ir.loop.values import Index, Pointer
@@ -65,6 +65,9 @@ class Frame:
     def output(self) -> Pointer:
         return self._pointer("output", self.op.result, PTR, stored_type(self.op.output))
 
+    def side_result(self, side: SideResult) -> Pointer:
+        return self._pointer(side.name.removeprefix("graph."), side.result, PTR, stored_type(side.output))
+
     @property
     def scratch(self) -> Pointer:
         """`Kernel.scratch_bytes` of the arena, holding garbage."""
@@ -91,6 +94,13 @@ class Kernel(ABC, Generic[G]):
 
     def fits(self) -> bool:
         return True
+
+    def writes_side_results(self) -> bool:
+        """Whether it can also write the op's `side_results`. It is asked only where there are some."""
+        return False
+
+    def is_usable(self) -> bool:
+        return self.fits() and (not side_results(self.op) or self.writes_side_results())
 
     def cost(self) -> float:
         """Estimated cycles."""

@@ -11,8 +11,8 @@ from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.passes import ModulePass
 
 from irc_compiler.ir.errors import IrcError, OpError
-from irc_compiler.ir.function import main_function
-from irc_compiler.ir.graph.base import Constant, GraphOp
+from irc_compiler.ir.function import graph_functions
+from irc_compiler.ir.graph.base import GraphOp, Literal, SideResult
 from irc_compiler.ir.plan import set_scratch_bytes
 from irc_compiler.ir.targets import Target, find_target
 from irc_compiler.passes import kernels
@@ -48,7 +48,7 @@ def selected_kernel(op: GraphOp, target: Target) -> AnyKernel:
     if name is None:
         raise OpError(op, "no kernel is chosen; run select-kernels first")
     kind = kernel_table().get(name)
-    if kind is None or not isinstance(op, kind.implements) or not (kernel := kind(op, target)).fits():
+    if kind is None or not isinstance(op, kind.implements) or not (kernel := kind(op, target)).is_usable():
         raise OpError(op, f"there is no kernel {name!r} for this op on {target.name}")
     return kernel
 
@@ -64,8 +64,8 @@ class SelectKernels(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         target = find_target(self.target, self.features)
-        for member in main_function(op).body.ops:
-            if isinstance(member, GraphOp) and not isinstance(member, Constant):
+        for member in (member for function in graph_functions(op).values() for member in function.body.ops):
+            if isinstance(member, GraphOp) and not isinstance(member, Literal | SideResult):
                 kernel = self._cheapest(member, target)
                 member.attributes[KERNEL] = StringAttr(kernel.name)
                 set_scratch_bytes(member, kernel.scratch_bytes())
@@ -74,7 +74,7 @@ class SelectKernels(ModulePass):
 
     def _cheapest(self, op: GraphOp, target: Target) -> AnyKernel:
         candidates = [kind(op, target) for kind in kernel_table().values() if isinstance(op, kind.implements)]
-        fitting = [kernel for kernel in candidates if kernel.fits()]
+        fitting = [kernel for kernel in candidates if kernel.is_usable()]
         if not fitting:
             types = ", ".join(map(str, op.inputs))
             raise OpError(op, f"no kernel for {target.name} takes {types} to {op.output}")

@@ -11,8 +11,9 @@ from xdsl.passes import ModulePass
 
 from irc_compiler.ir import plan
 from irc_compiler.ir.errors import OpError
-from irc_compiler.ir.function import input_names, main_function, output_names, outputs_of
-from irc_compiler.ir.graph.base import GraphOp, View
+from irc_compiler.ir.function import TRAIN_STEP, graph_functions, input_names, output_names, outputs_of
+from irc_compiler.ir.graph.base import GraphOp, SideResult, View
+from irc_compiler.ir.graph.state import State
 from irc_compiler.ir.loop.builder import FunctionBuilder, ProgramBuilder
 from irc_compiler.ir.loop.structure import Model, Port
 from irc_compiler.ir.loop.types import I8, PTR
@@ -21,6 +22,7 @@ from irc_compiler.ir.targets import Target
 from irc_compiler.ir.types import Array
 from irc_compiler.passes.kernels.base import Data, Frame, Scratch
 from irc_compiler.passes.lower.select import FEATURES, TARGET, selected_kernel, selected_target
+from irc_compiler.passes.lower.state import add_state_entry_points
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ class LowerToLoops(ModulePass):
     name = "lower-to-loops"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        lowered = _Lowering(main_function(op), selected_target(op)).program()
+        lowered = _program(op, selected_target(op))
         for old in list(op.ops):
             op.body.block.erase_op(old)
         op.body.block.add_ops(lowered)
@@ -44,42 +46,56 @@ def _known(value: SSAValue) -> Array | None:
     return constant.array if constant else None
 
 
+def _program(module: ModuleOp, target: Target) -> list[Operation]:
+    definitions, functions = ProgramBuilder(), graph_functions(module)
+    main, fullest = functions["run"], next(iter(functions.values()))
+    for entry, function in functions.items():
+        definitions.add(entry, _Lowering(definitions, target).body_of(function))
+        for ours, theirs in zip(function.args, fullest.args, strict=False):
+            if (ours.type, plan.offset_of(ours)) != (theirs.type, plan.offset_of(theirs)):
+                raise OpError(function, f"input {ours.index} must be as, and where, {TRAIN_STEP} has it")
+    state_bytes = add_state_entry_points(definitions, module)
+    ports = [
+        Port.build(role=role, label=label, offset=plan.offset_of(value), tensor=value.type)
+        for role, labels, values in (
+            ("input", input_names(fullest), fullest.args),
+            ("output", output_names(main), outputs_of(main)),
+        )
+        for label, value in zip(labels, values, strict=True)
+    ]
+    model = Model.build(
+        target=target.name,
+        features="+".join(sorted(target.features)),
+        arena_bytes=max(map(plan.arena_bytes, functions.values())),
+        macs=sum(op.macs() for op in main.body.ops if isinstance(op, GraphOp)),
+        state_bytes=state_bytes,
+    )
+    return [*ports, *definitions.definitions(), model]
+
+
 class _Lowering:
-    def __init__(self, function: FuncOp, target: Target) -> None:
-        self.function = function
+    """Builds one entry point."""
+
+    def __init__(self, definitions: ProgramBuilder, target: Target) -> None:
         self.target = target
-        self.definitions = ProgramBuilder()
-        self.run = FunctionBuilder(self.definitions)
+        self.definitions = definitions
+        self.run = FunctionBuilder(definitions)
         self.arena = Pointer(self.run.parameter("arena", PTR), I8)
 
-    def program(self) -> list[Operation]:
-        arena_bytes, outputs = plan.arena_bytes(self.function), outputs_of(self.function)
-        macs = 0
-        for op in list(self.function.body.ops)[:-1]:
+    def body_of(self, function: FuncOp) -> FunctionBuilder:
+        outputs = outputs_of(function)
+        for op in list(function.body.ops)[:-1]:
             if not isinstance(op, GraphOp):
                 raise OpError(op, "only graph ops can be lowered")
-            macs += op.macs()
             if (known := _known(op.result)) is not None:
                 if op.result in outputs:
                     source = self.run.data("constant", known, op.layer)
                     self.run.copy(self.arena + plan.offset_of(op.result), source, known.nbytes)
+            elif isinstance(op, State | SideResult):
+                continue
             elif not (isinstance(op, View) and plan.offset_of(op.result) == plan.offset_of(op.operands[0])):
                 self.call_kernel(op)
-        init = FunctionBuilder(self.definitions)
-        init.parameter("arena", PTR)
-        self.definitions.add("init", init)
-        self.definitions.add("run", self.run)
-        ports = [
-            Port.build(role=role, label=label, offset=plan.offset_of(value), tensor=value.type)
-            for role, labels, values in (
-                ("input", input_names(self.function), self.function.args),
-                ("output", output_names(self.function), outputs),
-            )
-            for label, value in zip(labels, values, strict=True)
-        ]
-        features = "+".join(sorted(self.target.features))
-        model = Model.build(target=self.target.name, features=features, arena_bytes=arena_bytes, macs=macs)
-        return [*ports, *self.definitions.definitions(), model]
+        return self.run
 
     def call_kernel(self, op: GraphOp) -> None:
         kernel = selected_kernel(op, self.target)

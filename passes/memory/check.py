@@ -13,8 +13,9 @@ from xdsl.ir import Operation, SSAValue
 
 from irc_compiler.ir import plan
 from irc_compiler.ir.errors import OpError
-from irc_compiler.ir.graph.base import Constant, Elementwise, GraphOp, View
+from irc_compiler.ir.graph.base import Constant, Elementwise, GraphOp, SideResult, View, side_results
 from irc_compiler.ir.graph.elementwise import Table
+from irc_compiler.ir.graph.state import State, Writes
 from irc_compiler.ir.types import spec_of
 from irc_compiler.passes.base import FunctionPass
 
@@ -51,6 +52,7 @@ class _Simulation:
         self.intact: list[_Range] = []  # disjoint, in order of address
         self.range_of: dict[SSAValue, _Range] = {}
         self.in_flash: set[SSAValue] = set()
+        self.states: dict[str, _Range] = {}
 
     def run(self) -> None:
         if self.size % plan.ARENA_ALIGNMENT:
@@ -68,11 +70,20 @@ class _Simulation:
                     raise OpError(op, "a constant that is not returned lives in flash, and takes no offset")
             elif isinstance(op, View):
                 self._view(op)
-            else:
+            elif not isinstance(op, State | SideResult):
                 self._compute(op)
+        for key, held in self.states.items():
+            if held.lost_to:
+                raise OpError(self.function, f"state {key!r} was overwritten by {held.lost_to}")
 
     def _enter(self) -> None:
         """The caller writes every input, used or not, and returned constants may be copied at any time."""
+        for op in (self.function.parent_op() or self.function).walk():  # other functions' states too
+            if isinstance(op, State) and (op.parent_op() is self.function or plan.has_offset(op.result)):
+                claimed = self._tensor(op, op.result, f"state {op.key!r}")
+                held = self.range_of[op.result] = self.states.setdefault(op.key, claimed)
+                if held.start != claimed.start or (held is claimed and self._write(held)):
+                    raise OpError(op, f"{claimed} must have one place, and have it to itself")
         present: dict[SSAValue, str] = {value: f"input {value.index}" for value in self.function.args}
         for op in self.function.body.ops:
             if isinstance(op, Constant) or (isinstance(op, View) and op.operands[0] in self.in_flash):
@@ -97,14 +108,23 @@ class _Simulation:
         label = f"layer {op.layer!r}" if op.layer else op.name
         result = self.range_of[op.result] = self._tensor(op, op.result, f"the result of {label}")
         for operand, read in reads:
-            if result.overlaps(read) and not _writes_behind_reads(op, operand, result.start - read.start):
+            if isinstance(op, Writes) and read is reads[0][1]:
+                if result.start != read.start:
+                    raise OpError(op, f"{result} must lie on {read}")
+                self.states[op.state.key] = result
+            elif result.overlaps(read) and not _writes_behind_reads(op, operand, result.start - read.start):
                 raise OpError(op, f"{result} overlaps {read}, which the op is still reading")
+        apart = []
+        for side in side_results(op):
+            self.range_of[side.result] = self._tensor(side, side.result, f"the {side.name} of {label}")
+            apart.append(self.range_of[side.result])
         if count := plan.scratch_bytes(op):
-            scratch = self._claim(op, plan.scratch_offset(op), count, 1, f"the scratch of {label}")
-            for used in (result, *(read for _, read in reads)):
-                if scratch.overlaps(used):
-                    raise OpError(op, f"{scratch} overlaps {used}")
-            self._write(scratch)
+            apart.append(self._claim(op, plan.scratch_offset(op), count, 1, f"the scratch of {label}"))
+        for index, written in enumerate(apart):
+            for used in (result, *(read for _, read in reads), *apart[:index]):
+                if written.overlaps(used):
+                    raise OpError(op, f"{written} overlaps {used}")
+            self._write(written)
         self._write(result)
 
     def _read(self, op: Operation, role: str) -> list[tuple[SSAValue, _Range]]:

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from irc_compiler.ir.errors import OpError
 from irc_compiler.ir.function import outputs_of
-from irc_compiler.ir.graph.base import Constant, Elementwise, GraphOp, View
+from irc_compiler.ir.graph.base import Elementwise, GraphOp, Literal, SideResult, View, side_results
 from irc_compiler.ir.graph.elementwise import Table
+from irc_compiler.ir.graph.state import Writes, state_behind
 from irc_compiler.ir.plan import WORD_ALIGNMENT, scratch_bytes
 from irc_compiler.ir.types import spec_of
 
@@ -35,6 +36,13 @@ class Step:
     scratch: int
     may_overwrite: tuple[Buffer, ...]
     """The result can take the place of any of these that no later step reads."""
+    also_writes: tuple[Buffer, ...] = ()
+    after: tuple[int, ...] = ()
+    """Steps that must come first, besides those that write what this one reads."""
+
+    @property
+    def results(self) -> tuple[Buffer, ...]:
+        return self.writes, *self.also_writes
 
 
 class Dataflow:
@@ -44,19 +52,24 @@ class Dataflow:
         if len(function.body.blocks) != 1 or function.get_return_op() is None:
             raise OpError(function, "a graph function must be one block that ends in a return")
         self._buffer_of: dict[SSAValue, Buffer] = {}
+        self._step_of: dict[Operation, int] = {}
         self.steps: list[Step] = []
         self.initial = [self._new_buffer(argument) for argument in function.args]
         """What the arena holds before the first step: the inputs, and the constants that are returned."""
         for op in list(function.body.ops)[:-1]:
             if not isinstance(op, GraphOp):
                 raise OpError(op, "memory can only be planned for graph ops")
-            if not isinstance(op, Constant | View):
+            if isinstance(op, SideResult):
+                continue
+            if not isinstance(op, Literal | View):
                 self._add_step(op)
             elif op.operands and (viewed := self._buffer_of.get(op.operands[0])):
                 self._buffer_of[op.result] = viewed
                 viewed.values.append(op.result)
                 viewed.alignment = max(viewed.alignment, op.output.dtype.itemsize)
         for output in outputs_of(function):
+            if state_behind(output):
+                continue
             if output not in self._buffer_of:
                 self.initial.append(self._new_buffer(output))
             self._buffer_of[output].returned = True
@@ -73,13 +86,20 @@ class Dataflow:
         reads = tuple(dict.fromkeys(buffer for _, buffer in held))
         for buffer in reads:
             buffer.readers.append(index)
-        writes = self._new_buffer(op.result, index)
-        self.steps.append(Step(op, reads, writes, scratch_bytes(op), _overwritable(op, held)))
+        writes, after = self._new_buffer(op.result, index), []
+        if isinstance(op, Writes):  # its bytes are the state's, so the buffer only orders its readers
+            writes.size = 0
+            after = [self._step_of[r] for r in op.earlier_readers() if r in self._step_of]
+        sides = tuple(self._new_buffer(side.result, index) for side in side_results(op))
+        self._step_of[op] = index
+        self.steps.append(
+            Step(op, reads, writes, scratch_bytes(op), _overwritable(op, held), sides, tuple(after))
+        )
 
 
 def _overwritable(op: GraphOp, held: Sequence[tuple[SSAValue, Buffer]]) -> tuple[Buffer, ...]:
     """Kernels run forward, so a result no wider than its operand never overtakes what is yet to be read."""
-    if not isinstance(op, Elementwise):
+    if not isinstance(op, Elementwise) or isinstance(op, Writes):
         return ()
     result = op.output
     looked_up = op.operands[1] if isinstance(op, Table) else None

@@ -52,6 +52,9 @@ def slots_of(flow: Dataflow, choose: ChooseOverwritten) -> list[Slot]:
             slot_of[step.writes] = []
             slots.append(slot_of[step.writes])
         slot_of[step.writes].append(lifetime(step.writes, time))
+        for buffer in step.also_writes:
+            slot_of[buffer] = [lifetime(buffer, time)]
+            slots.append(slot_of[buffer])
         if step.scratch:
             slots.append([Lifetime(step.scratch, SCRATCH_ALIGNMENT, time, time, scratch_of=step.op)])
     return slots

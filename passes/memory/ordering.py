@@ -36,9 +36,9 @@ def dependency_graph(flow: Dataflow) -> nx.DiGraph:
     """An edge runs from each step to those that must follow it."""
     graph = nx.DiGraph()
     graph.add_nodes_from(range(len(flow.steps)))
-    graph.add_edges_from(
-        (index, reader) for index, step in enumerate(flow.steps) for reader in step.writes.readers
-    )
+    for index, step in enumerate(flow.steps):
+        graph.add_edges_from((index, reader) for buffer in step.results for reader in buffer.readers)
+        graph.add_edges_from((earlier, index) for earlier in step.after)
     return graph
 
 
@@ -66,8 +66,8 @@ def _run(step: Step, live: int, is_done: Callable[[int], bool]) -> tuple[int, in
     """The bytes live during a step and after it. `is_done` already counts the step itself."""
     dying = [read for read in step.reads if not read.returned and all(map(is_done, reversed(read.readers)))]
     in_place = any(buffer in step.may_overwrite for buffer in dying)
-    during = live + step.scratch + (0 if in_place else step.writes.size)
-    return during, live + _kept(step.writes) - sum(buffer.size for buffer in dying)
+    during = live + step.scratch + sum(buffer.size for buffer in step.results[in_place:])
+    return during, live + sum(map(_kept, step.results)) - sum(buffer.size for buffer in dying)
 
 
 def _footprint(step: Step) -> int:

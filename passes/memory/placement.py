@@ -51,8 +51,10 @@ def interference_graph(slots: Sequence[Slot]) -> nx.Graph:
 class Placer:
     """Places slots at multiples of `alignment`, or of their own alignment where that is larger."""
 
-    def __init__(self, slots: Sequence[Slot], alignment: int) -> None:
+    def __init__(self, slots: Sequence[Slot], alignment: int, pinned: Sequence[int] = ()) -> None:
+        """`pinned` are the offsets that the first slots must have."""
         self.slots = slots
+        self.pinned = pinned
         self.alignments = [max(alignment, *(tenant.alignment for tenant in slot)) for slot in slots]
         self.sizes = [round_up(slot[0].size, alignment) for slot in slots]
         graph = interference_graph(slots)
@@ -114,8 +116,8 @@ class Placer:
 
         Using both ends leaves the free bytes in one piece, which is optimal for a chain of layers.
         """
-        offsets: dict[int, int] = {}
-        for index in order:
+        offsets = dict(enumerate(self.pinned))
+        for index in (index for index in order if index >= len(self.pinned)):
             # Each conflict rules out the offsets strictly between two bounds.
             blocked = [
                 (offsets[other] - own_size, offsets[other] + other_size)

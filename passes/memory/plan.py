@@ -1,11 +1,15 @@
 """The pass that gives every tensor and every kernel's scratch its place in the arena."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.func import FuncOp
+from xdsl.ir import Operation
 
 from irc_compiler.ir import plan
+from irc_compiler.ir.function import TRAIN_STEP
+from irc_compiler.ir.graph.state import state_behind, states_of
 from irc_compiler.passes.base import FunctionPass, option
 from irc_compiler.passes.memory.dataflow import Dataflow
 from irc_compiler.passes.memory.lifetimes import ChooseOverwritten, slots_of
@@ -40,36 +44,59 @@ class PlanMemory(FunctionPass):
 
     def apply_to_function(self, ctx: Context, function: FuncOp) -> None:
         flow = Dataflow(function)
+        state_offsets, base = _state_layout(function.parent_op() or function)
         if self.share:
-            placement = _smallest_placement(flow)
+            placement = _smallest_placement(flow, [offset - base for offset in _settled_inputs(function)])
         else:
             placement = place_apart(slots_of(flow, _overwrite_nothing), plan.ARENA_ALIGNMENT)
         plan.clear_plan(function)
-        plan.set_arena_bytes(function, _arena_bytes(placement))
+        plan.set_arena_bytes(function, base + _arena_bytes(placement))
         for slot, offset in zip(placement.slots, placement.offsets, strict=True):
             for tenant in slot:
                 for value in tenant.values:
-                    plan.set_offset(value, offset)
+                    plan.set_offset(value, base + offset)
                 if tenant.scratch_of:
-                    plan.set_scratch_offset(tenant.scratch_of, offset)
+                    plan.set_scratch_offset(tenant.scratch_of, base + offset)
+        for value in (result for op in function.body.ops for result in op.results):
+            if state := state_behind(value):
+                plan.set_offset(value, state_offsets[state.key])
+
+
+def _state_layout(module: Operation) -> tuple[dict[str, int], int]:
+    """Each state's offset, and where the rest of the arena starts."""
+    offsets, end = {}, 0
+    for key, state in states_of(module).items():
+        offsets[key] = round_up(end, max(plan.WORD_ALIGNMENT, state.output.dtype.itemsize))
+        end = offsets[key] + state.output.bytes
+    return offsets, round_up(end, plan.ARENA_ALIGNMENT)
+
+
+def _settled_inputs(function: FuncOp) -> list[int]:
+    """Callers write an input to one place for every entry point, so the function before this one decides."""
+    earlier = function.prev_op
+    if not isinstance(earlier, FuncOp) or TRAIN_STEP not in (earlier.sym_name.data, function.sym_name.data):
+        return []
+    return [plan.offset_of(value) for value in earlier.args[: len(function.args)] if plan.has_offset(value)]
 
 
 def _arena_bytes(placement: Placement) -> int:
     return round_up(placement.size, plan.ARENA_ALIGNMENT)
 
 
-def _smallest_placement(flow: Dataflow) -> Placement:
-    aligned = _place(flow, plan.ARENA_ALIGNMENT, None)
+def _smallest_placement(flow: Dataflow, pinned: Sequence[int]) -> Placement:
+    aligned = _place(flow, pinned, plan.ARENA_ALIGNMENT, None)
     assert aligned is not None
     worthwhile = aligned.size - max(int(aligned.size * ALIGNMENT_SHARE), ALIGNMENT_BYTES) - 1
-    return _place(flow, plan.WORD_ALIGNMENT, worthwhile - worthwhile % plan.ARENA_ALIGNMENT) or aligned
+    return (
+        _place(flow, pinned, plan.WORD_ALIGNMENT, worthwhile - worthwhile % plan.ARENA_ALIGNMENT) or aligned
+    )
 
 
-def _place(flow: Dataflow, alignment: int, most_bytes: int | None) -> Placement | None:
+def _place(flow: Dataflow, pinned: Sequence[int], alignment: int, most_bytes: int | None) -> Placement | None:
     """The smallest placement found, if it takes no more than `most_bytes`."""
     best = None
     for choose in _IN_PLACE_CHOICES:
-        placer = Placer(slots_of(flow, choose), alignment)
+        placer = Placer(slots_of(flow, choose), alignment, pinned)
         if most_bytes is not None and placer.floor > most_bytes:
             break  # the later choices have no lower floor
         placement = placer.best()

@@ -7,6 +7,9 @@ from xdsl.context import Context
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, OpResult
 
+from irc_compiler.ir.errors import OpError
+from irc_compiler.ir.graph.base import GraphOp, side_results
+from irc_compiler.ir.graph.state import Writes
 from irc_compiler.ir.plan import clear_plan
 from irc_compiler.passes.base import FunctionPass, option
 from irc_compiler.passes.memory.dataflow import Dataflow
@@ -25,26 +28,40 @@ class Schedule(FunctionPass):
     beam: int = option(16, "the fewest partial orders that the search keeps; 0 for no search")
 
     def apply_to_function(self, ctx: Context, function: FuncOp) -> None:
+        Dataflow(function)  # refuses what is not a graph
+        _reorder(function, list(function.body.ops)[:-1])  # every write of a state after its readers
         flow = Dataflow(function)
-        block = function.body.block
-        steps = [flow.steps[index].op for index in low_peak_order(flow, self.beam)]
-        *body, returned = ops = list(block.ops)
-        ordered = _operands_first([*steps, *(op for op in body if not op.results[0].uses), returned])
-        for op in ops:
-            block.detach_op(op)
-        block.add_ops(ordered)
+        _reorder(function, [flow.steps[index].op for index in low_peak_order(flow, self.beam)])
         clear_plan(function)
 
 
+def _reorder(function: FuncOp, first: list[Operation]) -> None:
+    block = function.body.block
+    *body, returned = ops = list(block.ops)
+    ordered = _operands_first(
+        [*first, *(op for op in body if op.results and not op.results[0].uses), returned]
+    )
+    for op in ops:
+        block.detach_op(op)
+    block.add_ops(ordered)
+
+
 def _operands_first(ops: Iterable[Operation]) -> list[Operation]:
-    """Each op once, after any of its producers that have not been listed yet."""
+    """Each op once, after any of the ops that it waits for that have not been listed yet."""
     placed: dict[Operation, None] = {}
+    entered: set[Operation] = set()
     for op in ops:
         pending = [op]
         while pending:
-            producers = [value.op for value in pending[-1].operands if isinstance(value, OpResult)]
-            if missing := [producer for producer in producers if producer not in placed]:
+            top = pending[-1]
+            earlier = [value.op for value in top.operands if isinstance(value, OpResult)]
+            earlier += top.earlier_readers() if isinstance(top, Writes) else []
+            if missing := [other for other in earlier if other not in placed]:
+                if top in entered:
+                    raise OpError(top, "a state's old contents are needed after it has been written")
+                entered.add(top)
                 pending.extend(reversed(missing))
             else:
                 placed.setdefault(pending.pop())
+                placed.update(dict.fromkeys(side_results(top) if isinstance(top, GraphOp) else ()))
     return list(placed)

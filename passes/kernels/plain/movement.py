@@ -7,6 +7,7 @@ import numpy as np
 
 from irc_compiler.ir.graph.base import View
 from irc_compiler.ir.graph.shape import Concat, Pad, ResizeNearest, Transpose
+from irc_compiler.ir.graph.state import Assign
 from irc_compiler.ir.loop.builder import FunctionBuilder
 from irc_compiler.ir.loop.types import INDEX
 from irc_compiler.ir.loop.values import Index, Pointer
@@ -44,6 +45,14 @@ class CopyKernel(Kernel[View]):
     def emit(self, frame: Frame) -> None:
         source = frame.input
         frame.b.copy(frame.output.view(source.element), source, self.op.input.size)
+
+
+class AssignKernel(Kernel[Assign]):
+    name = "assign"
+    implements = Assign
+
+    def emit(self, frame: Frame) -> None:
+        frame.b.copy(frame.output, frame.operand(1), self.op.output.size)
 
 
 class TransposeKernel(Kernel[Transpose]):

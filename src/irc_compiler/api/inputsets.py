@@ -72,10 +72,10 @@ def _reading(model: Any, first: Any, batched: bool) -> tuple[int, bool]:
 
 
 def samples_of(model: Any, inputset: Iterable[Any]) -> Iterator[Sample]:
-    """Items are samples with no batch axis, except from a DataLoader, or where only a batch fits the model."""
-    if isinstance(inputset, tuple) and len(inputset) == len(_required_parameters(model) or ()) > 1:
-        if all(hasattr(part, "shape") for part in inputset):  # one stack of samples for each input
-            inputset = zip(*inputset, strict=True)
+    """Items have no batch axis, except from a DataLoader, or where only a batch fits the model."""
+    stacks = inputset if isinstance(inputset, tuple) else ()
+    if len(stacks) == len(_required_parameters(model) or ()) > 1 and all(hasattr(s, "shape") for s in stacks):
+        inputset = zip(*stacks, strict=True)
     try:
         items = iter(inputset)
     except TypeError:

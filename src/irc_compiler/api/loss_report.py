@@ -22,7 +22,7 @@ class LayerLoss:
     weight_bits: int | None
     weight_bytes: int
     snr: float
-    """Signal to noise of the layer's result against the float model's, in dB. Earlier layers' error counts."""
+    """Signal to noise against the float model, in dB. Earlier layers' error counts too."""
 
 
 @dataclass(frozen=True)

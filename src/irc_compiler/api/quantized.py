@@ -127,6 +127,6 @@ class QuantizedModule:
         target: str | None = None,
         quantized_io: bool = False,
     ) -> list[Path]:
-        """Write NAME.c and NAME.h, for one sample at a time. A module for `host` exports portable C by default."""
+        """Write NAME.c and NAME.h, for one sample at a time. For `host` the default is portable C."""
         target = target or ("c" if self.target == "host" else self.target)
         return self._compiled(Compile(target=target, quantized_io=quantized_io)).export(folder, name)

@@ -62,5 +62,5 @@ def write_outputs(path: Path, arrays: Mapping[str, Array]) -> None:
         return
     if len(arrays) != 1:
         raise IrcError(f"{path}: a .npy file holds one array, and there are {len(arrays)}; use .npz")
-    np.save(stream := io.BytesIO(), *arrays.values())
+    np.save(stream := io.BytesIO(), next(iter(arrays.values())))
     write_files({path: stream.getvalue()})

@@ -1,0 +1,58 @@
+"""Persistent tensors: their order of use, their place, and saving them."""
+
+import ctypes
+
+import numpy as np
+import pytest
+
+from irc_compiler.backends.llvm.jit import JitProgram
+from irc_compiler.backends.runner import run_c
+from irc_compiler.ir.errors import IrcError
+from irc_compiler.ir.interpreter import interpret
+from irc_compiler.ir.text import parse_module
+from support.backends import SANITIZED, lower
+
+# The write comes before a read of the old value, so the scheduler has to move it.
+RUNNING_SUM = """
+func.func @main(%x: tensor<3xf32>) -> (tensor<3xf32>, tensor<3xf32>) {
+  %total = graph.state dense<[1.0, 2.0, 3.0]> {key = "total"} : tensor<3xf32>
+  %sum = graph.add %total, %x : tensor<3xf32>
+  %new = graph.assign %total, %sum : tensor<3xf32>
+  %old = graph.neg %total : tensor<3xf32>
+  func.return %new, %old : tensor<3xf32>, tensor<3xf32>
+}"""
+ONES = [np.ones(3, np.float32)]
+EXPECTED = [[[2, 3, 4], [-1, -2, -3]], [[3, 4, 5], [-2, -3, -4]]]
+
+
+def test_state_lasts_between_runs():
+    module, state = parse_module(RUNNING_SUM), {}
+    jit = JitProgram(lower(module))
+    assert np.array_equal([interpret(module, ONES, state=state) for _ in range(2)], EXPECTED)
+    assert np.array_equal([jit(ONES) for _ in range(2)], EXPECTED)
+    assert np.array_equal(run_c(lower(module, "c"), [ONES, ONES], flags=SANITIZED).outputs, EXPECTED)
+
+
+def test_the_saved_format_is_fixed_and_checked():
+    jit = JitProgram(lower(parse_module(RUNNING_SUM)))
+    jit(ONES)
+    buffer = ctypes.create_string_buffer(jit.program.model.state_bytes)
+    jit.entry_points["save_state"](jit.arena.address, buffer)
+    saved = buffer.raw
+    assert saved.hex() == "49524353010000002a577fd442843c3e26807b911db454df000000400000404000008040"
+
+    def restore(data):
+        jit.init(jit.arena.address)
+        return jit.entry_points["restore_state"](jit.arena.address, data, len(data)), jit(ONES)[0][0]
+
+    def changed(at):
+        return saved[:at] + b"\xff" + saved[at + 1 :]
+
+    assert restore(saved) == (0, 3)
+    assert [restore(data) for data in (b"", saved[:-1], changed(0))] == [(1, 2)] * 3
+    assert [restore(changed(4)), restore(changed(9))] == [(2, 2), (3, 2)]
+
+
+def test_old_contents_cannot_be_used_with_the_new():
+    with pytest.raises(IrcError, match="old contents are needed after"):
+        lower(parse_module(RUNNING_SUM.replace("graph.neg %total", "graph.mul %total, %new")))

@@ -21,6 +21,7 @@ from irc_compiler.passes.rewriting import Rewrite
 from irc_compiler.passes.weights.matrices import from_matrix, groups_of, to_matrix
 from irc_compiler.passes.weights.replay import Replay, graph_ops
 
+_MOST_MACS = 30 * 10**9
 _MUST_REACH = 0.8
 """The estimate is rough, so a pair is changed only if its noise falls to this share."""
 _QUIETEST = 1 / 32
@@ -82,7 +83,8 @@ def _weights(op: Linear) -> Array:
 
 
 def _measure(function: FuncOp, data: str) -> dict[SSAValue, Activity]:
-    replay, found = Replay.start(function, data), {}
+    start, found = Replay.start(function, data), {}
+    replay = start.fork(max(8, _MOST_MACS // sum(op.macs() for op in graph_ops(function))))
     for op in graph_ops(function):
         if isinstance(op, Linear) and op.input.is_float:
             rows = replay.input_of(op).reshape(-1, op.input.shape[-1])

@@ -6,6 +6,7 @@ A batch is one tensor's values in several runs, stacked on a new first axis.
 from collections.abc import Iterator
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from irc_compiler.ir.graph.linear import Conv2D, Convolution, DepthwiseConv2D, Linear
 from irc_compiler.ir.graph.products import ConvTranspose2D
@@ -38,13 +39,21 @@ def patches(op: Linear, batch: Array) -> Iterator[Array]:
     for start in range(0, len(batch), step):
         x = batch[start : start + step].reshape(-1, *op.input.shape[1:])
         if isinstance(op, Convolution):
-            taps = [under for _, _, under in op.taps(x, 0)]
+            windows = _windows(op, x)
         elif isinstance(op, ConvTranspose2D):
-            taps = [_scattered(op, x, tap) for tap in np.ndindex(op.weights.shape[1:3])]
+            windows = np.stack([_scattered(op, x, tap) for tap in np.ndindex(op.weights.shape[1:3])], axis=-2)
         else:
-            taps = [x]
-        split = [np.moveaxis(tap.reshape(*tap.shape[:-1], groups, -1), -2, 0) for tap in taps]
-        yield np.stack(split, axis=-2).reshape(groups, -1, depth)
+            windows = x
+        by_group = np.moveaxis(windows.reshape(*windows.shape[:-1], groups, -1), -2, 0)
+        yield np.ascontiguousarray(by_group).reshape(groups, -1, depth)
+
+
+def _windows(op: Convolution, x: Array) -> Array:
+    """A view as [batch, rows, columns, taps down, taps along, channels]."""
+    down, along = op.sweeps
+    padded = np.pad(x, [(0, 0), (down.before, down.after), (along.before, along.after), (0, 0)])
+    spans = np.moveaxis(sliding_window_view(padded, (down.span, along.span), axis=(1, 2)), 3, -1)
+    return spans[:, :: down.stride, :: along.stride, :: down.dilation, :: along.dilation]
 
 
 def _scattered(op: ConvTranspose2D, x: Array, tap: tuple[int, ...]) -> Array:

@@ -1,12 +1,12 @@
 """What a layer's new weights should minimise: the squared error of its sums on the calibration data."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from irc_compiler.ir.graph.linear import Linear
 from irc_compiler.ir.types import Array
+from irc_compiler.passes.weights.hessian import Hessian
 from irc_compiler.passes.weights.matrices import patches
 
 _MOST_DEPTH = 5000
@@ -23,7 +23,7 @@ class Objective:
     target: Array
     importance: Array
     """The Hessian's diagonal, as [groups, depth, 1]."""
-    hessian: Array | None = None
+    hessian: Hessian | None = None
     """None if it is diagonal."""
 
     @classmethod
@@ -31,21 +31,11 @@ class Objective:
         return cls(weights, np.ones((*weights.shape[:2], 1), np.float32))
 
     def times(self, matrix: Array) -> Array:
-        return np.asarray(self.importance * matrix if self.hessian is None else self.hessian @ matrix)
+        return np.asarray(self.importance * matrix if self.hessian is None else self.hessian.matrix @ matrix)
 
     def loss(self, weights: Array) -> Array:
         error = weights - self.target
         return np.asarray((error * self.times(error)).sum(1, np.float64, keepdims=True))
-
-    @cached_property
-    def feedback(self) -> tuple[Array, Array]:
-        """The inputs from most to least important, and in that order what each takes of earlier errors."""
-        assert self.hessian is not None
-        rising = np.argsort(self.importance[..., 0], axis=1, kind="stable")
-        ordered = np.stack([h[order][:, order] for h, order in zip(self.hessian, rising, strict=True)])
-        factor = np.linalg.cholesky(ordered)
-        factor /= factor.diagonal(axis1=1, axis2=2)[:, None].copy()
-        return rising[:, ::-1, None], np.ascontiguousarray(factor[:, ::-1, ::-1].swapaxes(1, 2))
 
 
 class Moments:
@@ -92,9 +82,9 @@ class Moments:
         diagonal = np.einsum("gii->gi", hessian)[..., None]
         scarcity = _SCARCITY_DAMPING * depth / (depth + self.rows)
         diagonal += _DAMPING * power + scarcity * (diagonal + power - self.squares)
-        target = self.weights + np.linalg.solve(hessian, pull) if pull.any() else self.weights
         hessian /= unit
-        return Objective(target, diagonal.copy(), hessian)
+        factored = Hessian(hessian)
+        return Objective(self.weights + factored.solve(pull / np.float32(unit)), diagonal.copy(), factored)
 
     def bias_shift(self, weights: Array) -> Array:
         """What each channel's sum lacks on average. The extra row keeps few samples from deciding it."""

@@ -18,7 +18,7 @@ from irc_compiler.passes.quantize.samples import Samples
 from irc_compiler.passes.weights.matrices import weighted_sums
 
 _MOST_LIVE_BYTES = 400 << 20
-_MOST_MACS = 120 * 10**9
+_MOST_MACS = 64 * 10**9
 _MOST_RUNS = 2048
 
 

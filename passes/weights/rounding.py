@@ -72,7 +72,8 @@ def round_with_compensation(form: Format, objective: Objective, least_scale: Arr
 
 def _round_with_feedback(grid: Grid, objective: Objective) -> Array:
     """Round one input's weights at a time, moving those still to come to make up for the errors so far."""
-    order, feedback = objective.feedback
+    assert objective.hessian is not None
+    order, feedback = objective.hessian.order, objective.hessian.feedback
     target = np.take_along_axis(objective.target, order, 1)
     codes, errors = np.zeros((2, len(grid.scale), *target.shape), np.float32)
     for start in range(0, target.shape[1], _BLOCK):
@@ -88,8 +89,8 @@ def _round_with_feedback(grid: Grid, objective: Objective) -> Array:
 
 def _descend(grid: Grid, codes: Array, objective: Objective) -> None:
     """Give each code in turn its best value, with all the others held."""
-    hessian = objective.hessian
-    assert hessian is not None
+    assert objective.hessian is not None
+    hessian = objective.hessian.matrix
     errors = codes * grid.scale - objective.target
     for start in range(0, codes.shape[2], _BLOCK):
         slopes = hessian[:, start : start + _BLOCK] @ errors

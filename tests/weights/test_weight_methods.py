@@ -16,6 +16,7 @@ from irc_compiler.passes.capabilities.schema import Capabilities
 from irc_compiler.passes.weights import objective
 from irc_compiler.passes.weights.budget import knapsack
 from irc_compiler.passes.weights.equalize import Equalize
+from irc_compiler.passes.weights.hessian import Hessian
 from irc_compiler.passes.weights.matrices import weighted_sums
 from irc_compiler.passes.weights.quantize import QuantizeWeights
 
@@ -206,3 +207,10 @@ def test_equalisation_fires_only_where_it_helps(data):
     assert snr(unbalanced, equalize, quantize) > snr(unbalanced, quantize) + 10
     balanced = after(unbalanced, equalize)
     assert after(balanced, equalize).is_structurally_equivalent(balanced)
+
+
+def test_the_factored_solve_is_numpys():
+    random = np.random.default_rng(0)
+    rows, right = random.normal(size=(2, 500, 300)), random.normal(size=(2, 300, 3))
+    matrix = rows.swapaxes(1, 2) @ rows
+    np.testing.assert_allclose(Hessian(matrix).solve(right), np.linalg.solve(matrix, right), atol=1e-10)

@@ -111,6 +111,8 @@ class RowWriter:
     steps: list[Step]
     sums: tuple[str, ...]
     column_bytes: int
+    load: str
+    """The instruction that reads an input."""
     zero_point: int
     """To subtract from each input."""
     zero_points: str
@@ -128,7 +130,7 @@ class RowWriter:
             for need, registers in step.loads:
                 if isinstance(need, tuple):
                     for column, register in zip(need, registers, strict=True):
-                        asm("ldrsb", register, row.at(column * self.column_bytes))
+                        asm(self.load, register, row.at(column * self.column_bytes))
                 else:
                     asm("ldr", registers[0], weights.at(weights_offset + 2 * need))
             for need, registers in step.loads:

@@ -11,12 +11,13 @@ import numpy as np
 
 from irc_compiler.ir.graph.window import Sweep
 from irc_compiler.ir.loop.builder import FunctionBuilder, Routine
-from irc_compiler.ir.loop.types import CONST_PTR, I16, I32, INDEX, PTR
+from irc_compiler.ir.loop.types import CONST_PTR, I8, I16, I32, INDEX, PTR, U8
 from irc_compiler.ir.loop.values import Pointer
 from irc_compiler.ir.types import Array
 from irc_compiler.passes.kernels.dsp.assembler import REGISTERS, Assembler, Base
 from irc_compiler.passes.kernels.dsp.depthwise_row import RowWriter, plan_row
-from irc_compiler.passes.kernels.dsp.epilogue import CONSTANT_BYTES, Channels, Epilogue
+from irc_compiler.passes.kernels.dsp.epilogue import Channels, Epilogue, constant_bytes, doublings
+from irc_compiler.passes.kernels.dsp.finish import SUM_BYTES
 from irc_compiler.passes.kernels.nests import real_taps
 
 MOST_OUTPUTS = 6
@@ -28,13 +29,13 @@ PADDING_ROW = -1
 _RECORD, _ROW, _CHANNEL, _ZERO_POINTS = "r0", "r1", "r2", "lr"
 
 
-def record_bytes(taps: int) -> int:
-    return CONSTANT_BYTES + (taps + 2) // 2 * 4
+def record_bytes(taps: int, epilogue: Epilogue | None) -> int:
+    return constant_bytes(epilogue) + (taps + 2) // 2 * 4
 
 
 def pack(channels: Channels, *, centred: bool) -> Array:
     """One row of bytes for each channel."""
-    halves = np.column_stack([channels.weights << channels.epilogue.doublings, channels.right_shifts])
+    halves = np.column_stack([channels.weights << doublings(channels.epilogue), channels.right_shifts])
     halves = np.ascontiguousarray(np.pad(halves, ((0, 0), (0, halves.shape[1] % 2))), "<i2")
     return np.hstack([channels.constants(centred=centred).view(np.int8), halves.view(np.int8)])
 
@@ -52,11 +53,15 @@ class Tile:
     always_real: tuple[bool, ...]
     """For each kernel row."""
     depth: int
+    count: int
+    """How many of the input channels one call takes."""
+    unsigned: bool
     multiplier: int
     """One call writes every `multiplier`-th output channel."""
     zero_point: int
     """To subtract from each input; 0 if the bias accounts for it."""
-    epilogue: Epilogue
+    epilogue: Epilogue | None
+    """Without one, the output is `count` int32 sums for each pixel."""
 
     @property
     def taps(self) -> int:
@@ -77,22 +82,26 @@ class Tile:
 @lru_cache
 def _routine(tile: Tile) -> Routine:
     def portable(b: FunctionBuilder, source: Pointer, rows: Pointer, records: Pointer, out: Pointer) -> None:
-        along = tile.along
-        for channel in b.loop(tile.depth, name="channel"):
-            record = records + channel * record_bytes(tile.taps)
-            bias, multiplier, extra = (record.view(I32)[i] for i in range(3))
-            halves = (record + CONSTANT_BYTES).view(I16)
+        along, source = tile.along, source.view(U8 if tile.unsigned else I8)
+        for channel in b.loop(tile.count, name="channel"):
+            record = records + channel * record_bytes(tile.taps, tile.epilogue)
+            constants = record.view(I32)
+            halves = (record + constant_bytes(tile.epilogue)).view(I16)
             for x in b.loop(along.outputs, name="x"):
                 left, first, end = real_taps(b, along, x)
-                total = b.var(bias, "total")
+                total = b.var(constants[0], "total")
                 for i in b.loop(len(tile.always_real), name="i"):
                     offset = rows.view(I32)[i].to(INDEX)
                     with b.when(offset.ne(PADDING_ROW)):
                         for j in b.loop(first, end, name="j"):
                             value = source[offset + (left + j * along.dilation) * tile.depth + channel]
                             total.add((value.to(I32) - tile.zero_point) * halves[i * along.taps + j].to(I32))
-                stored = tile.epilogue.portable(total.get(), multiplier, extra, halves[tile.taps].to(I32))
-                out[(x * tile.depth + channel) * tile.multiplier] = stored
+                if tile.epilogue:
+                    shift = halves[tile.taps].to(I32)
+                    stored = tile.epilogue.portable(total.get(), constants[1], constants[2], shift)
+                    out[(x * tile.depth + channel) * tile.multiplier] = stored
+                else:
+                    out.view(I32)[x * tile.count + channel] = total.get()
 
     parameters = {"source": CONST_PTR, "rows": CONST_PTR, "records": CONST_PTR, "output": PTR}
     return _assembled(tile).routine("dsp_depthwise_tile", parameters, portable)
@@ -104,17 +113,20 @@ def _assembled(tile: Tile) -> Assembler:
     asm = Assembler(words=rows + 1)
     _store_addresses(asm, tile)
     asm("mov", _RECORD, "r2")
-    asm.constant(_CHANNEL, -tile.depth)
+    asm.constant(_CHANNEL, -tile.count)
     if tile.zero_point:
         asm.constant(_ZERO_POINTS, (tile.zero_point & 0xFFFF) * 0x10001)
     available = REGISTERS[3:-1] if tile.zero_point else REGISTERS[3:]
     spare, sums = available[: -tile.along.outputs], available[-tile.along.outputs :]
-    writer = RowWriter(asm, plan_row(tile.along, spare), sums, tile.depth, tile.zero_point, _ZERO_POINTS)
+    load = "ldrb" if tile.unsigned else "ldrsb"
+    writer = RowWriter(
+        asm, plan_row(tile.along, spare), sums, tile.depth, load, tile.zero_point, _ZERO_POINTS
+    )
     record = Base(asm, _RECORD)
-    with asm.loop(tile.depth):
+    with asm.loop(tile.count):
         _accumulate(asm, tile, writer, record)
         _finish(asm, tile, sums, spare, record)
-        record.advance(record_bytes(tile.taps))
+        record.advance(record_bytes(tile.taps, tile.epilogue))
         record.settle()
         asm("adds", _CHANNEL, _CHANNEL, 1)
     return asm
@@ -125,7 +137,7 @@ def _store_addresses(asm: Assembler, tile: Tile) -> None:
 
     Padding gets 0: the one address to which adding the channel does not carry.
     """
-    asm.add("r0", "r0", tile.depth)
+    asm.add("r0", "r0", tile.count)
     for i, always_real in enumerate(tile.always_real):
         asm("ldr", "r4", f"[r1, #{4 * i}]")
         if always_real:
@@ -135,7 +147,7 @@ def _store_addresses(asm: Assembler, tile: Tile) -> None:
             asm("it", "ne")
             asm("addne", "r5", "r4", "r0")
         asm("str", "r4" if always_real else "r5", asm.slot(i))
-    asm.add("r3", "r3", tile.depth * tile.multiplier)
+    asm.add("r3", "r3", tile.count * (tile.multiplier if tile.epilogue else SUM_BYTES))
     asm("str", "r3", asm.slot(len(tile.always_real)))
 
 
@@ -151,16 +163,22 @@ def _accumulate(asm: Assembler, tile: Tile, writer: RowWriter, record: Base) -> 
         asm("ldr", _ROW, asm.slot(i))
         asm("adds", _ROW, _ROW, _CHANNEL)
         with nullcontext() if tile.always_real[i] else asm.skipped_if("cc"):
-            offset = CONSTANT_BYTES + 2 * i * tile.along.taps
+            offset = constant_bytes(tile.epilogue) + 2 * i * tile.along.taps
             writer.write(Base(asm, _ROW), record, offset, starts_sums=i == order[0] and tile.always_real[i])
 
 
 def _finish(asm: Assembler, tile: Tile, sums: tuple[str, ...], free: tuple[str, ...], record: Base) -> None:
     multiplier, extra, shift, spare = free[:4]
     asm("ldr", _ROW, asm.slot(len(tile.always_real)))
+    if tile.epilogue is None:
+        asm("add", _ROW, _ROW, _CHANNEL, "lsl #2")
+        output = Base(asm, _ROW)
+        for x, total in enumerate(sums):
+            asm("str", total, output.at(x * tile.count * SUM_BYTES))
+        return
     asm("ldr", multiplier, record.at(4))
     asm("ldr", extra, record.at(8))
-    asm("ldrh", shift, record.at(CONSTANT_BYTES + 2 * tile.taps))
+    asm("ldrh", shift, record.at(constant_bytes(tile.epilogue) + 2 * tile.taps))
     if tile.multiplier == 1:
         asm("add", _ROW, _CHANNEL)
     else:

@@ -1,12 +1,13 @@
-"""From a linear op's accumulators to int8, exactly as TensorFlow Lite rounds.
+"""From a linear op's accumulators to bytes, exactly as TensorFlow Lite rounds.
 
 With mantissa M and right shift s, the reference computes t = (2 * acc * M + 2**31) >> 32 and then
 (t + 2**(s-1) - (t < 0)) >> s, and adds the zero point. The short form keeps 2 * acc, so that one `smmlar`
 gives t plus an addend that holds both the half and the zero point. Bounds on each channel's accumulator
-decide whether that can overflow. The general form takes everything else.
+decide whether that can overflow. The general form takes everything else. Layers that round in another
+way, or have wider results, get no epilogue and end in `finish`.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
@@ -16,14 +17,12 @@ from irc_compiler.ir.graph.linear import Linear
 from irc_compiler.ir.loop.builder import FunctionBuilder, Routine
 from irc_compiler.ir.loop.types import I8, I32
 from irc_compiler.ir.loop.values import Value
+from irc_compiler.ir.rescale import Rescale
 from irc_compiler.ir.targets import Target
 from irc_compiler.ir.types import Array
 from irc_compiler.passes.kernels.dsp.assembler import Assembler
 from irc_compiler.passes.kernels.dsp.intrinsics import MULTIPLY_HIGH
 from irc_compiler.passes.kernels.requantize import rounding_shift_right
-
-CONSTANT_BYTES = 12
-"""Each channel has a bias, a multiplier and an extra word. Its right shift is kept apart."""
 
 _LIMIT = 1 << 31
 
@@ -41,11 +40,6 @@ class Epilogue:
     zero_point: int
     """What is left to add after the shift."""
 
-    @property
-    def doublings(self) -> int:
-        """The accumulator must arrive shifted left by this."""
-        return int(self.short)
-
     def assemble(self, asm: Assembler, acc: str, multiplier: str, extra: str, shift: str, spare: str) -> None:
         """Turn `acc` into the stored value."""
         if not self.short:
@@ -62,8 +56,9 @@ class Epilogue:
             if self.keeps_negatives:
                 asm("add", acc, spare, acc, "asr #31")
             asm("asrs", acc, acc, shift)
-        asm("ssat", acc, 8, acc)
-        for bound, widest, beyond in ((self.low, -128, "lt"), (self.high, 127, "gt")):
+        saturate, least = ("usat", 0) if self.high > 127 else ("ssat", -128)
+        asm(saturate, acc, 8, acc)
+        for bound, widest, beyond in ((self.low, least, "lt"), (self.high, least + 255, "gt")):
             if bound != widest:
                 asm("cmp" if bound >= 0 else "cmn", acc, abs(bound))
                 asm("it", beyond)
@@ -89,14 +84,27 @@ def _portable_routine(epilogue: Epilogue) -> Routine:
     return Routine("requantize", dict.fromkeys(("acc", "multiplier", "extra", "shift"), I32), body)
 
 
-def is_int8_layer(op: Linear, target: Target) -> bool:
+def doublings(epilogue: Epilogue | None) -> int:
+    """The accumulator must arrive shifted left by this."""
+    return int(epilogue is not None and epilogue.short)
+
+
+def constant_bytes(epilogue: Epilogue | None) -> int:
+    """Each channel has a bias, and for an epilogue a multiplier and an extra word. Shifts are kept apart."""
+    return 12 if epilogue else 4
+
+
+def is_byte_layer(op: Linear, target: Target) -> bool:
     """Whether `Channels` can describe the op, and the target can run it."""
-    if not target.has("dsp") or op.input.dtype != np.int8 or op.output.dtype != np.int8:
+    if not target.has("dsp") or op.input.dtype.itemsize != 1:
         return False
-    weights = op.constant_weights()
-    if op.rounding != "tflite" or weights is None or op.constant_bias() is None:
+    return op.constant_weights() is not None and op.constant_bias() is not None
+
+
+def _has_epilogue(op: Linear) -> bool:
+    if op.rounding != "tflite" or op.output.dtype.itemsize != 1:
         return False
-    return bool(weights.min() >= -128 and weights.max() <= 127 and op.rescale().fixed_point()[1].max() < 32)
+    return bool(op.rescale().fixed_point()[1].max() < 32)
 
 
 def sum_bounds(weights: Array, lowest: int, highest: int) -> tuple[Array, Array]:
@@ -110,22 +118,36 @@ class Channels:
     """A layer's numbers, with one row for each output channel."""
 
     weights: Array
+    """Less their zero points."""
+    weight_zero_points: Array
+    bits: int
+    """What a weight should take in flash."""
     bias: Array
+    input_zero_point: int
+    input_range: tuple[int, int]
+    """Of the input's storage."""
     mantissas: Array
     shifts: Array
     """Positive to the left."""
-    input_zero_point: int
-    output_zero_point: int
-    epilogue: Epilogue
+    output_zero_point: int = 0
+    epilogue: Epilogue | None = None
 
     @classmethod
     def of(cls, op: Linear) -> "Channels":
-        given, bias, rescale = op.constant_weights(), op.constant_bias(), op.rescale()
+        given, bias = op.constant_weights(), op.constant_bias()
         assert given is not None and bias is not None
         weights = np.moveaxis(given, op.channel_axis, 0).reshape(op.channels, -1).astype(np.int64)
+        zero_points = np.broadcast_to(np.array(op.weights.q.zero_points, np.int64), op.channels)
+        storage, unused = np.iinfo(op.input.dtype), np.zeros(op.channels, np.int64)
+        inputs = op.input.zero_point, (int(storage.min), int(storage.max))
+        sums = cls(weights, zero_points, op.packed_bits, bias, *inputs, unused, unused)
+        return sums._with_epilogue(op.rescale()) if _has_epilogue(op) else sums
+
+    def _with_epilogue(self, rescale: Rescale) -> "Channels":
+        weights, bias = self.weights.copy(), self.bias
         mantissas, shifts = rescale.fixed_point()
-        zero_point = op.input.zero_point
-        ends = np.stack(sum_bounds(weights, -128 - zero_point, 127 - zero_point)) + bias
+        lowest, highest = (end - self.input_zero_point for end in self.input_range)
+        ends = np.stack(sum_bounds(weights, lowest, highest)) + bias
         reach = np.abs(ends).max(axis=0)
 
         # Pruned channels have extreme scales and biases, but only one result. Give them tame numbers for it.
@@ -143,16 +165,26 @@ class Channels:
         epilogue = Epilogue(
             short, rescale.low, rescale.high, keeps_negatives, 0 if short else rescale.zero_point
         )
-        return cls(weights, bias, mantissas, shifts, zero_point, rescale.zero_point, epilogue)
+        return replace(
+            self,
+            weights=weights,
+            bias=bias,
+            mantissas=mantissas,
+            shifts=shifts,
+            output_zero_point=rescale.zero_point,
+            epilogue=epilogue,
+        )
 
     @property
     def right_shifts(self) -> Array:
         return np.maximum(-self.shifts, 0)
 
     def constants(self, *, centred: bool) -> Array:
-        """Three int32 for each channel. `centred` says that the kernel subtracts the input's zero point."""
+        """The int32 of each channel. `centred` says that the kernel subtracts the input's zero point."""
         bias = self.bias if centred else self.bias - self.input_zero_point * self.weights.sum(axis=1)
-        if self.epilogue.short:
+        if self.epilogue is None:
+            columns = [bias]
+        elif self.epilogue.short:
             columns = [2 * bias, self.mantissas, _addends(self.output_zero_point, self.shifts)]
         else:
             columns = [bias, 2 * self.mantissas, np.where(self.shifts < 0, -_LIMIT, self.shifts)]

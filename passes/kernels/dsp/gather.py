@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from irc_compiler.ir.loop.builder import FunctionBuilder
-from irc_compiler.ir.loop.types import I16, I32
+from irc_compiler.ir.loop.types import I16, I32, U8
 from irc_compiler.ir.loop.values import Index, Operand, Pointer
 from irc_compiler.ir.types import Array
-from irc_compiler.passes.kernels.dsp.intrinsics import EVEN_BYTES, ODD_BYTES
+from irc_compiler.passes.kernels.dsp.intrinsics import EVEN_BYTES, ODD_BYTES, UNSIGNED_BYTES
 
 _BATCH = 4
 """Words that are loaded together."""
@@ -90,12 +90,14 @@ class Gather:
             pair[0] = pair[self.pitch] = (self.zero_point & 0xFFFF) * 0x10001
 
     def _widen_words(self, b: FunctionBuilder, steps: Pointer, source: Pointer, count: int) -> None:
+        even, odd = UNSIGNED_BYTES if source.element == U8 else (EVEN_BYTES, ODD_BYTES)
+
         def batch(first: Index, size: int) -> None:
             bytes_at, steps_at = source + first * 4, steps + first * (2 * self.pitch)
             words = [bytes_at.load(4 * i, type=I32, unaligned=True) for i in range(size)]
             for i, word in enumerate(words):
-                steps_at[2 * i * self.pitch] = b.compute(EVEN_BYTES, word)
-                steps_at[(2 * i + 1) * self.pitch] = b.compute(ODD_BYTES, word)
+                steps_at[2 * i * self.pitch] = b.compute(even, word)
+                steps_at[(2 * i + 1) * self.pitch] = b.compute(odd, word)
 
         rest = count % _BATCH
         for first in b.loop(0, count - rest, _BATCH, name="word"):

@@ -24,6 +24,13 @@ def _widen(first: int) -> Callable[..., Value]:
     return meaning
 
 
+def _widen_unsigned(first: int) -> Routine:
+    def meaning(b: FunctionBuilder, word: Value) -> Value:
+        return (word >> 8 * first) & 0x00FF00FF
+
+    return _intrinsic("unsigned_bytes", f"uxtb16 %0, %1, ror #{8 * first}", meaning, "word")
+
+
 def _multiply_high(b: FunctionBuilder, x: Value, y: Value, addend: Value) -> Value:
     return ((x.to(I64) * y.to(I64) + (1 << 31)) >> 32).to(I32) + addend
 
@@ -55,6 +62,8 @@ def saturate(shift: int) -> Routine:
 EVEN_BYTES = _intrinsic("even_bytes", "sxtb16 %0, %1", _widen(0), "word")
 """Bytes 0 and 2 as two int16."""
 ODD_BYTES = _intrinsic("odd_bytes", "sxtb16 %0, %1, ror #8", _widen(1), "word")
+UNSIGNED_BYTES = _widen_unsigned(0), _widen_unsigned(1)
+"""The even and the odd bytes, without their signs."""
 MULTIPLY_HIGH = _intrinsic("multiply_high", "smmlar %0, %1, %2, %3", _multiply_high, "x", "y", "addend")
 """x * y / 2**32 with halves rounded up, plus the addend."""
 LARGER_BYTES = _intrinsic("larger_bytes", "ssub8 %0, %1, %2\nsel %0, %1, %2", _larger_bytes, "x", "y")

@@ -1,12 +1,8 @@
 """The matrix product under convolutions and dense layers: one or two pixels against every channel.
 
 Channels go in groups of four. A step multiplies two inputs of each pixel by two weights of each channel.
-A group's data is its steps, each channel's constants, and four shifts. A step has one word for every two
-channels a and b, whose bytes are a0 b0 a1 b1.
-
-Where the weights are `merged`, each half of that word is the int16 a + 256 * b. `smlad` takes the word as it
-is, `sxtb16` then leaves a's weights, and the difference of the two sums is 256 times b's. That saves one
-instruction in four, and the register that lets the four loads of a step be neighbours.
+A group's data is its steps in some `Coding`, each channel's constants, four shifts if there is an epilogue,
+and four int16 offsets if the weights have any. An offset is multiplied by the sum of a pixel's inputs.
 """
 
 import math
@@ -17,22 +13,18 @@ from functools import lru_cache
 import numpy as np
 
 from irc_compiler.ir.loop.builder import FunctionBuilder, Routine
-from irc_compiler.ir.loop.types import CONST_PTR, I16, I32, INDEX, PTR
+from irc_compiler.ir.loop.types import CONST_PTR, I8, I16, I32, INDEX, PTR, U8
 from irc_compiler.ir.loop.values import Index, Pointer, Value
 from irc_compiler.ir.types import Array
 from irc_compiler.passes.kernels.dsp.assembler import REGISTERS, Assembler, Base
-from irc_compiler.passes.kernels.dsp.epilogue import CONSTANT_BYTES, Channels, Epilogue, sum_bounds
+from irc_compiler.passes.kernels.dsp.codings import GROUP, TABLE, Coding, Lookup, Ones, Pairs, Stored
+from irc_compiler.passes.kernels.dsp.epilogue import Channels, Epilogue, constant_bytes, doublings
+from irc_compiler.passes.kernels.dsp.finish import SUM_BYTES
+from irc_compiler.passes.kernels.dsp.weights import Weights
 
-GROUP = 4
-
-_INPUT_SLOT, _OUTPUT_SLOT, _OUTPUT_END_SLOT, _LOOP_END_SLOT = map(Assembler.slot, range(4))
-
-
-def can_merge(weights: Array) -> bool:
-    """Whether a + 256 * b fits an int16, and 256 times b's sum an int32."""
-    upper = weights[1::2]
-    reach = np.abs(np.stack(sum_bounds(upper, -128, 127))).max(initial=0)
-    return bool(reach < 1 << 23 and not ((upper == -128) & (weights[::2][: len(upper)] < 0)).any())
+_SLOTS = tuple(map(Assembler.slot, range(7)))
+_INPUT_SLOT, _OUTPUT_SLOT, _OUTPUT_END_SLOT, _LOOP_END_SLOT, _TABLE_SLOT, *_INPUT_SUM_SLOTS = _SLOTS
+_MOST_UNROLLED_ONES = 8
 
 
 def unrolling(macs: int) -> int:
@@ -40,24 +32,38 @@ def unrolling(macs: int) -> int:
     return min(max(math.isqrt(macs // 1200), 4), 32)
 
 
-def pack(channels: Channels, order: Array, merged: bool) -> Array:
-    """`order` lists the weights' columns in the order that the inputs arrive."""
-    count, depth = channels.weights.shape
-    weights = np.pad(channels.weights[:, order], ((0, count % 2), (0, depth % 2)))
-    if merged:
-        weights[1::2] -= weights[::2] < 0
-    constants, shifts = channels.constants(centred=False), np.pad(channels.right_shifts, (0, -count % GROUP))
+def pack(channels: Channels, weights: Weights, order: Array, blocks: int) -> Array:
+    """A row of bytes for each block of channels. `order` lists the weights' columns as the inputs arrive."""
+    stored, constants = weights.stored[:, order], channels.constants(centred=False)
+    tails = [channels.right_shifts.astype(np.int8)] if channels.epilogue else []
+    if weights.offsets.any():
+        tails.append((weights.offsets << doublings(channels.epilogue)).astype("<i2"))
     parts = []
-    for first in range(0, count, GROUP):
-        group = slice(first, first + GROUP)
-        steps = weights[group].reshape(-1, 2, weights.shape[1] // 2, 2).transpose(2, 0, 3, 1)
-        parts += [steps.astype(np.int8), constants[group], shifts[group].astype(np.int8)]
-    return np.frombuffer(b"".join(part.tobytes() for part in parts), np.int8)
+    for block in np.arange(len(stored)).reshape(blocks, -1):
+        for first in range(0, len(block), GROUP):
+            group = block[first : first + GROUP]
+            steps = weights.coding.pack(stored[group])
+            parts += [steps, bytes(-len(steps) % 4), constants[group].tobytes()]
+            parts += [np.pad(tail[group], (0, GROUP - len(group))).tobytes() for tail in tails]
+    return np.frombuffer(b"".join(parts), np.int8).reshape(blocks, -1)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where the parts of a group's data start, in bytes."""
+
+    constants: int
+    shifts: int
+    offsets: int
+    end: int
 
 
 @dataclass(frozen=True)
 class Product:
-    """Stands for the function (inputs, packed, output), which writes all channels of each pixel in turn."""
+    """Stands for the function (inputs, packed, output), which writes all channels of each pixel in turn.
+
+    With a `Lookup`, its table is one more argument.
+    """
 
     depth: int
     channels: int
@@ -65,10 +71,16 @@ class Product:
     pitch: int | None
     """Words from one step's inputs to the next. A word is two int16 of one pixel.
 
-    None means that one pixel is read as int8, straight from its tensor.
+    None means that one pixel is read as bytes, straight from its tensor.
     """
-    merged: bool
-    epilogue: Epilogue
+    unsigned: bool
+    """Whether those bytes are."""
+    coding: Stored
+    has_offsets: bool
+    epilogue: Epilogue | None
+    """Without one, the outputs are int32 sums."""
+    output_pitch: int
+    """Outputs from one pixel to the next."""
     unroll: int
 
     @property
@@ -76,63 +88,93 @@ class Product:
         return (self.depth + 1) // 2
 
     @property
+    def output_bytes(self) -> int:
+        return 1 if self.epilogue else SUM_BYTES
+
+    @property
     def cycles(self) -> int:
         return _assembled(self).cycles
 
-    def __call__(self, b: FunctionBuilder, inputs: Pointer, packed: Pointer, output: Pointer) -> None:
-        b.call(_routine(self), inputs, packed, output)
+    def layout(self, channels: int) -> Layout:
+        constants = (self.steps * self.coding.step_bytes(channels) + 3) // 4 * 4
+        shifts = constants + channels * constant_bytes(self.epilogue)
+        offsets = shifts + (GROUP if self.epilogue else 0)
+        return Layout(constants, shifts, offsets, offsets + 2 * GROUP * self.has_offsets)
+
+    def __call__(
+        self, b: FunctionBuilder, inputs: Pointer, packed: Pointer, output: Pointer, table: Pointer | None
+    ) -> None:
+        b.call(_routine(self), inputs, packed, output, *([table] if table else []))
 
 
 @lru_cache
 def _routine(product: Product) -> Routine:
-    def portable(b: FunctionBuilder, inputs: Pointer, packed: Pointer, output: Pointer) -> None:
-        _portable(b, product, inputs, packed, output)
+    def portable(b: FunctionBuilder, inputs: Pointer, packed: Pointer, out: Pointer, *table: Pointer) -> None:
+        groups, rest = divmod(product.channels, GROUP)
+        for start, stop, channels in ((0, groups, GROUP), (groups, groups + bool(rest), rest)):
+            for group in b.loop(start, stop, name="group"):
+                data = packed + group * product.layout(GROUP).end
+                output = out + group * (GROUP * product.output_bytes)
+                _portable_group(b, product, channels, inputs, data, output, table[0] if table else packed)
 
     parameters = {"inputs": CONST_PTR, "packed": CONST_PTR, "output": PTR}
+    if isinstance(product.coding, Lookup):
+        parameters["table"] = CONST_PTR
     return _assembled(product).routine("dsp_product", parameters, portable)
 
 
-def _portable(b: FunctionBuilder, product: Product, inputs: Pointer, packed: Pointer, out: Pointer) -> None:
+def _portable_group(
+    b: FunctionBuilder,
+    product: Product,
+    channels: int,
+    inputs: Pointer,
+    data: Pointer,
+    out: Pointer,
+    table: Pointer,
+) -> None:
     def input_at(pixel: Index, k: Value) -> Value:
         if product.pitch is not None:
             return inputs.view(I16)[(k // 2 * product.pitch + pixel) * 2 + k % 2]
         swapped = k // 4 * 4 + k % 2 * 2 + k // 2 % 2
-        return inputs[b.select(k < product.depth // 4 * 4, swapped, k)]
+        return inputs.view(U8 if product.unsigned else I8)[b.select(k < product.depth // 4 * 4, swapped, k)]
 
-    for index in b.loop(product.channels, name="channel"):
+    coding, epilogue, layout = product.coding, product.epilogue, product.layout(channels)
+    for index in b.loop(channels, name="channel"):
         channel = b.coerce(index, INDEX)
-        member = channel % GROUP
-        members = (product.channels - (channel - member)).min(GROUP)
-        step_bytes = (members + 1) // 2 * 4
-        group = packed + channel // GROUP * (8 * product.steps + GROUP * CONSTANT_BYTES + GROUP)
-        constants = group + step_bytes * product.steps
-        bias, multiplier, extra = ((constants + member * CONSTANT_BYTES).view(I32)[i] for i in range(3))
-        shift = constants[members * CONSTANT_BYTES + member].to(I32)
+        constants = (data + layout.constants + channel * constant_bytes(epilogue)).view(I32)
+        offset = (data + layout.offsets).view(I16)[channel].to(I32) if product.has_offsets else 0
         for pixel in b.loop(product.pixels, name="pixel"):
-            total = b.var(b.const(0, I32), "total")
+            total = b.var(constants[0], "total")
             for step in b.loop(product.depth, name="k"):
                 k = b.coerce(step, INDEX)
-                both = group + (k // 2 * step_bytes + member // 2 * 4 + k % 2 * 2)
-                weight = both[member % 2].to(I32)
-                if product.merged:
-                    weight -= (both[0].to(I32) >> 7) * (member % 2).to(I32)
-                total.add(weight * input_at(pixel, k).to(I32))
-            acc = bias + (total.get() << product.epilogue.doublings)
-            out[pixel * product.channels + channel] = product.epilogue.portable(acc, multiplier, extra, shift)
+                weight = coding.weight(data + k // 2 * coding.step_bytes(channels), channel, k % 2, table)
+                total.add(((weight << doublings(epilogue)) + offset) * input_at(pixel, k).to(I32))
+            place = channel + pixel * product.output_pitch
+            if epilogue:
+                shift = (data + layout.shifts)[channel].to(I32)
+                out[place] = epilogue.portable(total.get(), constants[1], constants[2], shift)
+            else:
+                out.view(I32)[place] = total.get()
 
 
 @lru_cache
 def _assembled(product: Product) -> Assembler:
-    asm = Assembler(words=4)
+    has_table = isinstance(product.coding, Lookup)
+    asm = Assembler(words=len(_SLOTS) if has_table or product.has_offsets else _SLOTS.index(_TABLE_SLOT))
     groups, rest = divmod(product.channels, GROUP)
     asm("str", "r0", _INPUT_SLOT)
     asm("str", "r2", _OUTPUT_SLOT)
+    if has_table:
+        asm("str", "r3", _TABLE_SLOT)
     if groups:
-        asm.add("r2", "r2", groups * GROUP)
+        asm.add("r2", "r2", groups * GROUP * product.output_bytes)
         asm("str", "r2", _OUTPUT_END_SLOT)
+    if product.has_offsets:
+        _Group(asm, product, 1).sum_inputs()
+    if groups:
         with asm.loop(groups):
             output = _Group(asm, product, GROUP).assemble()
-            output.advance(GROUP)
+            output.advance(GROUP * product.output_bytes)
             output.settle()
             asm("str", "r0", _OUTPUT_SLOT)
             asm("mov", "r2", "r0")
@@ -151,7 +193,6 @@ class _Group:
         self.asm = asm
         self.product = product
         self.channels = channels
-        self.words = (channels + 1) // 2
         self.inputs, self.packed = Base(asm, "r0"), Base(asm, "r1")
         sums = REGISTERS[-GROUP * product.pixels :]
         self.sums = [sums[GROUP * pixel : GROUP * (pixel + 1)] for pixel in range(product.pixels)]
@@ -159,19 +200,42 @@ class _Group:
 
     def assemble(self) -> Base:
         """Returns the output pointer, which is left in r0."""
-        product = self.product
-        if product.pitch is not None:
-            self._repeat(self._widened_step, product.steps, steps_each=1)
-        else:
-            self._repeat(self._two_direct_steps, product.depth // 4, steps_each=2)
-            for left in range(product.depth % 4, 0, -2):
-                self._bytewise_step(min(left, 2))
+        if isinstance(self.product.coding, Lookup):
+            self.asm("ldr", TABLE, _TABLE_SLOT)
+        self._all_steps(self.product.coding, self.product.unroll)
         return self._finish()
 
-    def _repeat(self, body: Callable[[], None], count: int, steps_each: int) -> None:
+    def sum_inputs(self) -> None:
+        """Leave the sum of each pixel's inputs on the stack."""
+        self.asm.constant("r5", 0x10001)
+        self._all_steps(Ones(), min(self.product.unroll, _MOST_UNROLLED_ONES))
+        for sums, slot in zip(self.sums, _INPUT_SUM_SLOTS, strict=False):
+            self.asm("str", sums[0], slot)
+        self.asm("ldr", "r0", _INPUT_SLOT)
+
+    def accumulate(self, channel: int, weights: str, pairs: Pairs) -> None:
+        for sums, pair in zip(self.sums, pairs, strict=True):
+            if sums[channel] in self.started:
+                self.asm("smlad", sums[channel], pair, weights, sums[channel])
+            else:
+                self.asm("smuad", sums[channel], pair, weights)
+                self.started.add(sums[channel])
+
+    def _all_steps(self, coding: Coding, unroll: int) -> None:
+        product = self.product
+        clear_last = product.depth % 2 == 1 and not coding.has_zero
+        if product.pitch is not None:
+            self._repeat(lambda: self._widened_step(coding), product.steps - clear_last, unroll)
+            if clear_last:
+                self._widened_step(coding, load="ldrh")
+            return
+        self._repeat(lambda: self._two_direct_steps(coding), product.depth // 4, unroll // 2)
+        for left in range(product.depth % 4, 0, -2):
+            self._bytewise_step(coding, min(left, 2))
+
+    def _repeat(self, body: Callable[[], None], count: int, most: int) -> None:
         """The first pass stands before the loop, since it starts the sums."""
-        asm, most = self.asm, self.product.unroll // steps_each
-        length = count
+        asm, length = self.asm, count
         if count > 2 * most:
             length = min(range(most, most // 2, -1), key=lambda length: (count - 1) % length)
         passes = (count - 1) // length if count else 0
@@ -181,7 +245,7 @@ class _Group:
             return
         self.inputs.settle()
         self.packed.settle()
-        asm.add("r2", "r1", passes * length * steps_each * self.words * 4)
+        asm.add("r2", "r0", passes * length * 4 * (self.product.pitch or 1))
         asm("str", "r2", _LOOP_END_SLOT)
         with asm.loop(passes):
             for _ in range(length):
@@ -189,84 +253,84 @@ class _Group:
             self.inputs.settle()
             self.packed.settle()
             asm("ldr", "r2", _LOOP_END_SLOT)
-            asm("cmp", "r1", "r2")
+            asm("cmp", "r0", "r2")
 
-    def _load_weights(self, *registers: str) -> None:
-        for register in registers:
-            self.asm("ldr", register, self.packed.at(0))
-            self.packed.advance(4)
-
-    def _widened_step(self) -> None:
+    def _widened_step(self, coding: Coding, load: str = "ldr") -> None:
         pairs = ("r2", "r3")[: self.product.pixels]
         for pixel, pair in enumerate(pairs):
-            self.asm("ldr", pair, self.inputs.at(4 * pixel))
+            self.asm(load, pair, self.inputs.at(4 * pixel))
         self.inputs.advance(4 * (self.product.pitch or 0))
-        self._step(*pairs)
+        coding.step(self, pairs)
 
-    def _bytewise_step(self, count: int) -> None:
-        """After an odd last input, the pair's other half meets weights of zero."""
-        self.asm("ldrsb", "r2", self.inputs.at(0))
+    def _bytewise_step(self, coding: Coding, count: int) -> None:
+        load = "ldrb" if self.product.unsigned else "ldrsb"
+        self.asm(load, "r2", self.inputs.at(0))
         if count == 2:
-            self.asm("ldrsb", "r3", self.inputs.at(1))
+            self.asm(load, "r3", self.inputs.at(1))
             self.asm("pkhbt", "r2", "r2", "r3", "lsl #16")
+        elif not coding.has_zero:
+            self.asm("uxth", "r2", "r2")
         self.inputs.advance(count)
-        self._step("r2")
+        coding.step(self, ("r2",))
 
-    def _step(self, *pairs: str) -> None:
-        weights = ("r4", "r5")[: self.words] if self.product.merged else ("r4",) * self.words
-        if self.product.merged:
-            self._load_weights(*weights)
-        for word, register in enumerate(weights):
-            if not self.product.merged:
-                self._load_weights(register)
-            self._multiply(word, register, pairs, spare="r5")
+    def _two_direct_steps(self, coding: Coding) -> None:
+        def widen() -> None:
+            extend = "uxtb16" if self.product.unsigned else "sxtb16"
+            self.asm(extend, "r2", "r3")
+            self.asm(extend, "r3", "r3", "ror #8")
 
-    def _two_direct_steps(self) -> None:
-        weights = REGISTERS[4 : 4 + 2 * self.words]
         self.asm("ldr", "r3", self.inputs.at(0))
         self.inputs.advance(4)
-        self._load_weights(*weights)
-        self.asm("sxtb16", "r2", "r3")
-        self.asm("sxtb16", "r3", "r3", "ror #8")
-        for index, register in enumerate(weights):
-            step, word = divmod(index, self.words)
-            self._multiply(word, register, (("r2", "r3")[step],), spare="r8")
-
-    def _multiply(self, word: int, weights: str, pairs: tuple[str, ...], spare: str) -> None:
-        if 2 * word + 1 < self.channels:
-            if not self.product.merged:
-                self.asm("sxtb16", spare, weights, "ror #8")
-            self._accumulate(2 * word + 1, weights if self.product.merged else spare, pairs)
-        self.asm("sxtb16", weights, weights)
-        self._accumulate(2 * word, weights, pairs)
-
-    def _accumulate(self, channel: int, weights: str, pairs: tuple[str, ...]) -> None:
-        for sums, pair in zip(self.sums, pairs, strict=True):
-            if sums[channel] in self.started:
-                self.asm("smlad", sums[channel], pair, weights, sums[channel])
-            else:
-                self.asm("smuad", sums[channel], pair, weights)
-                self.started.add(sums[channel])
+        coding.two_steps(self, widen)
 
     def _finish(self) -> Base:
-        asm, product, epilogue = self.asm, self.product, self.product.epilogue
-        scaled = range(1, self.channels, 2) if product.merged else ()
-        for channel in scaled:
+        asm, product = self.asm, self.product
+        layout = product.layout(self.channels)
+        # From here on, places in the data count from the start of the group.
+        self.packed.advance(-product.steps * product.coding.step_bytes(self.channels))
+        for channel in filter(product.coding.scaling, reversed(range(self.channels))):
             for sums in self.sums:
                 asm("sub", sums[channel], sums[channel], sums[channel - 1])
         output = Base(asm, "r0")
         asm("ldr", "r0", _OUTPUT_SLOT)
-        bias, multiplier, extra, shift = REGISTERS[2:6]
         for channel in range(self.channels):
-            for index, register in enumerate((bias, multiplier, extra)):
-                asm("ldr", register, self.packed.at(channel * CONSTANT_BYTES + 4 * index))
-            asm("ldrb", shift, self.packed.at(self.channels * CONSTANT_BYTES + channel))
-            aligned = f"asr #{8 - epilogue.doublings}" if channel in scaled else f"lsl #{epilogue.doublings}"
-            for sums in self.sums:
-                asm("add", sums[channel], bias, sums[channel], aligned)
-            for pixel, sums in enumerate(self.sums):
-                epilogue.assemble(asm, sums[channel], multiplier, extra, shift, spare=bias)
-                asm("strb", sums[channel], output.at(pixel * product.channels + channel))
-        self.packed.advance(self.channels * CONSTANT_BYTES + GROUP)
+            self._finish_channel(channel, layout, output)
+        self.packed.advance(layout.end)
         self.packed.settle()
         return output
+
+    def _finish_channel(self, channel: int, layout: Layout, output: Base) -> None:
+        asm, product, epilogue = self.asm, self.product, self.product.epilogue
+        totals = [sums[channel] for sums in self.sums]
+        constants = layout.constants + channel * constant_bytes(epilogue)
+        bias, multiplier, extra, shift = REGISTERS[2:6]
+
+        def load_requantization() -> None:
+            if epilogue:
+                asm("ldr", multiplier, self.packed.at(constants + 4))
+                asm("ldr", extra, self.packed.at(constants + 8))
+                asm("ldrb", shift, self.packed.at(layout.shifts + channel))
+
+        def add_bias() -> None:
+            excess = product.coding.scaling(channel) - doublings(epilogue)
+            for total in totals:
+                asm("add", total, bias, total, f"asr #{excess}" if excess > 0 else f"lsl #{-excess}")
+
+        asm("ldr", bias, self.packed.at(constants))
+        if product.has_offsets:
+            offset, input_sums = "r3", ("r4", "r5")[: product.pixels]
+            asm("ldrsh", offset, self.packed.at(layout.offsets + 2 * channel))
+            for register, slot in zip(input_sums, _INPUT_SUM_SLOTS, strict=False):
+                asm("ldr", register, slot)
+            add_bias()
+            for total, input_sum in zip(totals, input_sums, strict=True):
+                asm("mla", total, offset, input_sum, total)
+            load_requantization()
+        else:
+            load_requantization()
+            add_bias()
+        for pixel, total in enumerate(totals):
+            if epilogue:
+                epilogue.assemble(asm, total, multiplier, extra, shift, spare=bias)
+            place = (pixel * product.output_pitch + channel) * product.output_bytes
+            asm("strb" if epilogue else "str", total, output.at(place))

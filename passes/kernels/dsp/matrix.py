@@ -1,0 +1,103 @@
+"""A linear op as a matrix product: its data, its scratch, and the calls that multiply one or two pixels."""
+
+from irc_compiler.ir.graph.linear import Linear
+from irc_compiler.ir.loop.types import I32
+from irc_compiler.ir.loop.values import Index, Pointer, Value
+from irc_compiler.passes.kernels.base import Frame
+from irc_compiler.passes.kernels.dsp.epilogue import Channels
+from irc_compiler.passes.kernels.dsp.finish import CYCLES_PER_SUM, SUM_BYTES, Sums, finish
+from irc_compiler.passes.kernels.dsp.gather import Gather
+from irc_compiler.passes.kernels.dsp.product import Product, pack, unrolling
+from irc_compiler.passes.kernels.dsp.weights import Weights
+
+_LEAST_SINGLE_UNROLL = 16
+"""A step for one pixel is so short that even a small layer feels the loop around it."""
+
+
+class Matrix:
+    """For each group of a convolution, a product over `pixels` windows of `runs` stretches of input.
+
+    The scratch holds the weights' table, the widened inputs and the int32 sums, each only if it is needed.
+    """
+
+    def __init__(self, op: Linear, pixels: int, runs: int = 1, groups: int = 1) -> None:
+        self.op, self.pixels, self.groups = op, pixels, groups
+        self.channels = Channels.of(op)
+        self.weights = Weights.of(self.channels, groups)
+        self.count, self.depth = op.channels // groups, self.channels.weights.shape[1]
+        self.gather = Gather(runs, self.depth // runs, min(pixels, 2), op.input.zero_point)
+        self._unroll = max(unrolling(op.macs()), _LEAST_SINGLE_UNROLL if pixels == 1 else 0)
+
+    def product(self, pixels: int, *, direct: bool = False) -> Product:
+        return Product(
+            depth=self.depth,
+            channels=self.count,
+            pixels=pixels,
+            pitch=None if direct else self.gather.pitch,
+            unsigned=self.op.input.dtype.kind == "u",
+            coding=self.weights.coding,
+            has_offsets=bool(self.weights.offsets.any()),
+            epilogue=self.channels.epilogue,
+            output_pitch=self.op.channels if self.channels.epilogue else self.count,
+            # A pixel that is left over from the pairs is rare, so its code is kept small.
+            unroll=self._unroll if pixels == self.gather.pitch else unrolling(0),
+        )
+
+    def cycles(self, *, pointwise: bool) -> float:
+        finishing = 0 if self.channels.epilogue else CYCLES_PER_SUM * self.count
+        if pointwise and self.pixels == 1:
+            return self.product(1, direct=True).cycles + finishing
+        together = self.gather.pitch
+        pixel = self.gather.cycles + self.product(together).cycles / together + finishing
+        return self.groups * self.pixels * pixel
+
+    def sums_offset(self, *, pointwise: bool) -> int:
+        widened = 0 if pointwise and self.pixels == 1 else self.gather.scratch_bytes
+        return self.weights.table_scratch_bytes + widened
+
+    def scratch_bytes(self, *, pointwise: bool) -> int:
+        sums = 0 if self.channels.epilogue else SUM_BYTES * self.count * self.gather.pitch
+        return self.sums_offset(pointwise=pointwise) + sums
+
+
+class Multiplier:
+    """Emits a `Matrix` into a kernel's function. Making one emits what all pixels share."""
+
+    def __init__(self, frame: Frame, matrix: Matrix, *, pointwise: bool) -> None:
+        self.frame, self.matrix = frame, matrix
+        data = pack(matrix.channels, matrix.weights, matrix.gather.order(), matrix.groups)
+        self._packed, self._group_bytes = frame.constant("weights", data), data.shape[1]
+        self._table = matrix.weights.pair_table(frame)
+        self._sums_offset = matrix.sums_offset(pointwise=pointwise)
+
+    @property
+    def steps(self) -> Pointer:
+        """Where the widened inputs go."""
+        return (self.frame.scratch + self.matrix.weights.table_scratch_bytes).view(I32)
+
+    def gathered(self, pixels: int, output: Pointer, group: Index = 0) -> None:
+        """Multiply what is in `steps`. `output` is the first pixel's channel 0."""
+        self._multiply(self.matrix.product(pixels), self.steps, output, group)
+
+    def pointwise(self, source: Pointer, result: Pointer, count: Index, odd: bool) -> None:
+        """`count` windows that follow each other in the input. `odd` says whether that number can be odd."""
+        b, matrix = self.frame.b, self.matrix
+        if matrix.pixels > 1:
+            for pair in b.loop(count // 2, name="pair"):
+                for pixel in range(2):
+                    start = source + pair * (2 * matrix.depth) + pixel * matrix.depth
+                    matrix.gather.widen(b, self.steps + pixel, 0, start)
+                self.gathered(2, result + pair * (2 * matrix.count))
+        if odd:
+            with b.when((count & 1).ne(0) if isinstance(count, Value) else count % 2 == 1):
+                last, product = count - 1, matrix.product(1, direct=True)
+                self._multiply(product, source + last * matrix.depth, result + last * matrix.count, 0)
+
+    def _multiply(self, product: Product, inputs: Pointer, output: Pointer, group: Index) -> None:
+        b, packed, first = self.frame.b, self._packed + group * self._group_bytes, group * product.channels
+        if product.epilogue:
+            product(b, inputs, packed, output + first, self._table)
+            return
+        sums = Sums(self.frame.scratch + self._sums_offset, product.pixels, product.channels, first)
+        product(b, inputs, packed, sums.start, self._table)
+        finish(self.frame, self.matrix.op, sums, output)

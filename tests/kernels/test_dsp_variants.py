@@ -1,0 +1,193 @@
+"""The DSP kernels beyond TensorFlow Lite's int8: packed weights, other roundings, other types, and groups."""
+
+import itertools
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pytest
+from xdsl.builder import Builder
+from xdsl.rewriter import InsertPoint
+
+from irc_compiler.backends.runner import run_c
+from irc_compiler.ir.function import main_function
+from irc_compiler.ir.graph.builder import GraphBuilder
+from irc_compiler.ir.graph.linear import Conv2D, Dense, DepthwiseConv2D, Linear
+from irc_compiler.ir.interpreter import interpret
+from irc_compiler.ir.rescale import Curve
+from irc_compiler.ir.types import Quant
+from irc_compiler.passes.kernels.base import RowKernel
+from irc_compiler.passes.kernels.dsp.codings import Bytes, Fields, Lookup
+from irc_compiler.passes.kernels.dsp.epilogue import Channels
+from irc_compiler.passes.kernels.dsp.weights import Weights
+from support.backends import assert_same, from_tflite, lower, random_arguments
+from support.dsp_layers import Layers, assert_exact, keep_to_dsp_kernels, streamed
+from support.needs import need_tool, shared_model
+
+
+@dataclass(frozen=True)
+class Style:
+    bits: int = 8
+    table: bool = False
+    zero_points: str = "none"
+    """Of the weights: none, tensor or channel."""
+    signed_weights: bool = True
+    ending: str = "tflite"
+    """A rounding, or `sums`."""
+    input_bits: int = 8
+    output_bits: int = 8
+    signed: bool = True
+
+
+PACKED = [
+    Style(4),
+    Style(4, table=True),
+    Style(2, zero_points="channel", signed_weights=False),
+    Style(2, table=True, zero_points="tensor"),
+    Style(3, table=True, zero_points="channel", ending="half_even", signed=False),
+    Style(3, zero_points="tensor", ending="sums", input_bits=3),
+]
+OTHERS = [
+    Style(zero_points="channel", signed=False),
+    Style(ending="curve"),
+    Style(zero_points="tensor", signed_weights=False, ending="half_away", input_bits=5, output_bits=4),
+    Style(input_bits=2, output_bits=6),
+    Style(output_bits=16),
+]
+
+
+def add_layer(layers, style, kind, shape, weights_shape, **properties):
+    """The last of several channels has a scale so small that its result is constant."""
+    rng, channels = layers.rng, weights_shape[kind.channel_axis]
+
+    def activation(bits):
+        quant = Quant.per_tensor(1, 0, bits, style.signed)
+        return replace(quant, zero_points=(int(rng.integers(*quant.range)) if bits <= 8 else 0,))
+
+    source, result = activation(style.input_bits), activation(style.output_bits)
+    stored = Quant.per_tensor(1, 0, 8 if style.table else style.bits, style.signed_weights)
+    values = np.arange(stored.range[0], stored.range[1] + 1)
+    if style.table:
+        values = rng.choice(values, 1 << style.bits, replace=False)
+        properties["table_bits"] = style.bits
+    drawn = rng.choice(values, channels)
+    zero_points = {"none": drawn * 0, "tensor": drawn * 0 + drawn[0], "channel": drawn}[style.zero_points]
+    spread = np.ptp(values) * 2.0**style.input_bits / 6 * np.sqrt(np.prod(weights_shape) / channels)
+    scales = rng.uniform(0.05, 0.2, channels) * 2**style.output_bits / spread
+    scales[-1] *= 1e-9 if channels > 4 else 1
+    quant = replace(
+        stored, scales=tuple(scales.tolist()), zero_points=tuple(zero_points.tolist()), axis=kind.channel_axis
+    )
+    if style.ending == "curve":
+        knots = np.rint(np.tanh(np.linspace(-4, 4, Curve.KNOTS)) * 16000).astype(int).tolist()
+        properties.update(curve_scale=1 / 200, knots=knots, slopes=rng.integers(0, 4096, channels).tolist())
+    if style.ending == "sums":
+        properties.update(element=np.int32, clamp=(-int(spread), 2**31 - 1))
+    else:
+        low, high = result.range
+        clamp = (low + 1, high - 3) if len(layers.results) % 2 else (low, high)
+        properties.update(element=result, rounding=style.ending, clamp=clamp)
+    weights = layers.model.constant(rng.choice(values, weights_shape), quant)
+    bias = layers.model.constant(rng.normal(0, spread / 4, channels).astype(np.int32))
+    return layers.add(kind, layers.input(shape, source), weights, bias, **properties)
+
+
+PADS = {"pads": (1, 1, 1, 1)}
+SPATIAL = [
+    (Conv2D, (2, 5, 5, 3), (7, 3, 3, 3), PADS),
+    (Conv2D, (1, 5, 3, 6), (9, 1, 1, 6), {}),
+    (Conv2D, (1, 4, 5, 15), (15, 3, 3, 5), {"groups": 3, **PADS}),
+    (DepthwiseConv2D, (1, 4, 7, 3), (1, 3, 3, 6), PADS),
+    (DepthwiseConv2D, (1, 4, 3, 101), (1, 3, 2, 101), {}),  # in blocks, of which the last overlaps
+]
+MATRICES = [
+    (Dense, (1, 151), (10, 151), {}),
+    (Dense, (3, 42), (4, 42), {}),
+    (Dense, (3, 1), (1, 1), {}),
+    (Conv2D, (1, 1, 1, 8), (6, 1, 1, 4), {"groups": 2}),
+    (DepthwiseConv2D, (1, 9, 1, 5), (1, 3, 1, 5), {}),
+]
+
+
+def layers_of(cases):
+    layers = Layers()
+    for style, (kind, shape, weights_shape, properties) in cases:
+        add_layer(layers, style, kind, shape, weights_shape, **properties)
+    return layers
+
+
+@pytest.mark.parametrize("style", PACKED + OTHERS, ids=lambda style: "-".join(map(str, vars(style).values())))
+def test_equals_the_interpreter(monkeypatch, style):
+    keep_to_dsp_kernels(monkeypatch)
+    assert_exact(layers_of(itertools.product([style], SPATIAL + MATRICES)))
+
+
+@pytest.mark.parametrize("schedule", [(1, True, False), (3, True, True)])
+def test_row_ranges_and_rings(monkeypatch, schedule):
+    keep_to_dsp_kernels(monkeypatch)
+    monkeypatch.setattr(RowKernel, "emit", streamed(*schedule))
+    assert_exact(layers_of(itertools.product([PACKED[0], PACKED[4]], SPATIAL)))
+
+
+def test_each_kind_of_weights_gets_its_coding():
+    ops = [add_layer(Layers(), style, Dense, (1, 64), (8, 64)) for style in [*PACKED[:4], OTHERS[0]]]
+    found = [Weights.of(Channels.of(op)) for op in ops]
+    assert [weights.coding for weights in found[:4]] == [Fields(4), Lookup(4), Fields(2), Lookup(2)]
+    assert isinstance(found[4].coding, Bytes) and found[4].offsets.any()
+
+
+def test_sums_on_both_sides_of_what_masks_can_hold(monkeypatch):
+    keep_to_dsp_kernels(monkeypatch)
+    layers = Layers()
+    for depth, coding in ((35_000, Fields(4)), (35_200, Lookup(4))):
+        weights = np.full((2, depth), 7)
+        weights[:, 0] = -8
+        source = layers.input((1, depth), Quant.per_tensor(1, 0, signed=False))
+        constant = layers.model.constant(weights, Quant.per_tensor(1, 0, 4))
+        op = layers.add(Dense, source, constant, element=np.int32, clamp=(-(2**31), 2**31 - 1))
+        assert Weights.of(Channels.of(op)).coding == coding
+    assert_exact(layers)
+
+
+def with_four_bit_weights(module, *, table):
+    """A copy whose weights are rounded to 16 even steps, or to the nearest of 16 quantiles."""
+    module = module.clone()
+    for op in [op for op in main_function(module).body.ops if isinstance(op, Linear)]:
+        weights, quant = op.constant_weights(), op.weights.q
+        if table:
+            levels = np.rint(np.quantile(weights, (np.arange(16) + 0.5) / 16))
+            weights = levels[np.abs(weights[..., None] - levels).argmin(axis=-1)]
+        else:
+            weights = np.clip(np.rint(weights / 16), -8, 7)
+            quant = replace(quant, scales=tuple(16 * scale for scale in quant.scales), bits=4, limits=None)
+        graph = GraphBuilder(Builder(InsertPoint.before(op)))
+        bias = op.constant_bias() // (1 if table else 16)
+        operands = op.operands[0], graph.constant(weights, quant), graph.constant(bias)
+        settings = {**op.settings(), "table_bits": 4 * table}
+        op.result.replace_all_uses_with(graph.add(type(op), *operands, element=op.output.element, **settings))
+        op.parent.erase_op(op)
+    return module
+
+
+def test_four_bit_weights_halve_a_resnet_at_little_cost():
+    need_tool("arm-none-eabi-gcc")
+    need_tool("qemu-system-arm")
+
+    def measure(module):
+        program, inputs = lower(module, "cortex-m4"), random_arguments(module)
+        result = run_c(program, [inputs])
+        assert_same(result.outputs[0], interpret(module, inputs))
+        return program.constant_bytes, result.figures.instructions
+
+    module = from_tflite(shared_model("benchmark/resnet8.tflite").read_bytes())
+    full_bytes, full_instructions = measure(module)
+    for table in (False, True):
+        data_bytes, instructions = measure(with_four_bit_weights(module, table=table))
+        assert data_bytes <= 0.55 * full_bytes
+        assert instructions <= 1.3 * full_instructions
+
+
+@pytest.mark.parametrize("style", PACKED[:4])
+def test_a_single_row_stays_packed_among_all_kernels(style):
+    layers = Layers()
+    size = add_layer(layers, style, Dense, (1, 512), (32, 512)).weights.size
+    assert lower(layers.finish(), "cortex-m4").constant_bytes < size * style.bits / 8 + 20 * 32

@@ -29,10 +29,14 @@ func.func @main(%x: tensor<1x8x8x8x!a>, %grey: tensor<1x8x8x1x!a>, %row: tensor<
   // CHECK-NEXT: graph.max_pool2d {{.*}}irc.kernel = "dsp_pool"
   %5 = graph.max_pool2d %x {window = [2, 2]} : tensor<1x7x7x8x!a>
 
-  // Groups, another rounding, weights that cannot be packed, and broadcasting go to other kernels.
-  // CHECK-NOT: dsp_
+  // CHECK-NEXT: graph.conv2d %x, %half {groups = 2, irc.kernel = "dsp_conv", irc.scratch_bytes = 144
   %6 = graph.conv2d %x, %half {groups = 2} : tensor<1x6x6x8x!a>
+  // Another rounding leaves eight int32 sums in scratch.
+  // CHECK-NEXT: graph.dense {{.*}}irc.kernel = "dsp_dense", irc.scratch_bytes = 32
   %7 = graph.dense %row, %matrix {rounding = "half_even"} : tensor<1x8x!a>
+
+  // Weights that are not constant, and broadcasting, go to other kernels.
+  // CHECK-NOT: dsp_
   %8 = graph.dense %row, %given : tensor<1x8x!a>
   %9 = graph.add %x, %grey : tensor<1x8x8x8x!a>
   func.return

@@ -6,13 +6,15 @@ from dataclasses import dataclass
 
 import numpy as np
 from xdsl.context import Context
+from xdsl.dialects.builtin import ArrayAttr, StringAttr
 from xdsl.dialects.func import FuncOp
 
 from irc_compiler.ir.errors import OpError
 from irc_compiler.ir.graph.base import Clamped, Constant, GraphOp
 from irc_compiler.ir.graph.convert import Dequantize, Quantize, Requantize
-from irc_compiler.ir.graph.elementwise import Clamp
+from irc_compiler.ir.graph.elementwise import Clamp, Table
 from irc_compiler.ir.graph.linear import Linear
+from irc_compiler.ir.graph.logic import Cast
 from irc_compiler.ir.plan import flash_constant
 from irc_compiler.ir.quant import storage_range
 from irc_compiler.ir.types import Quant, spec_of
@@ -20,8 +22,11 @@ from irc_compiler.passes.base import FunctionPass, option
 from irc_compiler.passes.capabilities.files import load_capabilities
 from irc_compiler.passes.capabilities.schema import Capabilities, OperatorSet, Quantizer
 
+COMPUTES = "irc.computes"
+"""On a table: the names of the ops that it stands for, in order. None at all make it a requantisation."""
 
-def _allows(quantizer: Quantizer, quant: Quant, table_bits: int = 0) -> bool:
+
+def allows(quantizer: Quantizer, quant: Quant, table_bits: int = 0) -> bool:
     if quant.axis is not None and not quantizer.per_channel:
         return False
     if (table_bits or quant.bits) not in quantizer.bits or bool(table_bits) != (quantizer.method == "table"):
@@ -35,7 +40,7 @@ def _allows(quantizer: Quantizer, quant: Quant, table_bits: int = 0) -> bool:
 
 
 def _misfit(role: str, quant: Quant, allowed: Sequence[Quantizer], table_bits: int = 0) -> Iterator[str]:
-    if not any(_allows(quantizer, quant, table_bits) for quantizer in allowed):
+    if not any(allows(quantizer, quant, table_bits) for quantizer in allowed):
         wanted = " or ".join(f"{q.method} in {'/'.join(map(str, q.bits))} bits" for q in allowed) or "absent"
         found = f"a table of {table_bits} bits" if table_bits else str(quant).partition("{")[0].rstrip(", ")
         yield f"{role} must be {wanted}, found {found}"
@@ -53,14 +58,55 @@ def _linear_problems(op: Linear, group: OperatorSet, target: Capabilities) -> It
         yield f"set {group.name!r} fuses no activation"
 
 
+def fuses_clamp(target: Capabilities, group: OperatorSet | None, clamped: Clamped) -> bool:
+    """Whether ops of this set may end in the clamp that `clamped` has."""
+    followers = (each for other in target.sets if target.fuses(group, other) for each in other.ops)
+    return any(each.op == "clamp" and each.admits(clamped) for each in followers)
+
+
+def _steps(op: GraphOp) -> list[str] | None:
+    stored = op.attributes.get(COMPUTES)
+    if not isinstance(op, Table) or not isinstance(stored, ArrayAttr):
+        return None
+    return [step.data if isinstance(step, StringAttr) else str(step) for step in stored]
+
+
+def _table_problems(op: GraphOp, steps: list[str], target: Capabilities) -> Iterator[str]:
+    groups = [target.set_named(step) for step in steps]
+    for step, group in zip(steps, groups, strict=True):
+        if group is None:
+            yield f"the target has no operator {step}"
+    if op.output.quant and op.output.quant != op.input.quant:
+        allowed = target.activations_of(groups[-1]) if groups else _every_activation(target)
+        yield from _misfit("the result", op.output.q, allowed)
+
+
+def _every_activation(target: Capabilities) -> list[Quantizer]:
+    return list(dict.fromkeys(q for each in (None, *target.sets) for q in target.activations_of(each)))
+
+
+def _is_wide_step(op: GraphOp) -> bool:
+    """Whether the result is wider than activations are, but only on its way to a requantisation."""
+    narrowed = isinstance(op.result.get_user_of_unique_use(), Requantize)
+    return narrowed and op.output.q.bits > 8 and not isinstance(op, Linear)
+
+
 def _chain_problems(op: GraphOp, group: OperatorSet, target: Capabilities) -> Iterator[str]:
-    if isinstance(op, Clamped) and not isinstance(op, Clamp) and op.bounds != op.output.range:
-        followers = [each for other in target.sets if target.fuses(group, other) for each in other.ops]
-        if not any(each.op == "clamp" and each.admits(op) for each in followers):
-            yield f"set {group.name!r} does not fuse this clamp"
+    clamps = isinstance(op, Clamped) and op.bounds != op.output.range
+    if (
+        clamps
+        and isinstance(op, Clamped)
+        and not isinstance(op, Clamp)
+        and not fuses_clamp(target, group, op)
+    ):
+        yield f"set {group.name!r} does not fuse this clamp"
     user = op.result.get_user_of_unique_use()
-    absorbed = isinstance(op, Linear) and op.rounding == "curve"
-    if isinstance(user, GraphOp) and not absorbed and target.fuses(group, target.set_of(user)):
+    # A range that starts at zero is a fused ReLU.
+    absorbed = clamps or getattr(op, "knots", ()) or op.output.zero_point == op.output.range[0]
+    if not isinstance(user, GraphOp) or absorbed:
+        return
+    steps = _steps(user) or []
+    if target.fuses(group, target.set_named(steps[0]) if len(steps) == 1 else target.set_of(user)):
         # Clamping under one quantiser is the same as clamping before it.
         if not (isinstance(user, Clamp) and user.output.element == op.output.element):
             yield f"it is fused with the {user.name} after it, so no quantiser may stand between them"
@@ -71,10 +117,12 @@ def problems(op: GraphOp, target: Capabilities, allow_float: bool = False) -> It
     if isinstance(op, Constant | Dequantize):
         return
     if isinstance(op, Quantize | Requantize):
-        every = [quantizer for each in (None, *target.sets) for quantizer in target.activations_of(each)]
-        yield from _misfit("the result", op.output.q, list(dict.fromkeys(every)))
+        yield from _misfit("the result", op.output.q, _every_activation(target))
+    elif (steps := _steps(op)) is not None and not op.output.is_float:
+        yield from _table_problems(op, steps, target)
     elif any(spec.is_float for spec in (*op.inputs, op.output)):
-        if not allow_float and not (group and group.passes_through):
+        changes_width = isinstance(op, Cast) and op.input.is_float and op.output.is_float
+        if not (allow_float or changes_width or (group and group.passes_through)):
             yield "it computes in floating point"
     elif group is None:
         if result or op.input.quant:
@@ -82,7 +130,7 @@ def problems(op: GraphOp, target: Capabilities, allow_float: bool = False) -> It
     elif result and group.passes_through:
         if result != op.input.quant and (op.input.quant is None or result.scales != op.input.q.scales):
             yield f"set {group.name!r} passes values through, so the quantiser must not change"
-    elif result:
+    elif result and not _is_wide_step(op):
         yield from _misfit("the result", result, target.activations_of(group))
         yield from _chain_problems(op, group, target)
         if isinstance(op, Linear):

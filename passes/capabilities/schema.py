@@ -18,6 +18,7 @@ from pydantic import (
 from irc_compiler.ir.errors import IrcError
 from irc_compiler.ir.graph import GRAPH
 from irc_compiler.ir.graph.base import Clamped, GraphOp
+from irc_compiler.ir.graph.fixed import Fixed
 
 _OPS = {op.name.removeprefix("graph."): op for op in GRAPH.operations if issubclass(op, GraphOp)}
 
@@ -95,7 +96,8 @@ class Operator(_Part):
         return self
 
     def matches(self, op: GraphOp) -> bool:
-        return op.name == f"graph.{self.op}" and self.admits(op)
+        name = op.stands_for if isinstance(op, Fixed) else op.name.removeprefix("graph.")
+        return name == self.op and self.admits(op)
 
     def admits(self, op: GraphOp) -> bool:
         """Whether the filter holds, whatever the op's kind."""
@@ -166,6 +168,11 @@ class Capabilities(_Part):
 
     def set_of(self, op: GraphOp) -> OperatorSet | None:
         return next((group for group in self.sets if any(each.matches(op) for each in group.ops)), None)
+
+    def set_named(self, op: str) -> OperatorSet | None:
+        """The set of an op that is known only by name: one that has it without a filter, if any does."""
+        found = [(bool(each.where), group) for group in self.sets for each in group.ops if each.op == op]
+        return min(found, key=lambda pair: pair[0])[1] if found else None
 
     def activations_of(self, group: OperatorSet | None) -> tuple[Quantizer, ...]:
         return (group.activations if group else ()) or self.activations

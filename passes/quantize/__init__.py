@@ -1,3 +1,9 @@
 """From a float graph and sample inputs to a graph of integers."""
 
-PASSES: dict[str, str] = {}
+PASSES = {
+    "calibrate": "calibrate:Calibrate",
+    "keep-float": "loss:KeepFloat",
+    "measure-loss": "loss:MeasureLoss",
+    "quantize": "pipeline:Quantize",
+    "quantize-ops": "ops:QuantizeOps",
+}

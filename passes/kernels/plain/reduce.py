@@ -46,13 +46,14 @@ class ReductionKernel(Kernel[Reduction]):
         elif isinstance(op, Mean | Sum) and op.input.is_float and op.count > _LONGEST_FLOAT32_SUM:
             wide = F64
         starts = {Product: 1, ReduceMax: low, ReduceMin: high, Mean: -op.input.zero_point * op.count, Sum: 0}
+        kind = Mean if isinstance(op, Mean) else type(op)
         most = vector_lanes(self.target) if inner.strides[0] == 1 else 1
         for base in nest(b, outer, [0, 0]):
             for i, lanes in strips(b, inner.extent, most):
                 start, at = advanced(base, inner, i)
-                total = b.var(b.const(starts[type(op)], wide.x(lanes)), "total")
+                total = b.var(b.const(starts[kind], wide.x(lanes)), "total")
                 for (offset,) in nest(b, summed, [start]):
-                    total.set(_COMBINATIONS[type(op)](total.get(), source.load(offset, lanes).to(wide)))
+                    total.set(_COMBINATIONS[kind](total.get(), source.load(offset, lanes).to(wide)))
                 value = total.get()
                 if isinstance(op, Mean):
                     value = value / op.count if op.input.is_float else Requantizer(frame, op.rescale())(value)

@@ -1,0 +1,95 @@
+"""Measuring the range of every float tensor on sample inputs."""
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from xdsl.context import Context
+from xdsl.dialects.func import FuncOp, ReturnOp
+from xdsl.ir import SSAValue
+
+from irc_compiler.ir.errors import IrcError, OpError
+from irc_compiler.ir.function import outputs_of
+from irc_compiler.ir.graph.base import GraphOp
+from irc_compiler.ir.graph.elementwise import Sigmoid
+from irc_compiler.ir.graph.reduce import Softmax
+from irc_compiler.ir.graph.rowwise import LogSoftmax, TopIndices
+from irc_compiler.ir.types import Array, spec_of
+from irc_compiler.passes.base import FunctionPass, option
+from irc_compiler.passes.capabilities.files import load_capabilities
+from irc_compiler.passes.capabilities.schema import Capabilities
+from irc_compiler.passes.quantize.float_graph import Selecting, Tracer, require_float_model, users_of
+from irc_compiler.passes.quantize.histogram import Histogram
+from irc_compiler.passes.quantize.marks import set_range
+from irc_compiler.passes.quantize.quantizers import Range, Scheme, check_width
+from irc_compiler.passes.quantize.samples import Samples
+
+RangeMethod = Literal["auto", "minmax", "percentile", "mse"]
+
+DATA_HELP = "sample inputs: a .npy or .npz file, or a folder of them"
+RANGES_HELP = "mse is least squares; auto is mse, but never clips outputs or scores"
+N_BITS_HELP = "the width of activations, 2 to 8"
+CAPABILITIES_HELP = "a built-in description's name, or a TOML file"
+
+
+@dataclass(frozen=True)
+class Calibrate(FunctionPass):
+    """Run the float graph on sample inputs, and mark each float tensor with the range to quantise.
+
+    %y = tanh %x   =>   %y = tanh %x {irc.range = [-0.93, 0.98]}
+    """
+
+    name = "calibrate"
+    data: str = option("", DATA_HELP)
+    method: RangeMethod = option("auto", RANGES_HELP)
+    n_bits: int = option(8, N_BITS_HELP)
+    capabilities: str = option("tflite-int8", CAPABILITIES_HELP)
+    percentile: float = option(99.99, "for the method percentile, the share of values below the range's top")
+
+    def apply_to_function(self, ctx: Context, function: FuncOp) -> None:
+        target = load_capabilities(self.capabilities)
+        check_width(target, self.n_bits)
+        if not 50 < self.percentile <= 100:
+            raise IrcError(f"percentile must be above 50 and at most 100, found {self.percentile}")
+        require_float_model(function)
+        histograms: dict[SSAValue, Histogram] = defaultdict(Histogram)
+        trace, outputs = Tracer(function), outputs_of(function)
+        for index, inputs in enumerate(Samples(self.data, function).progress("calibrating")):
+            for value, array in trace(inputs):
+                if not spec_of(value).is_float:
+                    continue
+                if value in outputs and isinstance(value.owner, GraphOp) and np.isnan(array).any():
+                    raise OpError(value.owner, f"the float model gives NaN on calibration sample {index}")
+                histograms[value].add(self._what_matters(value, array))
+        decisive = _decisive(list(histograms))
+        for value, histogram in histograms.items():
+            set_range(value, self._range(value, histogram, target, value in decisive))
+
+    def _what_matters(self, value: SSAValue, array: Array) -> Array:
+        """A softmax ignores scores far below their row's best, such as masked ones, so those may saturate."""
+        users = users_of(value)
+        if len(users) != 1 or not isinstance(softmax := users[0], Softmax):
+            return array
+        margin = math.log(array.shape[-1] << self.n_bits + 1) / softmax.beta
+        return np.asarray(np.maximum(array, array.max(-1, keepdims=True) - margin))
+
+    def _range(self, value: SSAValue, histogram: Histogram, target: Capabilities, decisive: bool) -> Range:
+        if self.method == "minmax" or (self.method == "auto" and decisive):
+            return histogram.low, histogram.high
+        if self.method == "percentile":
+            return histogram.percentile(self.percentile)
+        group = target.set_of(value.owner) if isinstance(value.owner, GraphOp) else None
+        return histogram.least_squares(Scheme.nearest(target.activations_of(group), self.n_bits))
+
+
+def _decisive(values: list[SSAValue]) -> set[SSAValue]:
+    """Outputs and scores. Their rare large values are the answer, and clipping them would make ties."""
+    found: set[SSAValue] = set()
+    for value in reversed(values):
+        for user in users_of(value):
+            handed_on = isinstance(user, Selecting | Sigmoid) and user.result in found
+            if handed_on or isinstance(user, ReturnOp | Softmax | LogSoftmax | TopIndices):
+                found.add(value)
+    return found

@@ -1,0 +1,72 @@
+"""Questions about the float graph that is to be quantised."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Operation, SSAValue
+
+from irc_compiler.ir.errors import IrcError
+from irc_compiler.ir.graph.base import Constant, GraphOp, View, constant_of
+from irc_compiler.ir.graph.convert import Dequantize
+from irc_compiler.ir.graph.elementwise import Clamp
+from irc_compiler.ir.graph.indexing import Indexed
+from irc_compiler.ir.graph.logic import Select
+from irc_compiler.ir.graph.pool import MaxPool2D
+from irc_compiler.ir.graph.reduce import ReduceMax, ReduceMin
+from irc_compiler.ir.graph.shape import Movement
+from irc_compiler.ir.interpreter import evaluate
+from irc_compiler.ir.types import Array, spec_of
+
+Selecting = View | Movement | Indexed | MaxPool2D | ReduceMax | ReduceMin | Clamp | Select
+"""Ops that pick among their operands' values, so that saturating before them is as saturating after."""
+
+
+def is_known(value: SSAValue) -> bool:
+    op = value.owner
+    return isinstance(op, Constant) or (isinstance(op, Dequantize) and is_known(op.operands[0]))
+
+
+def known_array(value: SSAValue) -> Array | None:
+    """The contents of a constant, which may be stored quantised."""
+    op = value.owner
+    if isinstance(op, Dequantize) and (stored := constant_of(op.operands[0])) is not None:
+        return evaluate(op, [stored])
+    return constant_of(value)
+
+
+def computed_ops(function: FuncOp) -> list[GraphOp]:
+    return [op for op in function.body.ops if isinstance(op, GraphOp) and not is_known(op.result)]
+
+
+def users_of(value: SSAValue) -> list[Operation]:
+    return list(dict.fromkeys(use.operation for use in value.uses))
+
+
+def require_float_model(function: FuncOp) -> None:
+    values = [*function.args, *(op.result for op in computed_ops(function))]
+    if any(spec_of(value).quant for value in values):
+        raise IrcError("the model is quantised already; compile it as it is, without calibration data")
+
+
+class Tracer:
+    """Interprets one function on many samples, and works out its constants only once."""
+
+    def __init__(self, function: FuncOp) -> None:
+        self._arguments, self._ops = function.args, computed_ops(function)
+        self._uses = Counter(operand for op in self._ops for operand in op.operands)
+        self._known = {value: array for value in self._uses if (array := known_array(value)) is not None}
+
+    def __call__(self, inputs: Sequence[Array]) -> Iterator[tuple[SSAValue, Array]]:
+        """Every input and every computed value."""
+        values: dict[SSAValue, Array] = dict(zip(self._arguments, inputs, strict=True))
+        yield from values.items()
+        values.update(self._known)
+        uses_left = self._uses.copy()
+        for op in self._ops:
+            values[op.result] = evaluate(op, [values[operand] for operand in op.operands])
+            yield op.result, values[op.result]
+            for operand in op.operands:
+                uses_left[operand] -= 1
+                if not uses_left[operand]:
+                    del values[operand]

@@ -1,0 +1,3 @@
+"""Training graphs: deriving gradients, and updating what learns."""
+
+PASSES: dict[str, str] = {}

@@ -21,6 +21,7 @@ from xdsl.pattern_rewriter import PatternRewriter, PatternRewriteWalker, Rewrite
 from irc_compiler.ir.graph.base import Constant, GraphOp, View
 from irc_compiler.ir.graph.builder import GraphBuilder
 from irc_compiler.ir.graph.channels_first import permuted
+from irc_compiler.ir.graph.masks import watchers
 from irc_compiler.ir.graph.shape import Reshape, Transpose
 from irc_compiler.ir.graph.state import Writes
 from irc_compiler.ir.types import Shape, Spec, spec_of
@@ -76,6 +77,9 @@ class Rewrite(GraphBuilder):
     def replace(self, op: GraphOp, value: SSAValue) -> None:
         assert value.type == op.result.type, f"a rewrite changed the type of {op.name}"
         operands = list(op.operands)
+        for watcher in watchers(op):
+            assert isinstance(value.owner, type(op)), f"a rewrite lost the clamp of {op.name}"
+            watcher.operands = [op.result, *value.owner.operands]
         self.rewriter.replace(op, [], [value])
         self.erase_unused(operands)
 
@@ -101,11 +105,15 @@ class Rewrite(GraphBuilder):
 class Rule:
     kind: type[GraphOp]
     apply: Callable[[Any, Rewrite], SSAValue | None]
+    keeps_clamp: bool = False
+    """Whether it gives the same op with the same value before the clamp. Others skip ops with `watchers`."""
 
 
-def rule(kind: type[G]) -> Callable[[Callable[[G, Rewrite], SSAValue | None]], Rule]:
+def rule(
+    kind: type[G], *, keeps_clamp: bool = False
+) -> Callable[[Callable[[G, Rewrite], SSAValue | None]], Rule]:
     """Make a rule for ops of one class or trait."""
-    return lambda function: Rule(kind, function)
+    return lambda function: Rule(kind, function, keeps_clamp)
 
 
 @dataclass(frozen=True)
@@ -114,7 +122,7 @@ class _FirstRuleThatApplies(RewritePattern):
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
         for candidate in self.rules:
-            if isinstance(op, candidate.kind):
+            if isinstance(op, candidate.kind) and (candidate.keeps_clamp or not watchers(op)):
                 rewrite = Rewrite(rewriter, op)
                 if (value := candidate.apply(op, rewrite)) is not None:
                     rewrite.replace(op, value)

@@ -98,6 +98,13 @@ class Arithmetic(Binary):
     def output_multiplier(self) -> float:
         raise NotImplementedError
 
+    def combine(self, *operands: Array) -> Array:
+        """The int32 that is requantised, from stored values less their zero points."""
+        return np.asarray(self.compute(*operands))
+
+    def compute_tflite(self, *operands: Array) -> Array:
+        return self.rescale()(self.combine(*operands)).reshape(self.output.shape)
+
     def rescale(self) -> Rescale:
         """The last step where `is_fixed_point`."""
         low, high = self.bounds
@@ -136,12 +143,12 @@ class Additive(Arithmetic):
         kept = any(spec.element == self.output.element for spec in self.inputs)
         require(kept, "an int32 result must have the element type of an operand")
 
-    def compute_tflite(self, *operands: Array) -> Array:
+    def combine(self, *operands: Array) -> Array:
         terms = (
             multiply_by_quantized(x << self.left_shift, *multiplier)
             for x, multiplier in zip(operands, self.input_multipliers(), strict=True)
         )
-        return self.rescale()(np.asarray(self.compute(*terms))).reshape(self.output.shape)
+        return np.asarray(self.compute(*terms))
 
 
 class Add(Additive):
@@ -161,9 +168,6 @@ class Mul(Arithmetic):
     def output_multiplier(self) -> float:
         a, b = self.inputs
         return a.q.scale * b.q.scale / self.output.q.scale
-
-    def compute_tflite(self, a: Array, b: Array) -> Array:
-        return self.rescale()(np.asarray(a * b)).reshape(self.output.shape)
 
 
 class Clamp(Elementwise, Clamped):

@@ -1,5 +1,6 @@
 """Pads into the windowed ops that read them."""
 
+import math
 from dataclasses import dataclass, replace
 from operator import add
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 from xdsl.ir import Operation, SSAValue
 
 from irc_compiler.ir.graph.linear import Convolution
+from irc_compiler.ir.graph.masks import ClampWatcher, watchers
 from irc_compiler.ir.graph.pool import AvgPool2D, MaxPool2D, Pool
 from irc_compiler.ir.graph.shape import Pad, Reshape
 from irc_compiler.ir.graph.window import Windowed
@@ -14,7 +16,7 @@ from irc_compiler.passes.bounds.clamps import known_bounds
 from irc_compiler.passes.rewriting import Rewrite, RulePass, private_producer, rule
 
 
-@rule(Windowed)
+@rule(Windowed, keeps_clamp=True)
 def pad_into_window(op: Windowed, rewrite: Rewrite) -> SSAValue | None:
     """conv2d (pad %x {before = [0, 1, 2, 0], after = [0, 3, 4, 0]})   =>   conv2d %x {pads = [1, 2, 3, 4]}
 
@@ -23,7 +25,8 @@ def pad_into_window(op: Windowed, rewrite: Rewrite) -> SSAValue | None:
     pad = op.operands[0].owner
     if not isinstance(pad, Pad) or any(widths[axis] for widths in (pad.before, pad.after) for axis in (0, 3)):
         return None
-    if not all(use.index == 0 and _can_absorb(use.operation, pad) for use in pad.result.uses):
+    uses = [use for use in pad.result.uses if not isinstance(use.operation, ClampWatcher)]
+    if not all(use.index == 0 and _can_absorb(use.operation, pad) for use in uses):
         return None
     counting: dict[str, Any] = {"count_pads": True} if isinstance(op, AvgPool2D) else {}
     return rewrite.rebuild(op, [pad.operands[0], *op.operands[1:]], pads=_total_pads(op, pad), **counting)
@@ -36,7 +39,7 @@ def pad_towards_window(op: Reshape, rewrite: Rewrite) -> SSAValue | None:
     A layer over one dimension reads its input through such a reshape.
     """
     pad = private_producer(op.operands[0], Pad)
-    if pad is None or not all(isinstance(use.operation, Windowed) for use in op.result.uses):
+    if pad is None or not all(isinstance(use.operation, Windowed | ClampWatcher) for use in op.result.uses):
         return None
     sources, targets = ([a for a, n in enumerate(spec.shape) if n > 1] for spec in (op.input, op.output))
     if [op.input.shape[a] for a in sources] != [op.output.shape[a] for a in targets]:
@@ -59,7 +62,8 @@ def _can_absorb(op: Operation, pad: Pad) -> bool:
         return False
     if isinstance(op, MaxPool2D):
         # Its own padding never wins. Nor does a value that the input, or the clamp, is never below.
-        return pad.value <= max(known_bounds(pad.operands[0])[0], op.bounds[0])
+        floor = -math.inf if watchers(op) else op.bounds[0]
+        return pad.value <= max(known_bounds(pad.operands[0])[0], floor)
     if isinstance(op, AvgPool2D):
         # The explicit padding is counted, and one op cannot count only a part of its padding.
         return pad.value == pad.input.zero_point and (op.count_pads or not any(op.pads))

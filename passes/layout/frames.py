@@ -13,6 +13,7 @@ from irc_compiler.ir.graph.base import Elementwise, GraphOp
 from irc_compiler.ir.graph.elementwise import Table
 from irc_compiler.ir.graph.indexing import Broadcast, Gather, GatherElements, Slice
 from irc_compiler.ir.graph.linear import Dense
+from irc_compiler.ir.graph.masks import Masked
 from irc_compiler.ir.graph.products import MatMul
 from irc_compiler.ir.graph.reduce import Reduction, Softmax
 from irc_compiler.ir.graph.rowwise import Rowwise
@@ -42,6 +43,8 @@ def frame_of(op: Operation) -> Frame | None:
     rank = op.input.rank
     same = tuple(range(rank))
     match op:
+        case Masked():
+            return None
         case Table():
             return Frame(rank, [same, None], same)
         case Elementwise() | Broadcast():

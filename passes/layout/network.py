@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from xdsl.ir import Block, Operation, SSAValue
 
 from irc_compiler.ir.graph.base import Constant, GraphOp
+from irc_compiler.ir.graph.masks import watchers
 from irc_compiler.ir.graph.shape import Reshape, Transpose
 from irc_compiler.ir.types import Shape, spec_of
 from irc_compiler.passes.layout.flatten import flatten_frame, readers_of
@@ -103,7 +104,7 @@ class Network:
 
     def _add(self, op: Operation) -> None:
         frame = flatten = None
-        if isinstance(op, GraphOp) and op not in self._fixed:
+        if isinstance(op, GraphOp) and op not in self._fixed and not watchers(op):
             flatten = flatten_frame(op)
             frame = flatten or frame_of(op)
         if frame and _has_channel_scales(op, frame):

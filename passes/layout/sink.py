@@ -8,6 +8,7 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
 
 from irc_compiler.ir.graph.base import Constant, GraphOp
+from irc_compiler.ir.graph.masks import ClampWatcher
 from irc_compiler.ir.graph.shape import Transpose
 from irc_compiler.ir.types import Shape, spec_of
 from irc_compiler.passes.base import FunctionPass
@@ -66,6 +67,8 @@ class _Rebuilder:
         operands = [self._operand(node, index) for index in range(len(op.operands))]
         if not node.moved:
             op.operands = operands
+            if isinstance(op, ClampWatcher) and isinstance(watched := operands[0].owner, GraphOp):
+                op.operands = [watched.result, *watched.operands]
             return
         assert isinstance(op, GraphOp) and frame
         output = op.output

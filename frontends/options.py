@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from irc_compiler.ir.types import Shape
 
@@ -10,3 +11,9 @@ from irc_compiler.ir.types import Shape
 class ReadOptions:
     input_shapes: Mapping[str, Shape] = field(default_factory=dict)
     """Fixes symbolic dimensions, by the input's name."""
+    params: Path | None = None
+    """A training graph's parameters. The fields below are for such a graph too."""
+    scales: Path | None = None
+    train: bool = False
+    update_rounding: str = "stochastic"
+    learning_rate: float | None = None

@@ -79,7 +79,9 @@ def _signature(name: str, entry: str) -> tuple[str, list[str]]:
 
 def _optional_declarations(program: Program, name: str) -> str:
     size = program.model.state_bytes
-    return f"\n#define {name.upper()}_STATE_BYTES {size}\n" * bool(size) + "".join(
+    macros = f"\n#define {name.upper()}_STATE_BYTES {size}\n" * bool(size)
+    macros += f"#define {name.upper()}_TRAINS 1\n" * ("set_learning_rate" in program.entry_points)
+    return macros + "".join(
         f"\n/* {remark} */\n{_signature(name, entry)[0]};\n"
         for entry, (_, _, remark) in _ENTRY_POINTS.items()
         if remark and entry in program.entry_points

@@ -51,7 +51,7 @@ int platform_write(const void *data, uint32_t bytes) {
   return !semihost(SYS_WRITE, outputs, (uint32_t)data, bytes);
 }
 
-void platform_run(void *arena) {
+void platform_run(void (*entry)(void *), void *arena) {
   volatile uint32_t *word, *sp;
   __asm__ volatile("mov %0, sp" : "=r"(sp));
   for (word = stack_limit; word < sp; word++) *word = STACK_PAINT;
@@ -62,7 +62,7 @@ void platform_run(void *arena) {
   while (SYST_CVR == 0) {}
   figures.wraps = 0;
   figures.before = SYST_CVR;
-  model_run(arena);
+  entry(arena);
   figures.after = SYST_CVR;
   SYST_CSR = 0;
 

@@ -1,7 +1,7 @@
 /* Runs a model over a file of inputs, on any platform.
  *
- * inputs.bin holds 32-bit words for the number of runs, the size of each input and the size of each
- * output, and then the inputs of each run. outputs.bin gets the outputs of each run. */
+ * inputs.bin holds a request, perhaps a saved state, and then the inputs of each run. outputs.bin gets the
+ * outputs or the loss of each run, and then the saved state if the model has one. */
 #include <stdint.h>
 
 #include "model.h"
@@ -10,7 +10,7 @@
 uint8_t *platform_arena(uint32_t *guard);
 int platform_read(void *data, uint32_t bytes);
 int platform_write(const void *data, uint32_t bytes);
-void platform_run(void *arena);
+void platform_run(void (*entry)(void *), void *arena);
 
 enum { BROKEN_GUARD = 4, FAILED_TRANSFER = 5 };
 
@@ -22,21 +22,54 @@ static int intact(const uint8_t *arena, int32_t from, int32_t to) {
   return from == to;
 }
 
+/* The first words of inputs.bin. */
+struct request {
+  uint32_t runs, trains, restores, sets_rate;
+  float rate;
+  uint32_t bytes[MODEL_INPUT_COUNT + MODEL_OUTPUT_COUNT];
+};
+
+#ifdef MODEL_STATE_BYTES
+static uint8_t state[MODEL_STATE_BYTES];
+#endif
+
+static int run_once(void *arena, const struct request *request) {
+  for (int i = 0; i < MODEL_INPUT_COUNT; i++)
+    if (!platform_read(model_input(arena, i), request->bytes[i])) return 0;
+#ifdef MODEL_TRAINS
+  if (request->trains) {
+    platform_run(model_train_step, arena);
+    float loss = model_loss(arena);
+    return platform_write(&loss, sizeof loss);
+  }
+#endif
+  platform_run(model_run, arena);
+  for (int i = 0; i < MODEL_OUTPUT_COUNT; i++)
+    if (!platform_write(model_output(arena, i), request->bytes[MODEL_INPUT_COUNT + i])) return 0;
+  return 1;
+}
+
 int run_all(void) {
-  uint32_t header[1 + MODEL_INPUT_COUNT + MODEL_OUTPUT_COUNT], guard;
-  const uint32_t *input_bytes = header + 1, *output_bytes = input_bytes + MODEL_INPUT_COUNT;
+  struct request request;
+  uint32_t guard;
   uint8_t *arena = platform_arena(&guard);
   const int32_t start = -(int32_t)guard, end = MODEL_ARENA_BYTES + (int32_t)guard;
 
-  if (!platform_read(header, sizeof header)) return FAILED_TRANSFER;
+  if (!platform_read(&request, sizeof request)) return FAILED_TRANSFER;
   for (int32_t place = start; place < end; place++) arena[place] = garbage(place);
   model_init(arena);
-  for (uint32_t run = 0; run < header[0]; run++) {
-    for (int i = 0; i < MODEL_INPUT_COUNT; i++)
-      if (!platform_read(model_input(arena, i), input_bytes[i])) return FAILED_TRANSFER;
-    platform_run(arena);
-    for (int i = 0; i < MODEL_OUTPUT_COUNT; i++)
-      if (!platform_write(model_output(arena, i), output_bytes[i])) return FAILED_TRANSFER;
-  }
+#ifdef MODEL_TRAINS
+  if (request.sets_rate) model_set_learning_rate(arena, request.rate);
+#endif
+#ifdef MODEL_STATE_BYTES
+  if (request.restores && (!platform_read(state, sizeof state) || model_restore_state(arena, state, sizeof state)))
+    return FAILED_TRANSFER;
+#endif
+  for (uint32_t run = 0; run < request.runs; run++)
+    if (!run_once(arena, &request)) return FAILED_TRANSFER;
+#ifdef MODEL_STATE_BYTES
+  model_save_state(arena, state);
+  if (!platform_write(state, sizeof state)) return FAILED_TRANSFER;
+#endif
   return intact(arena, start, 0) && intact(arena, MODEL_ARENA_BYTES, end) ? 0 : BROKEN_GUARD;
 }

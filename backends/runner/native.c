@@ -33,7 +33,7 @@ int platform_write(const void *data, uint32_t bytes) {
   return fwrite(data, 1, bytes, outputs) == bytes && fflush(outputs) == 0;
 }
 
-void platform_run(void *arena) { model_run(arena); }
+void platform_run(void (*entry)(void *), void *arena) { entry(arena); }
 
 int main(void) {
   inputs = fopen("inputs.bin", "rb");

@@ -14,7 +14,7 @@ from irc_compiler.backends.runner.emulated import EmulatedFigures, run_emulated
 from irc_compiler.backends.runner.native import run_natively
 from irc_compiler.ir.errors import IrcError
 from irc_compiler.ir.loop.program import Program
-from irc_compiler.ir.types import Array
+from irc_compiler.ir.types import Array, Spec
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,8 @@ class RunResult:
     """One list for each run."""
     figures: EmulatedFigures | None
     """None unless the code ran in the emulator."""
+    state: bytes = b""
+    """The saved state after the last run, if the model has one."""
 
 
 def run_c(
@@ -33,16 +35,23 @@ def run_c(
     compiler: str | None = None,
     flags: Sequence[str] = (),
     timeout: float = 600,
+    train: bool = False,
+    learning_rate: float | None = None,
+    state: bytes = b"",
 ) -> RunResult:
     """Build the program's C, call `model_init` once, then run each list of inputs in turn on one arena.
 
     `target` is where to run, and defaults to the program's. Any program runs on `c`, which is this machine.
-    `flags` follow `-O2`. `timeout` is in seconds, for all of the runs together.
+    `flags` follow `-O2`. `timeout` is in seconds, for all of the runs together. With `train` each run is
+    a training step, whose one output is the loss. `state` is restored before the first run.
     """
     target = target or program.model.target
     if target != "c" and target not in BOARDS:
         raise IrcError(f"C cannot be run on {target!r}; the choices are c, {', '.join(BOARDS)}")
-    request = _request(program, runs)
+    settings = struct.pack(
+        "<4If", len(runs), train, bool(state), learning_rate is not None, learning_rate or 0
+    )
+    request = settings + _request(program, runs, state)
     with tempfile.TemporaryDirectory(prefix="irc-") as name:
         folder = Path(name)
         (folder / "model.h").write_text(emit_header(program))
@@ -54,15 +63,15 @@ def run_c(
         else:
             figures = run_emulated(program, target, folder, compiler, flags, timeout)
         with (folder / "outputs.bin").open("rb") as file:
-            specs = [port.spec for port in program.outputs]
+            specs = [Spec.of((), np.float32)] if train else [port.spec for port in program.outputs]
             outputs = [[np.fromfile(file, s.dtype, s.size).reshape(s.shape) for s in specs] for _ in runs]
-    return RunResult(outputs, figures)
+            return RunResult(outputs, figures, file.read())
 
 
-def _request(program: Program, runs: Sequence[Sequence[Array]]) -> bytes:
-    """The contents of inputs.bin, which harness.c describes."""
+def _request(program: Program, runs: Sequence[Sequence[Array]], state: bytes) -> bytes:
+    """The rest of inputs.bin, which harness.c describes."""
     sizes = [port.spec.bytes for port in (*program.inputs, *program.outputs)]
-    parts = [struct.pack(f"<{1 + len(sizes)}I", len(runs), *sizes)]
+    parts = [struct.pack(f"<{len(sizes)}I", *sizes), state]
     for inputs in runs:
         if len(inputs) != len(program.inputs):
             raise IrcError(f"the model takes {len(program.inputs)} inputs, found {len(inputs)}")

@@ -297,6 +297,10 @@ class Model(LoopOp):
     macs = Int(0)
     state_bytes = Int(0)
     """Of what `save_state` writes."""
+    persistent_bytes = Int(0)
+    """The part of the arena that outlasts a run."""
+    saved_bytes = Int(0)
+    """The part that a training step's forward pass keeps for its backward pass."""
 
     def check(self) -> None:
         from irc_compiler.ir.loop.program import check_program  # it imports this module

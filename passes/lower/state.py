@@ -10,19 +10,29 @@ from itertools import accumulate
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import SSAValue
 
 from irc_compiler.ir import plan
 from irc_compiler.ir.errors import OpError
 from irc_compiler.ir.function import FINGERPRINT, TRAIN_STEP, graph_functions, outputs_of
-from irc_compiler.ir.graph.state import LEARNING_RATE, State, states_of
+from irc_compiler.ir.graph.base import GraphOp, View
+from irc_compiler.ir.graph.state import LEARNING_RATE, State, state_behind, states_of
 from irc_compiler.ir.loop.builder import FunctionBuilder, ProgramBuilder
 from irc_compiler.ir.loop.structure import ENTRY_POINTS, Return
 from irc_compiler.ir.loop.types import F32, I8, I32
 from irc_compiler.ir.loop.values import Pointer, Value
-from irc_compiler.ir.types import spec_of
+from irc_compiler.ir.types import Array, spec_of
 
 _MAGIC, _VERSION = b"IRCS", 1
 _DAMAGED, _OTHER_VERSION, _OTHER_MODEL = 1, 2, 3
+REFUSALS = {
+    _DAMAGED: "it is not a whole saved state",
+    _OTHER_VERSION: "it is in another version of the format",
+    _OTHER_MODEL: "it belongs to another model",
+}
+_FIELDS = ((8, 24, _OTHER_MODEL), (4, 8, _OTHER_VERSION), (0, 4, _DAMAGED))
+"""The header's bytes, and what a difference in them means. A later row overrules an earlier."""
 
 
 def _header(module: ModuleOp, saved: list[State]) -> bytes:
@@ -31,6 +41,30 @@ def _header(module: ModuleOp, saved: list[State]) -> bytes:
     return (
         _MAGIC + _VERSION.to_bytes(4, "little") + hashlib.sha256("\n".join(described).encode()).digest()[:16]
     )
+
+
+def first_saved(module: ModuleOp) -> bytes:
+    """What `save_state` writes just after `init`."""
+    saved = [state for state in states_of(module).values() if state.saved]
+    return _header(module, saved) + b"".join(state.data for state in saved)
+
+
+def read_saved(data: bytes, saved: list[State]) -> dict[str, Array]:
+    starts = accumulate((state.output.bytes for state in saved), initial=_FIELDS[0][1])
+    return {
+        state.key: np.frombuffer(data, state.output.dtype, state.output.size, start).reshape(
+            state.output.shape
+        )
+        for state, start in zip(saved, starts, strict=False)
+    }
+
+
+def refusal(data: bytes, own: bytes) -> int:
+    """What `restore_state` gives for `data`, where `own` is any state of the same model."""
+    reasons = [
+        reason for first, end, reason in _FIELDS if end <= len(data) and data[first:end] != own[first:end]
+    ]
+    return reasons[-1] if reasons else _DAMAGED * (len(data) != len(own))
 
 
 def _entry(definitions: ProgramBuilder, name: str) -> tuple[FunctionBuilder, Pointer, list[Value]]:
@@ -84,7 +118,7 @@ def _add_save_and_restore(definitions: ProgramBuilder, header: bytes, saved: lis
     buffer, wanted = Pointer(given, I8), b.data("state_header", np.frombuffer(header, np.int8))
     status = b.var(b.select(length.eq(size), b.const(0, I32), _DAMAGED), "status")
     with b.when(length >= len(header)):
-        for first, end, reason in ((8, len(header), _OTHER_MODEL), (4, 8, _OTHER_VERSION), (0, 4, _DAMAGED)):
+        for first, end, reason in _FIELDS:
             for i in b.loop(first, end):
                 status.set(b.select(buffer[i].ne(wanted[i]), reason, status.get()))
     with b.when(status.get().eq(0)):
@@ -93,3 +127,18 @@ def _add_save_and_restore(definitions: ProgramBuilder, header: bytes, saved: lis
     b.insert(Return.build([status.get().ssa]))
     definitions.add("restore_state", b)
     return size
+
+
+def saved_for_backward(function: FuncOp) -> int:
+    """The bytes of tensors that do not depend on the label, and that wait for ops that do."""
+    backward: set[SSAValue] = {function.args[-1]}
+    saved: dict[SSAValue, int] = {}
+    for op in function.body.ops:
+        if isinstance(op, GraphOp) and not backward.isdisjoint(op.operands):
+            backward.add(op.result)
+            for value in set(op.operands) - backward:
+                while isinstance(value.owner, View):
+                    value = value.owner.operands[0]
+                if plan.has_offset(value) and not state_behind(value):
+                    saved[value] = spec_of(value).bytes
+    return sum(saved.values())

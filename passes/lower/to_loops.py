@@ -13,7 +13,7 @@ from irc_compiler.ir import plan
 from irc_compiler.ir.errors import OpError
 from irc_compiler.ir.function import TRAIN_STEP, graph_functions, input_names, output_names, outputs_of
 from irc_compiler.ir.graph.base import GraphOp, SideResult, View
-from irc_compiler.ir.graph.state import State
+from irc_compiler.ir.graph.state import State, states_of
 from irc_compiler.ir.loop.builder import FunctionBuilder, ProgramBuilder
 from irc_compiler.ir.loop.structure import Model, Port
 from irc_compiler.ir.loop.types import I8, PTR
@@ -22,7 +22,7 @@ from irc_compiler.ir.targets import Target
 from irc_compiler.ir.types import Array
 from irc_compiler.passes.kernels.base import Data, Frame, Scratch
 from irc_compiler.passes.lower.select import FEATURES, TARGET, selected_kernel, selected_target
-from irc_compiler.passes.lower.state import add_state_entry_points
+from irc_compiler.passes.lower.state import add_state_entry_points, saved_for_backward
 
 
 @dataclass(frozen=True)
@@ -69,6 +69,8 @@ def _program(module: ModuleOp, target: Target) -> list[Operation]:
         arena_bytes=max(map(plan.arena_bytes, functions.values())),
         macs=sum(op.macs() for op in main.body.ops if isinstance(op, GraphOp)),
         state_bytes=state_bytes,
+        persistent_bytes=sum(state.output.bytes for state in states_of(module).values()),
+        saved_bytes=saved_for_backward(functions[TRAIN_STEP]) if TRAIN_STEP in functions else 0,
     )
     return [*ports, *definitions.definitions(), model]
 

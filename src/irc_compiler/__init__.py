@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from irc_compiler.api.quantized import QuantizedModule
     from irc_compiler.api.quantizing import compile_torch_model
     from irc_compiler.api.tensors import TensorInfo
+    from irc_compiler.api.trainer import Trainer
+    from irc_compiler.api.training import compile_trainer
     from irc_compiler.passes.capabilities.files import load_capabilities
     from irc_compiler.passes.capabilities.schema import Capabilities
 
@@ -26,9 +28,11 @@ __all__ = [
     "QuantizationReport",
     "QuantizedModule",
     "TensorInfo",
+    "Trainer",
     "compile",
     "compile_numpy_function",
     "compile_torch_model",
+    "compile_trainer",
     "load_capabilities",
     "trace",
 ]
@@ -42,6 +46,8 @@ _HOMES = {
     "QuantizationReport": "api.loss_report",
     "QuantizedModule": "api.quantized",
     "TensorInfo": "api.tensors",
+    "Trainer": "api.trainer",
+    "compile_trainer": "api.training",
     "compile": "api.entry",
     "compile_numpy_function": "api.numpy_function",
     "compile_torch_model": "api.quantizing",

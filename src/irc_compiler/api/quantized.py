@@ -10,6 +10,7 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
 from irc_compiler import frontends
+from irc_compiler.api.batches import as_batch, joined, one_or_tuple, runs_of
 from irc_compiler.api.compiled import CompiledModel
 from irc_compiler.api.loss_report import QuantizationReport
 from irc_compiler.api.session import Session
@@ -19,22 +20,7 @@ from irc_compiler.ir.errors import IrcError
 from irc_compiler.ir.files import write_files
 from irc_compiler.ir.real import dequantize, quantize
 from irc_compiler.ir.text import print_module
-from irc_compiler.ir.types import Array
 from irc_compiler.passes.pipelines.standard import Compile
-
-
-def _one_or_tuple(arrays: Sequence[Array]) -> Any:
-    return arrays[0] if len(arrays) == 1 else tuple(arrays)
-
-
-def _batch(given: Any, info: TensorInfo) -> Array:
-    """Shaped [samples, *info.shape]. The model's own leading axes of 1 give way to the batch axis."""
-    array = as_array(given, f"input {info.name!r}")
-    ones = next((axis for axis, extent in enumerate(info.shape) if extent != 1), len(info.shape))
-    if not array.ndim or all(array.shape[1:] != info.shape[start:] for start in range(ones + 1)):
-        wanted = ", ".join(["N", *map(str, info.shape[min(ones, 1) :])])
-        raise IrcError(f"input {info.name!r} must be a batch of shape [{wanted}], found {list(array.shape)}")
-    return array.reshape(len(array), *info.shape)
 
 
 class QuantizedModule:
@@ -70,7 +56,7 @@ class QuantizedModule:
             if quant and np.isnan(array).any():
                 raise IrcError(f"input {info.name!r} holds NaN")
             arrays.append(quantize(array, quant, "tflite").astype(info.dtype) if quant else array)
-        return _one_or_tuple(arrays)
+        return one_or_tuple(arrays)
 
     def forward(self, *inputs: Any) -> Any:
         """Integers in, integers out."""
@@ -78,24 +64,18 @@ class QuantizedModule:
         for given, info, quant in zip(
             self._one_each(inputs, self.inputs), self.inputs, self._input_quants, strict=True
         ):
-            batch = _batch(given, info)
+            batch = as_batch(given, info)
             batches.append(batch := checked_input(batch, replace(info, shape=batch.shape)))
             if quant and batch.size and not quant.range[0] <= batch.min() <= batch.max() <= quant.range[1]:
                 raise IrcError(f"input {info.name!r} must lie within {quant.range[0]}..{quant.range[1]}")
-        if len({len(batch) for batch in batches}) > 1:
-            raise IrcError(f"the inputs' batches differ in size: {[len(batch) for batch in batches]}")
-        runs = list(zip(*batches, strict=True))
+        runs = runs_of(batches)
         results = self._integers._run(runs).outputs if runs else []
-        outputs = []
-        for index, info in enumerate(self.outputs):
-            shape = info.shape[1:] if info.shape[:1] == (1,) else info.shape
-            outputs.append(np.array([each[index] for each in results], info.dtype).reshape(len(runs), *shape))
-        return _one_or_tuple(outputs)
+        return joined(results, self.outputs)
 
     def dequantize_output(self, *outputs: Any) -> Any:
         arrays = [as_array(given, "an output") for given in self._one_each(outputs, self.outputs)]
         pairs = zip(arrays, self._output_quants, strict=True)
-        return _one_or_tuple([dequantize(array, quant) if quant else array for array, quant in pairs])
+        return one_or_tuple([dequantize(array, quant) if quant else array for array, quant in pairs])
 
     def forward_and_dequant(self, *inputs: Any) -> Any:
         """Integers in, floats out."""

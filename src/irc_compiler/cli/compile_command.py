@@ -12,5 +12,9 @@ def main(arguments: Namespace) -> None:
     paths = model.export(arguments.folder, arguments.name)
     print(f"wrote  {', '.join(map(str, paths))}")
     print(f"arena  {model.arena_bytes:,} bytes")
+    if "train_step" in model._program.entry_points:
+        saved, trained = model._program.model.saved_bytes, model._program.model.persistent_bytes
+        parts = f"{model.arena_bytes - saved - trained:,} activations, {saved:,} saved tensors"
+        print(f"       {parts}, {trained:,} trainable values")
     print(f"flash  {model.constant_bytes:,} bytes of constants, plus the code")
     print(f"MACs   {model.macs:,}")

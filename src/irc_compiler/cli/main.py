@@ -25,7 +25,12 @@ def _named_shape(text: str) -> tuple[str, tuple[int, ...]]:
 
 
 def _add_model_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", type=Path, metavar="MODEL", help="a .tflite, .onnx or .pt2 file, or IR text")
+    parser.add_argument(
+        "model",
+        type=Path,
+        metavar="MODEL",
+        help="a .tflite, .onnx or .pt2 file, a training graph, or IR text",
+    )
     parser.add_argument("--target", choices=TARGETS, default="host", help="default: host")
     parser.add_argument(
         "--quantized-io", action="store_true", help="drop the conversions at the model's float boundary"
@@ -71,6 +76,25 @@ def _add_quantization_options(parser: argparse.ArgumentParser) -> None:
     add("--allow-float", action="store_true", help="leave in float the ops that the target lacks")
 
 
+def _add_training_options(parser: argparse.ArgumentParser, compiles: bool) -> None:
+    group = parser.add_argument_group("training")
+    add = group.add_argument
+    add("--params", type=Path, metavar="FILE", help="a training graph's parameters: .pkl or .npz")
+    parser.set_defaults(scales=None, train=False, **dict.fromkeys(_TRAINING))
+    if compiles:
+        add("--scales", type=Path, metavar="FILE", help="a training graph's scale.json")
+        add("--train", action="store_true", help="add a training step")
+        add("--update", metavar="SPEC", help="what learns, as in bias:4,weights:-1,weights:conv5@0.25")
+        add("--loss", choices=["auto", "cross-entropy", "squared-error"], help="default: auto")
+        add(
+            "--rounding",
+            choices=["stochastic", "nearest", "truncate"],
+            help="of updates; default: stochastic",
+        )
+        add("--learning-rate", type=float, metavar="RATE", help="until it is set at run time")
+
+
+_TRAINING = ("update", "loss", "rounding", "learning_rate")
 _QUANTIZATION = (
     *("n_bits", "weight_bits", "weight_budget", "capabilities"),
     *("ranges", "weight_method", "allow_float"),
@@ -95,6 +119,7 @@ def _parser() -> argparse.ArgumentParser:
         )
         _add_model_options(added)
         _add_quantization_options(added)
+        _add_training_options(added, compiles=name == "compile")
         return added
 
     compile = command("compile", "write C, or LLVM IR and an object file for the host")
@@ -113,6 +138,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments.quantization = {name: value for name, value in vars(arguments).items() if name in _QUANTIZATION}
     if arguments.quantization and not arguments.calibration:
         parser.error(f"--{next(iter(arguments.quantization)).replace('_', '-')} needs --calibration")
+
+    arguments.training = {name: value for name in _TRAINING if (value := vars(arguments)[name]) is not None}
+    if arguments.training and not arguments.train:
+        parser.error(f"--{next(iter(arguments.training)).replace('_', '-')} needs --train")
 
     def work() -> int:
         importlib.import_module(f"irc_compiler.cli.{arguments.command}_command").main(arguments)

@@ -7,6 +7,7 @@ from irc_compiler.api.entry import lower
 from irc_compiler.api.loss_report import QuantizationReport
 from irc_compiler.api.session import Session
 from irc_compiler.api.sources import import_source
+from irc_compiler.api.training import add_training, reading_for_training
 from irc_compiler.frontends.options import ReadOptions
 from irc_compiler.passes.pipelines.standard import Compile
 
@@ -19,12 +20,17 @@ def compiled_model(arguments: Namespace) -> CompiledModel:
         io_layout=arguments.io_layout,
     )
     with Session(arguments.artifacts, origin=str(arguments.model)) as session:
-        module = import_source(arguments.model, session, None, ReadOptions(dict(arguments.input_shape)))
+        options = ReadOptions(dict(arguments.input_shape), params=arguments.params, scales=arguments.scales)
+        if arguments.train:
+            options = reading_for_training(options, arguments.training)
+        module = import_source(arguments.model, session, None, options)
         if arguments.calibration:
             from irc_compiler.passes.quantize.pipeline import Quantize
 
             session.run([Quantize(data=arguments.calibration, **arguments.quantization)], module)
             print(report := QuantizationReport._of(module), end="\n\n")
             session.note("report", str(report))
+        if arguments.train:
+            pipeline = add_training(module, session, pipeline, arguments.training)
         lower(module, pipeline, session)
         return CompiledModel(module, load=False)

@@ -1,0 +1,90 @@
+"""From any model to one with a training step."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from xdsl.dialects.builtin import ModuleOp
+
+from irc_compiler.api.quantized import QuantizedModule
+from irc_compiler.api.session import Artifacts, Session
+from irc_compiler.api.sources import import_source, is_lowered, origin_of
+from irc_compiler.frontends.options import ReadOptions
+from irc_compiler.ir.errors import IrcError
+from irc_compiler.ir.function import TRAIN_STEP, graph_functions
+from irc_compiler.ir.graph.state import states_of
+from irc_compiler.passes.lower.state import first_saved
+from irc_compiler.passes.pipelines.standard import Compile
+
+if TYPE_CHECKING:
+    from irc_compiler.api.trainer import Trainer
+
+
+def reading_for_training(options: ReadOptions, settings: Mapping[str, Any]) -> ReadOptions:
+    """A training graph brings its own gradients, so its reader adds the update."""
+    if options.params is None:
+        return options
+    rounding, rate = settings.get("rounding", "stochastic"), settings.get("learning_rate")
+    return replace(options, train=True, update_rounding=rounding, learning_rate=rate)
+
+
+def add_training(
+    module: ModuleOp, session: Session, pipeline: Compile, settings: Mapping[str, Any]
+) -> Compile:
+    """Derive a training step unless there is one. Returns what is left to run."""
+    from irc_compiler.passes.training.pipeline import Train
+
+    if is_lowered(module):
+        raise IrcError(f"{session.origin}: this is already lowered to loops, so it cannot be made to train")
+    if TRAIN_STEP in graph_functions(module):
+        for name in settings.keys() & {"update", "loss"}:
+            raise IrcError(
+                f"{session.origin}: this graph has its own training step, so `{name}` does not apply"
+            )
+        return pipeline
+    if "update" not in settings:
+        raise IrcError("say what learns with `update`, as in bias:4,weights:-1")
+    session.run([Train(**settings, quantized_io=pipeline.quantized_io, io_layout=pipeline.io_layout)], module)
+    return replace(pipeline, quantized_io=False, io_layout="model")
+
+
+def compile_trainer(
+    model: Any,
+    update: str | None = None,
+    *,
+    example_inputs: Any = None,
+    target: str = "host",
+    loss: Literal["auto", "cross-entropy", "squared-error"] | None = None,
+    rounding: Literal["stochastic", "nearest", "truncate"] | None = None,
+    learning_rate: float | None = None,
+    params: str | os.PathLike[str] | None = None,
+    scales: str | os.PathLike[str] | None = None,
+    input_shapes: Mapping[str, Sequence[int]] | None = None,
+    quantized_io: bool = False,
+    artifacts: Artifacts = None,
+) -> "Trainer":
+    """Compile a model that learns: whatever `compile` takes, or a QuantizedModule.
+
+    `update` says what learns, as in "bias:4,weights:-1". A Tiny Training Engine graph takes `params` and
+    `scales` instead.
+    """
+    from irc_compiler.api.trainer import Trainer
+
+    given = {"update": update, "loss": loss, "rounding": rounding, "learning_rate": learning_rate}
+    settings = {name: value for name, value in given.items() if value is not None}
+    options = ReadOptions(
+        {name: tuple(shape) for name, shape in (input_shapes or {}).items()},
+        params=Path(params) if params else None,
+        scales=Path(scales) if scales else None,
+    )
+    with Session(artifacts, origin=origin_of(model)) as session:
+        if isinstance(model, QuantizedModule):
+            module = model._module.clone()
+        else:
+            module = import_source(model, session, example_inputs, reading_for_training(options, settings))
+        pipeline = add_training(module, session, Compile(target=target, quantized_io=quantized_io), settings)
+        states, first_state = states_of(module.clone()), first_saved(module)
+        session.run([pipeline], module)
+        return Trainer(module, states, first_state)

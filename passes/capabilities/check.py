@@ -102,14 +102,15 @@ def _chain_problems(op: GraphOp, group: OperatorSet, target: Capabilities) -> It
         yield f"set {group.name!r} does not fuse this clamp"
     user = op.result.get_user_of_unique_use()
     # A range that starts at zero is a fused ReLU.
-    absorbed = clamps or getattr(op, "knots", ()) or op.output.zero_point == op.output.range[0]
+    absorbed = clamps or "knots" in op.properties or op.output.zero_point == op.output.range[0]
     if not isinstance(user, GraphOp) or absorbed:
         return
     steps = _steps(user) or []
-    if target.fuses(group, target.set_named(steps[0]) if len(steps) == 1 else target.set_of(user)):
-        # Clamping under one quantiser is the same as clamping before it.
-        if not (isinstance(user, Clamp) and user.output.element == op.output.element):
-            yield f"it is fused with the {user.name} after it, so no quantiser may stand between them"
+    follower = target.set_named(steps[0]) if len(steps) == 1 else target.set_of(user)
+    # Clamping under one quantiser is the same as clamping before it.
+    harmless = isinstance(user, Clamp) and user.output.element == op.output.element
+    if target.fuses(group, follower) and not harmless:
+        yield f"it is fused with the {user.name} after it, so no quantiser may stand between them"
 
 
 def problems(op: GraphOp, target: Capabilities, allow_float: bool = False) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 PASSES = {
     "calibrate": "calibrate:Calibrate",
+    "hoist-activations": "hoist:HoistActivations",
     "keep-float": "loss:KeepFloat",
     "measure-loss": "loss:MeasureLoss",
     "quantize": "pipeline:Quantize",

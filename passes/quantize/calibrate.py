@@ -26,8 +26,6 @@ from irc_compiler.passes.quantize.marks import set_range
 from irc_compiler.passes.quantize.quantizers import Range, Scheme, check_width
 from irc_compiler.passes.quantize.samples import Samples
 
-RangeMethod = Literal["auto", "minmax", "percentile", "mse"]
-
 DATA_HELP = "sample inputs: a .npy or .npz file, or a folder of them"
 RANGES_HELP = "mse is least squares; auto is mse, but never clips outputs or scores"
 N_BITS_HELP = "the width of activations, 2 to 8"
@@ -43,7 +41,7 @@ class Calibrate(FunctionPass):
 
     name = "calibrate"
     data: str = option("", DATA_HELP)
-    method: RangeMethod = option("auto", RANGES_HELP)
+    method: Literal["auto", "minmax", "percentile", "mse"] = option("auto", RANGES_HELP)
     n_bits: int = option(8, N_BITS_HELP)
     capabilities: str = option("tflite-int8", CAPABILITIES_HELP)
     percentile: float = option(99.99, "for the method percentile, the share of values below the range's top")

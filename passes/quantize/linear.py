@@ -109,7 +109,7 @@ def _fitted(weights: Weights, bias: Array, x: Quant, step: float, bias_bits: int
 
 
 def quantize_linear(chain: Chain, graph: IntegerGraph) -> SSAValue:
-    """clamp (conv2d %x, (dequantize %w), %b) {clamp = [0, 6]}   =>   conv2d %qx, %w, %qb {clamp = [-128, 90]}"""
+    """clamp (conv2d %x, (dequantize %w), %b)   =>   conv2d %qx, %w, %qb {clamp = [-128, 90]}"""
     op, group = chain.head, graph.target.set_of(chain.head)
     assert isinstance(op, Linear)
     if not all(map(is_known, op.operands[1:])):

@@ -22,6 +22,7 @@ from irc_compiler.ir.types import Array, spec_of
 from irc_compiler.passes.base import option
 from irc_compiler.passes.quantize.calibrate import DATA_HELP
 from irc_compiler.passes.quantize.float_graph import Tracer, computed_ops, require_float_model
+from irc_compiler.passes.quantize.hoist import HoistActivations
 from irc_compiler.passes.quantize.marks import ORIGIN, SNR, integer_mark
 from irc_compiler.passes.quantize.samples import Samples
 
@@ -77,7 +78,9 @@ def layer_snr(
     `float_module` is the graph that was quantised, after `prepare`. Equalisation gives the channels of some
     tensors other sizes, so for those to compare, it must have been through `equalize` as well.
     """
-    ratios = _measure(main_function(float_module), main_function(quantized_module), samples)
+    reference = float_module.clone()
+    HoistActivations().apply(Context(), reference)
+    ratios = _measure(main_function(reference), main_function(quantized_module), samples)
     return {op.layer: ratio for op, ratio in ratios.items() if op.layer}
 
 

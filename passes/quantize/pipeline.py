@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import Literal, get_args, get_type_hints
 
 from xdsl.passes import ModulePass
 
@@ -18,8 +18,8 @@ from irc_compiler.passes.quantize.calibrate import (
     N_BITS_HELP,
     RANGES_HELP,
     Calibrate,
-    RangeMethod,
 )
+from irc_compiler.passes.quantize.hoist import HoistActivations
 from irc_compiler.passes.quantize.loss import KeepFloat, MeasureLoss
 from irc_compiler.passes.quantize.ops import ALLOW_FLOAT_HELP, QuantizeOps
 from irc_compiler.passes.quantize.quantizers import check_width
@@ -28,8 +28,6 @@ from irc_compiler.passes.simplify.dce import Dce
 from irc_compiler.passes.simplify.fold_constants import FoldConstants
 from irc_compiler.passes.weights.equalize import Equalize
 from irc_compiler.passes.weights.quantize import QuantizeWeights
-
-WeightMethod = Literal["auto", "nearest", "uniform", "table"]
 
 
 @dataclass(frozen=True)
@@ -42,8 +40,10 @@ class Quantize(NamedPipeline):
     weight_bits: int | None = option(None, "the width of weights, if not n-bits; with a budget, the widest")
     weight_budget: int | None = option(None, "the bytes that all weights may take")
     capabilities: str = option("tflite-int8", CAPABILITIES_HELP)
-    ranges: RangeMethod = option("auto", RANGES_HELP)
-    weight_method: WeightMethod = option("auto", "uniform or table keep to that kind; nearest only rounds")
+    ranges: Literal["auto", "minmax", "percentile", "mse"] = option("auto", RANGES_HELP)
+    weight_method: Literal["auto", "nearest", "uniform", "table"] = option(
+        "auto", "uniform or table keep to that kind; nearest only rounds"
+    )
     allow_float: bool = option(False, ALLOW_FLOAT_HELP)
     io_layout: Literal["model", "nhwc"] = option("model", IO_LAYOUT_HELP)
 
@@ -53,6 +53,7 @@ class Quantize(NamedPipeline):
         bits = self.weight_bits or self.n_bits
         return [
             Prepare(self.io_layout),
+            HoistActivations(),
             Equalize(data=data, capabilities=target, weight_bits=bits),
             KeepFloat(),  # after equalisation, which changes inner tensors but not the model's function
             QuantizeWeights(data, target, bits, self.weight_budget, self.weight_method),
@@ -70,6 +71,7 @@ class Quantize(NamedPipeline):
         check_width(load_capabilities(self.capabilities), self.n_bits)
         if self.weight_bits is not None and not 2 <= self.weight_bits <= 8:
             raise IrcError(f"weight_bits must be 2 to 8, found {self.weight_bits}")
-        for name, choices in (("ranges", get_args(RangeMethod)), ("weight_method", get_args(WeightMethod))):
+        for name in ("ranges", "weight_method", "io_layout"):
+            choices = get_args(get_type_hints(Quantize)[name])
             if getattr(self, name) not in choices:
                 raise IrcError(f"{name} must be one of {', '.join(choices)}; found {getattr(self, name)!r}")

@@ -1,0 +1,60 @@
+"""Activations up to the layers that they can be fused with."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from xdsl.ir import SSAValue
+
+from irc_compiler.ir.graph.base import Elementwise, GraphOp, View
+from irc_compiler.ir.graph.elementwise import Clamp, Unary
+from irc_compiler.ir.graph.functions import PRelu
+from irc_compiler.ir.graph.linear import Linear
+from irc_compiler.passes.fuse.accumulator import per_channel
+from irc_compiler.passes.quantize.float_graph import known_array
+from irc_compiler.passes.rewriting import Rearrangement, Rewrite, RulePass, private_producer, rule
+
+
+@rule(Elementwise)
+def hoist_activation(op: Elementwise, rewrite: Rewrite) -> SSAValue | None:
+    """silu (reshape (conv2d %x, %w))   =>   reshape (silu (conv2d %x, %w))
+
+    A layer over one dimension is followed by such a reshape.
+    """
+    if not isinstance(op, Clamp | Unary | PRelu) or not op.output.is_float or op.input != op.output:
+        return None
+    moves: list[GraphOp] = []
+    source = private_producer(op.operands[0], GraphOp)
+    while isinstance(source, Rearrangement):
+        moves.append(source)
+        source = private_producer(source.operands[0], GraphOp)
+    if source is None or not moves or not _ends_a_layer(source):
+        return None
+    operands = [source.result]
+    if isinstance(op, PRelu):
+        if (constant := known_array(op.operands[1])) is None:
+            return None
+        spread = np.broadcast_to(constant, op.output.shape)
+        for move in moves:
+            undone = None if isinstance(move, View) else np.argsort(move.settings()["permutation"])
+            spread = spread.reshape(move.input.shape) if undone is None else spread.transpose(undone)
+        if (slopes := per_channel(spread)) is None:
+            return None
+        operands.append(rewrite.constant(slopes))
+    value = rewrite.rebuild(op, operands, source.output)
+    for move in reversed(moves):
+        value = rewrite.rebuild(move, [value])
+    return value
+
+
+def _ends_a_layer(op: GraphOp | None) -> bool:
+    while isinstance(op, Clamp | Unary | PRelu):
+        op = private_producer(op.operands[0], GraphOp)
+    return isinstance(op, Linear)
+
+
+@dataclass(frozen=True)
+class HoistActivations(RulePass):
+    """Move float activations ahead of the reshapes and transposes that part them from a linear op."""
+
+    name = "hoist-activations"
+    rules = (hoist_activation,)

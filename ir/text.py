@@ -1,5 +1,6 @@
 """IR text: reading, writing and its version."""
 
+import contextlib
 import io
 
 from xdsl.context import Context
@@ -7,8 +8,10 @@ from xdsl.dialects import get_all_dialects
 from xdsl.dialects.builtin import Builtin, FileLineColLoc, IntAttr, IntegerAttr, ModuleOp, StringAttr
 from xdsl.dialects.func import Func
 from xdsl.ir import Operation
-from xdsl.parser import Parser
+from xdsl.parser import Parser, ParserState
 from xdsl.utils.exceptions import ParseError, VerifyException
+from xdsl.utils.lexer import Input, Token
+from xdsl.utils.mlir_lexer import MLIRLexer, MLIRToken, MLIRTokenKind, StringLiteral
 
 from irc_compiler.ir.errors import IrcError
 from irc_compiler.ir.function import FORMAT_VERSION, VERSION
@@ -38,10 +41,26 @@ def new_context(allow_unregistered: bool = False) -> Context:
     return ctx
 
 
+class _Utf8Lexer(MLIRLexer):
+    """xdsl prints a string's non-ASCII characters as escapes, and would read those back as raw bytes."""
+
+    def lex(self) -> MLIRToken:
+        token = super().lex()
+        if token.kind == MLIRTokenKind.BYTES_LIT:
+            with contextlib.suppress(UnicodeDecodeError):
+                _ = StringLiteral.from_span(token.span).string_contents
+                return Token(MLIRTokenKind.STRING_LIT, token.span)
+        return token
+
+
 class _LocatingParser(Parser):
     """Gives each op its place in the text. Positions only rise, so lines are counted once."""
 
     counted_to, line = 0, 1
+
+    def __init__(self, ctx: Context, text: str, name: str) -> None:
+        super().__init__(ctx, "", name)
+        self._parser_state = ParserState(_Utf8Lexer(Input(text, name)))
 
     def place(self, position: int) -> tuple[int, int]:
         text = self.lexer.input.content

@@ -9,6 +9,7 @@ import pytest
 import irc_compiler as irc
 from irc_compiler.cli import opt
 from irc_compiler.cli.main import main
+from irc_compiler.ir.text import parse_module, print_module
 from support.needs import need_tool
 
 STROKES = Path(__file__).parents[1] / "examples/strokes/strokes.mlir"
@@ -73,3 +74,10 @@ def test_a_failure_points_at_its_op_and_can_be_reproduced(tmp_path, capsys):
     command, *arguments = shlex.split((tmp_path / "a record/reproduce.sh").read_text())
     assert command == "irc-opt" and opt.main(arguments) == 1
     assert caught.value.reason in capsys.readouterr().err
+
+
+def test_names_in_any_script_survive_printing():
+    module = parse_module(STROKES.read_text().replace('"filters"', '"\u0441\u043b\u043e\u0439"'))
+    for generic in (False, True):
+        again = parse_module(print_module(module, generic=generic))
+        assert "\u0441\u043b\u043e\u0439" in [getattr(op, "layer", "") for op in again.walk()]

@@ -53,9 +53,10 @@ class FunctionPrinter:
             )
             native = f"__attribute__((naked)) IRC_KERNEL {head}({unused}) {{\n  __asm__({lines});\n}}\n"
         elif function.instruction and result:
-            inputs = ", ".join(f'"r"({self.values[value].text})' for value in function.body.args)
+            held = "t" if result.kind == "f" else "r"  # Arm's float and core registers
+            inputs = ", ".join(f'"{held}"({self.values[value].text})' for value in function.body.args)
             # Of several instructions, an early one may write the result while an input is still needed.
-            output = '"=&r"' if "\n" in function.instruction else '"=r"'
+            output = f'"=&{held}"' if "\n" in function.instruction else f'"={held}"'
             statement = f"__asm__({string_literal(function.instruction)} : {output}(result) : {inputs});"
             declaration = render.declare(result, "result")
             native = f"{signature} {{\n  {declaration};\n  {statement}\n  return result;\n}}\n"

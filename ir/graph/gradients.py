@@ -3,6 +3,8 @@
 Gradients are float32. Weights and saved activations are read as they are stored, with no scale applied.
 """
 
+import math
+
 import numpy as np
 
 from irc_compiler.ir.graph.base import GraphOp
@@ -50,20 +52,36 @@ class Backward(GraphOp):
 
 
 class InputGradient(Backward):
-    """Operands: the gradient of the convolution's result, and its weights. The result has its input's shape."""
+    """Operands: the gradient of the convolution's result, and its weights. The result has its input's shape.
+
+    The weights may come in several parts, which stand for their concatenation along the last axis.
+    """
 
     name = "graph.input_gradient"
-    arity = (2, 2)
+    arity = (2, math.inf)
+
+    @property
+    def weights_shape(self) -> Shape:
+        first, *_ = parts = [part.shape for part in self.inputs[1:]]
+        alike = all(len(part) == 4 and part[:3] == first[:3] for part in parts)
+        require(alike, "the weights must have rank 4, and their parts may differ only in the last axis")
+        return (*first[:3], sum(part[3] for part in parts))
+
+    @property
+    def multiplier(self) -> int:
+        """How many channels of a depthwise convolution's result read each channel of its input."""
+        return self.input.shape[3] // self.output.shape[3] if self.depthwise else 1
 
     @property
     def sweeps(self) -> tuple[Sweep, Sweep]:
-        return self.sweeps_of(self.output.shape, self.inputs[1].shape, self.input.shape)
+        return self.sweeps_of(self.output.shape, self.weights_shape, self.input.shape)
 
     def infer_shape(self) -> Shape:
         _ = self.sweeps
-        channels, w, depth = self.input.shape[3], self.inputs[1].shape, self.output.shape[3]
+        channels, w, depth = self.input.shape[3], self.weights_shape, self.output.shape[3]
         if self.depthwise:
             fits = (w[0], w[3], channels % depth) == (1, channels, 0)
+            fits = fits and not any(part.shape[3] % self.multiplier for part in self.inputs[1:])
         else:
             fits = (w[0], w[3] * self.groups, channels % self.groups) == (channels, depth, 0)
         require(fits, "the weights do not fit the channels")
@@ -73,10 +91,10 @@ class InputGradient(Backward):
         require(self.input.dtype == self.output.dtype == np.float32, "gradients must be float32")
 
     def macs(self) -> int:
-        return self.input.size // self.input.shape[3] * self.inputs[1].size
+        return self.input.size // self.input.shape[3] * math.prod(self.weights_shape)
 
     def evaluate(self, *operands: Array) -> Array:
-        g, w = (operand.astype(np.float64) for operand in operands)
+        g, w = operands[0].astype(np.float64), np.concatenate(operands[1:], 3, dtype=np.float64)
         padded = np.pad(np.zeros(self.output.shape), self.widths)
         for i, j, under in self.tap_views(padded, self.sweeps):
             if self.depthwise:
@@ -100,14 +118,18 @@ class WeightSums(Backward):
     """Of the operand that is the gradient. The forward input follows it."""
 
     @property
+    def weights_shape(self) -> Shape:
+        return self.output.shape
+
+    @property
     def sweeps(self) -> tuple[Sweep, Sweep]:
         gradient, x = self.inputs[self.gradient_index :][:2]
-        return self.sweeps_of(x.shape, self.output.shape, gradient.shape)
+        return self.sweeps_of(x.shape, self.weights_shape, gradient.shape)
 
     def infer_shape(self) -> Shape:
         _ = self.sweeps
         gradient, x = self.inputs[self.gradient_index :][:2]
-        channels, w, depth = gradient.shape[3], self.output.shape, x.shape[3]
+        channels, w, depth = gradient.shape[3], self.weights_shape, x.shape[3]
         if self.depthwise:
             fits = w[0] == 1 and w[3] <= channels and channels % depth == 0
         else:
@@ -115,14 +137,14 @@ class WeightSums(Backward):
             fits = w[0] == channels and covered and channels % self.groups == 0
         require(fits, "the weights do not fit the channels")
         require(gradient.dtype == np.float32, "the gradient must be float32")
-        return w
+        return self.output.shape
 
     def macs(self) -> int:
         gradient = self.inputs[self.gradient_index]
         return gradient.size // gradient.shape[3] * self.output.size
 
     def sums(self, gradient: Array, x: Array) -> Array:
-        g, result = gradient.astype(np.float64).reshape(-1, gradient.shape[3]), np.zeros(self.output.shape)
+        g, result = gradient.astype(np.float64).reshape(-1, gradient.shape[3]), np.zeros(self.weights_shape)
         last = result.shape[3]
         for i, j, under in self.tap_views(
             np.pad(x.astype(np.float64) - self.zero_point, self.widths), self.sweeps
@@ -133,7 +155,7 @@ class WeightSums(Backward):
             else:
                 inputs = pixels[:, : last * self.groups].reshape(len(g), self.groups, last).transpose(1, 0, 2)
                 result[:, i, j] = (g.T.reshape(self.groups, -1, len(g)) @ inputs).reshape(-1, last)
-        return result.astype(np.float32)
+        return result.astype(np.float32).reshape(self.output.shape)
 
 
 class WeightGradient(WeightSums):
@@ -173,7 +195,7 @@ class Descending(Writes):
         )
 
     def dither(self, seed: Array) -> Array:
-        """For each element, one of 2**16 evenly spread float32 values in 0..1, from its index and the seed."""
+        """For each element, one of 2**16 evenly spread floats in 0..1, from its index and the seed."""
         first, second = map(np.uint32, self.MIX)
         mixed = (np.arange(self.input.size, dtype=np.uint32) + seed.reshape(1) * second) * first
         mixed = (mixed ^ mixed >> 15) * second
@@ -210,11 +232,22 @@ class Descend(Descending):
 
 
 class DescendWeights(Descending, WeightSums):
-    """`descend` on a `weight_gradient` that is never stored. Operands: state, gradient, input, steps, seed."""
+    """`descend` on a `weight_gradient` that is never stored. Operands: state, gradient, input, steps, seed.
+
+    A state of rank 2, as a dense layer has, stands for weights with a window of one pixel.
+    """
 
     name = "graph.descend_weights"
     arity = (5, 5)
     gradient_index = 1
+
+    @staticmethod
+    def as_weights(shape: Shape) -> Shape:
+        return (shape[0], 1, 1, shape[1]) if len(shape) == 2 else shape
+
+    @property
+    def weights_shape(self) -> Shape:
+        return self.as_weights(self.output.shape)
 
     def evaluate(self, *operands: Array) -> Array:
         state, gradient, x, steps, seed = operands

@@ -29,13 +29,14 @@ class Schedule(FunctionPass):
 
     def apply_to_function(self, ctx: Context, function: FuncOp) -> None:
         Dataflow(function)  # refuses what is not a graph
-        _reorder(function, list(function.body.ops)[:-1])  # every write of a state after its readers
+        reorder(function, list(function.body.ops)[:-1])  # every write of a state after its readers
         flow = Dataflow(function)
-        _reorder(function, [flow.steps[index].op for index in low_peak_order(flow, self.beam)])
+        reorder(function, [flow.steps[index].op for index in low_peak_order(flow, self.beam)])
         clear_plan(function)
 
 
-def _reorder(function: FuncOp, first: list[Operation]) -> None:
+def reorder(function: FuncOp, first: list[Operation]) -> None:
+    """Put the ops in this order, but for those that another has to wait for."""
     block = function.body.block
     *body, returned = ops = list(block.ops)
     ordered = _operands_first(

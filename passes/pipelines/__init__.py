@@ -2,6 +2,7 @@
 
 PASSES = {
     "simplify": "standard:Simplify",
+    "updates": "standard:Updates",
     "prepare": "standard:Prepare",
     "fuse": "standard:Fuse",
     "compile": "standard:Compile",

@@ -29,6 +29,9 @@ from irc_compiler.passes.simplify.cse import Cse
 from irc_compiler.passes.simplify.dce import Dce
 from irc_compiler.passes.simplify.float_boundary import StripFloatBoundary
 from irc_compiler.passes.simplify.fold_constants import FoldConstants
+from irc_compiler.passes.updates.fuse import FuseUpdate
+from irc_compiler.passes.updates.hoist import HoistUpdates
+from irc_compiler.passes.updates.parts import FuseWeightParts
 
 IO_LAYOUT_HELP = "model keeps the layout of inputs and outputs; nhwc puts their channels last"
 FOLD_SCALES_HELP = "false keeps float scales and shifts out of weights, where they round differently"
@@ -79,6 +82,16 @@ class Fuse(NamedPipeline):
 
 
 @dataclass(frozen=True)
+class Updates(NamedPipeline):
+    """Train with no stored weight gradient and no copy of the weights, updating as early as is safe."""
+
+    name = "updates"
+
+    def passes(self) -> Sequence[ModulePass]:
+        return [FuseWeightParts(), FuseUpdate(), HoistUpdates()]
+
+
+@dataclass(frozen=True)
 class Compile(NamedPipeline):
     """The whole compiler, from a graph to loops for one target."""
 
@@ -97,6 +110,7 @@ class Compile(NamedPipeline):
             *[StripFloatBoundary()] * self.quantized_io,
             Prepare(self.io_layout, self.fold_scales),
             Fuse(),
+            Updates(),
             SelectKernels(self.target, self.features, self.tuned),
             Schedule(),
             PlanMemory(share=self.share),

@@ -1,0 +1,1 @@
+"""Kernels for the gradients of convolutions, and for updating what learns."""

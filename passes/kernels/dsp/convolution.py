@@ -147,7 +147,8 @@ class DspConvolution(RowKernel[Convolution]):
             return row + (x * along.stride + (tap * along.dilation - along.before)) * depth
 
         if self.runs_in_row == 1 and taps:
-            gather.widen(b, steps, i, under(taps.start), range(taps.start * depth, taps.stop * depth))
+            per_tap = gather.length // along.taps  # with groups, less than a whole pixel
+            gather.widen(b, steps, i, under(taps.start), range(taps.start * per_tap, taps.stop * per_tap))
             return
         for tap in b.loop(taps.start, taps.stop, name="j"):
             gather.widen(b, steps, i * self.runs_in_row + tap, under(tap))

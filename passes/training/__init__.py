@@ -1,3 +1,7 @@
 """Training graphs: deriving gradients, and updating what learns."""
 
-PASSES: dict[str, str] = {}
+PASSES = {
+    "autodiff": "autodiff:Autodiff",
+    "fingerprint-model": "identity:FingerprintModel",
+    "train": "pipeline:Train",
+}

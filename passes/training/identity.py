@@ -1,0 +1,41 @@
+"""What tells one model's saved state from another's."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.dialects.func import FuncOp
+from xdsl.passes import ModulePass
+
+from irc_compiler.ir.function import FINGERPRINT, main_function
+from irc_compiler.ir.graph.base import GraphOp
+from irc_compiler.ir.types import spec_of
+from irc_compiler.passes.training.update import fingerprint
+
+
+def identity_of(module: ModuleOp) -> str:
+    """The module's fingerprint, or else a hash of its structure and weights."""
+    stored = module.attributes.get(FINGERPRINT)
+    return stored.data if isinstance(stored, StringAttr) else fingerprint(_describe(main_function(module)))
+
+
+def _describe(function: FuncOp) -> Iterator[str | bytes]:
+    ops = [op for op in function.body.ops if isinstance(op, GraphOp)]
+    numbers = {value: n for n, value in enumerate([*function.args, *(op.result for op in ops)])}
+    yield from (f"{spec} {spec.quant}" for spec in map(spec_of, numbers))
+    for op in function.body.ops:
+        yield f"{op.name} {[numbers.get(operand) for operand in op.operands]}"
+        for name in sorted(op.properties) if isinstance(op, GraphOp) else ():
+            value = getattr(op, name)
+            yield value if isinstance(value, bytes) else f"{name} {value}"
+
+
+@dataclass(frozen=True)
+class FingerprintModel(ModulePass):
+    """Record a hash of the model as it was read, so that saved state outlives changes to later passes."""
+
+    name = "fingerprint-model"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        op.attributes[FINGERPRINT] = StringAttr(identity_of(op))

@@ -197,7 +197,7 @@ class Descending(Writes):
     def dither(self, seed: Array) -> Array:
         """For each element, one of 2**16 evenly spread floats in 0..1, from its index and the seed."""
         first, second = map(np.uint32, self.MIX)
-        mixed = (np.arange(self.input.size, dtype=np.uint32) + seed.reshape(1) * second) * first
+        mixed: Array = (np.arange(self.input.size, dtype=np.uint32) + seed.reshape(1) * second) * first
         mixed = (mixed ^ mixed >> 15) * second
         return np.asarray(((mixed >> 16).astype(np.float32) + 0.5) / 65536).reshape(self.input.shape)
 
@@ -223,7 +223,7 @@ class Descend(Descending):
     def infer_shape(self) -> Shape:
         gradient = self.inputs[1]
         require(
-            (gradient.shape, gradient.dtype) == (self.input.shape, np.float32), "expected a float32 gradient"
+            gradient.shape == self.input.shape and gradient.dtype == np.float32, "expected a float32 gradient"
         )
         return self.input.shape
 

@@ -7,6 +7,7 @@ import pytest
 
 from irc_compiler.ir.graph.builder import ModelBuilder
 from irc_compiler.ir.graph.gradients import Descend, DescendWeights, InputGradient, WeightGradient
+from irc_compiler.ir.graph.reduce import Sum
 from irc_compiler.ir.graph.shape import Concat, Reshape
 from irc_compiler.ir.graph.window import Sweep
 from irc_compiler.ir.interpreter import interpret
@@ -15,7 +16,14 @@ from irc_compiler.passes.manager import PassManager
 from irc_compiler.passes.updates.fuse import FuseUpdate
 from irc_compiler.passes.updates.hoist import HoistUpdates
 from irc_compiler.passes.updates.parts import FuseWeightParts
-from support.backends import assert_matches_interpreter, assert_same, random_arguments, run_on
+from support.backends import (
+    assert_matches_interpreter,
+    assert_same,
+    lower,
+    random_arguments,
+    run_on,
+    run_sanitized,
+)
 from support.needs import need_module
 
 TARGETS = ["host", "c", "cortex-m4", "cortex-m0"]
@@ -62,6 +70,8 @@ LAYERS = [
     Layer((1, 4, 4, 9), 9, (5, 5), pads=(2, 2, 2, 2), depthwise=True),
     Layer((1, 8, 8, 4), 4, (7, 7), (2, 2), pads=(3, 3, 3, 3), depthwise=True, dtype=np.float32),
     Layer((2, 3, 20, 2), 6, (2, 9), dilations=(2, 1), pads=(3, 1, 0, 0), depthwise=True),
+    Layer((1, 3, 3, 5), 301, dtype=np.float32),
+    Layer((2, 2, 3, 1400), 6, dtype=np.uint8),
 ]
 
 
@@ -93,6 +103,20 @@ def test_the_definitions_match_pytorch(layer):
 @pytest.mark.parametrize("target", TARGETS)
 def test_gradients(target):
     assert_matches_interpreter(gradients_of(LAYERS), target, tolerance=1e-5)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_bias_gradients(target):
+    b = ModelBuilder()
+    g = b.input("g", Spec.of((1, 3, 4, 101), np.float32))
+    sums = {str(axes): b.add(Sum, g, axes=axes) for axes in [(0, 1, 2), (1,), (2,)]}
+    assert_matches_interpreter(b.finish(sums), target, tolerance=1e-6)
+
+
+def test_the_assembly_has_a_portable_twin():
+    module = gradients_of(LAYERS[:2])
+    arguments = random_arguments(module)
+    assert_same(run_sanitized(lower(module, "cortex-m4"), arguments), interpret(module, arguments), 1e-5)
 
 
 @pytest.mark.parametrize("target", TARGETS)

@@ -8,7 +8,7 @@ from irc_compiler.passes.kernels.nests import advanced, axes_of, nest, strides_o
 
 
 class Descent:
-    """Build it outside all loops: it reads the seed."""
+    """Build it outside the innermost loops, since it reads the seed."""
 
     def __init__(self, frame: Frame, op: Descending) -> None:
         self.b, self.op, self.state = frame.b, op, frame.output

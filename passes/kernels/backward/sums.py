@@ -9,7 +9,7 @@ from irc_compiler.ir.loop.types import F32, I32
 from irc_compiler.ir.loop.values import Pointer, Value
 from irc_compiler.ir.targets import Target
 from irc_compiler.passes.kernels.floats.tile import load_some, store_some
-from irc_compiler.passes.kernels.floats.units import SCALARS, SOFT_FLOAT, Unit, unit_of
+from irc_compiler.passes.kernels.floats.units import SOFT_FLOAT, Unit, unit_of
 
 FPU_GUARD = "defined(__arm__) && defined(__ARM_FP)"
 _CONVERSION_LOADS = 2
@@ -34,8 +34,6 @@ class Machine:
         unit = unit_of(target)
         if unit is SOFT_FLOAT:  # a conversion is a call, so sharing one is worth a spill
             unit = replace(unit, registers=8, most_sums=4)
-        elif unit is SCALARS:
-            unit = replace(unit, registers=29, most_sums=24)
         return cls(
             unit if vectors else replace(unit, lanes=1), target.name not in ("cortex-m4", "cortex-m33")
         )

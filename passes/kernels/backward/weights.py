@@ -7,12 +7,13 @@ from irc_compiler.ir.graph.gradients import DescendWeights, WeightSums
 from irc_compiler.ir.graph.window import Sweep
 from irc_compiler.ir.loop.builder import FunctionBuilder
 from irc_compiler.ir.loop.types import F32
-from irc_compiler.ir.loop.values import Index
+from irc_compiler.ir.loop.values import Index, Pointer
 from irc_compiler.ir.targets import Target
+from irc_compiler.passes.kernels.backward import fpu
 from irc_compiler.passes.kernels.backward.descent import Descent
-from irc_compiler.passes.kernels.backward.reach import flattened
+from irc_compiler.passes.kernels.backward.reach import flattened, is_pointwise
 from irc_compiler.passes.kernels.backward.sums import Machine, Sums
-from irc_compiler.passes.kernels.base import Frame, Kernel
+from irc_compiler.passes.kernels.base import Frame, Kernel, stored_type
 from irc_compiler.passes.kernels.floats.tile import moved
 from irc_compiler.passes.kernels.nests import real_taps, strides_of, strips, vector_lanes
 
@@ -37,14 +38,11 @@ class WeightGradientKernel(Kernel[WeightSums]):
 
     def emit(self, frame: Frame) -> None:
         b, op = frame.b, self.op
-        descent = Descent(frame, op) if isinstance(op, DescendWeights) else None
         for i in b.loop(self.down.taps, name="tap_row"):
             for j in b.loop(self.along.taps, name="tap"):
                 for sums, place in (self._depthwise_tiles if op.depthwise else self._tiles)(frame, i, j):
-                    if descent:
-                        self._descend(descent, sums, place)
-                    else:
-                        sums.store(frame.output + _offset(place, self.strides), self.strides[0])
+                    for output, stride in self._destination(frame, place, len(sums.totals), sums.width):
+                        sums.store(output, stride)
 
     def _tiles(self, frame: Frame, i: Index, j: Index) -> Iterator[tuple[Sums, Place]]:
         b, op = frame.b, self.op
@@ -88,18 +86,60 @@ class WeightGradientKernel(Kernel[WeightSums]):
                 for x in b.loop(first, end, name="x"):
                     yield outputs + x, sources + x * along.stride
 
-    def _descend(self, descent: Descent, sums: Sums, place: Place) -> None:
-        """The tile passes through the stack, so that the update's code is there once."""
-        b, height, steps = sums.b, len(sums.totals), descent.step_strides
+    def _destination(
+        self, frame: Frame, place: Place, height: int, width: int
+    ) -> Iterator[tuple[Pointer, int]]:
+        """Give, once, where to store a tile and the stride of its rows. An update then takes it from there.
+
+        It passes through the stack, so that the update's code is not repeated for each sum.
+        """
+        b, op = frame.b, self.op
+        if not isinstance(op, DescendWeights):
+            yield frame.output + _offset(place, self.strides), self.strides[0]
+            return
+        tile = b.stack(F32, height * width, "tile")
+        yield tile, width
+        descent = Descent(frame, op)
+        steps = descent.step_strides
         if len(steps) == 2:
             steps = [steps[0], 0, 0, steps[1]]
-        tile = b.stack(F32, height * sums.width, "tile")
-        sums.store(tile, sums.width)
         for row in b.loop(height, name="row"):
-            for column, lanes in strips(b, sums.width, vector_lanes(self.target), "column"):
+            for column, lanes in strips(b, width, vector_lanes(self.target), "column"):
                 own = (place[0] + row, place[1], place[2], place[3] + column)
-                gradient = tile.load(row * sums.width + column, lanes)
+                gradient = tile.load(row * width + column, lanes)
                 descent.apply(gradient, _offset(own, self.strides), _offset(own, steps), steps[3])
+
+
+class FpuWeightGradientKernel(WeightGradientKernel):
+    name = "fpu_weight_gradient"
+
+    def fits(self) -> bool:
+        op = self.op
+        element = stored_type(op.inputs[op.gradient_index + 1])
+        simple = not op.depthwise and op.groups == 1 and is_pointwise(*op.sweeps)
+        return simple and fpu.suits(self.machine, element, self.channels, op.zero_point)
+
+    def cost(self) -> float:
+        return fpu.CYCLES_PER_PRODUCT * self.op.macs()
+
+    def emit(self, frame: Frame) -> None:
+        b, op = frame.b, self.op
+        gradient, x = frame.operand(op.gradient_index), frame.operand(op.gradient_index + 1)
+        for row, height in strips(b, self.channels, fpu.TILE[0], "filter"):
+            for channel, width in strips(b, op.weights_shape[3], fpu.TILE[1], "channel"):
+                for output, stride in self._destination(frame, (row, 0, 0, channel), height, width):
+                    tile = fpu.OuterProducts(
+                        height,
+                        width,
+                        steps=self.along.extent,
+                        gradient_row=1,
+                        gradient_step=self.channels,
+                        element=x.element,
+                        stored_step=self.depth,
+                        output_row=stride,
+                        zero_point=op.zero_point,
+                    )
+                    tile.call(gradient + row, x + channel, output)
 
 
 def _by_tap(sweep: Sweep) -> Sweep:

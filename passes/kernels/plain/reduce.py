@@ -26,7 +26,7 @@ _COMBINATIONS: dict[type[Reduction], Callable[[Value, Value], Value]] = {
     ReduceMax: partial(extreme, "max"),
     ReduceMin: partial(extreme, "min"),
 }
-_LONGEST_FLOAT32_SUM = 4096
+LONGEST_FLOAT32_SUM = 4096
 """Longer sums are kept in float64, since the error of adding one term at a time grows with their number."""
 
 
@@ -43,7 +43,7 @@ class ReductionKernel(Kernel[Reduction]):
         (low, high), wide = op.input.range, source.element
         if isinstance(op, Mean) and op.input.quant:
             wide = I32
-        elif isinstance(op, Mean | Sum) and op.input.is_float and op.count > _LONGEST_FLOAT32_SUM:
+        elif isinstance(op, Mean | Sum) and op.input.is_float and op.count > LONGEST_FLOAT32_SUM:
             wide = F64
         starts = {Product: 1, ReduceMax: low, ReduceMin: high, Mean: -op.input.zero_point * op.count, Sum: 0}
         kind = Mean if isinstance(op, Mean) else type(op)

@@ -1,6 +1,7 @@
 """Ops that move elements without changing them."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -105,6 +106,18 @@ class Concat(Movement):
             agree = spec.rank == first.rank and (spec.shape[:axis], spec.shape[axis + 1 :]) == (outer, inner)
             require(agree, f"shapes {list(first.shape)} and {list(spec.shape)} differ off axis {axis}")
         return (*outer, sum(spec.shape[axis] for spec in self.inputs), *inner)
+
+    def check_types(self) -> None:
+        """Weights that are trained in part may be quantised per axis. Each element keeps its scale."""
+        quant, start = self.output.quant, 0
+        if not quant or quant.axis is None:
+            super().check_types()
+            return
+        for spec in self.inputs:
+            part = slice(start, start + spec.shape[self.axis]) if quant.axis == self.axis else slice(None)
+            wanted = replace(quant, scales=quant.scales[part], zero_points=quant.zero_points[part])
+            require(spec.quant == wanted, "each element must keep its scale")
+            start += spec.shape[self.axis]
 
     def evaluate(self, *operands: Array) -> Array:
         return np.concatenate(operands, self.axis)

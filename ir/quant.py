@@ -62,8 +62,11 @@ class Quant:
         return self.limits or storage_range(self.bits, self.signed)
 
     @property
-    def dtype(self) -> np.dtype[Any]:
-        """The smallest whole type that holds one stored value."""
+    def storage(self) -> np.dtype[Any]:
+        """The smallest whole type that holds one stored value.
+
+        Were this called `dtype`, NumPy would find a quantiser equal to its plain storage type.
+        """
         size = next(size for size in (1, 2, 4, 8) if self.bits <= 8 * size)
         return np.dtype(f"{'i' if self.signed else 'u'}{size}")
 

@@ -43,7 +43,7 @@ class Spec:
     def of(cls, shape: tuple[int, ...] | list[int], element: Quant | DTypeLike) -> Self:
         dimensions = tuple(map(int, shape))
         if isinstance(element, Quant):
-            return cls(dimensions, element.dtype, element)
+            return cls(dimensions, element.storage, element)
         return cls(dimensions, np.dtype(element))
 
     @property
@@ -110,7 +110,7 @@ def spec_of(value: SSAValue | Attribute) -> Spec:
         raise VerifyException(f"expected a tensor, found {tensor}")
     element = tensor.element_type
     if isinstance(element, UniformType):
-        return Spec(tensor.get_shape(), element.data.dtype, element.data)
+        return Spec(tensor.get_shape(), element.data.storage, element.data)
     if element not in _DTYPES:
         raise VerifyException(f"{element} is not a supported element type")
     return Spec(tensor.get_shape(), _DTYPES[element])

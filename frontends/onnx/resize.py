@@ -19,6 +19,7 @@ from irc_compiler.ir.graph.logic import Select
 from irc_compiler.ir.graph.shape import ResizeNearest
 from irc_compiler.ir.types import Array
 
+_MOST_EXTENT = 1 << 16
 _TRANSFORMATIONS = (
     "asymmetric",
     "align_corners",
@@ -97,8 +98,8 @@ def _axes(node: Node, cropped: bool) -> list[_Axis]:
     axes = [_Axis(extent, extent, 1) for extent in shape]
     for i, axis in enumerate(chosen):
         axes[axis] = _Axis(shape[axis], int(sizes[i]), float(scales[i]), region[i], region[len(chosen) + i])
-    refuse_unless(all(axis.size for axis in axes), "an empty result is not supported")
-    check_size([sum(axis.size for axis in axes)])
+    valid = all(1 <= axis.size <= max(axis.extent, _MOST_EXTENT) for axis in axes)
+    refuse_unless(valid, f"new sizes must lie within 1..{_MOST_EXTENT}, found {[axis.size for axis in axes]}")
     return axes
 
 

@@ -117,7 +117,7 @@ class Cast(Elementwise):
 
     def check_types(self) -> None:
         quant = self.output.quant
-        full = not quant or quant.range == (np.iinfo(quant.dtype).min, np.iinfo(quant.dtype).max)
+        full = not quant or quant.range == (np.iinfo(quant.storage).min, np.iinfo(quant.storage).max)
         require(full, "a quantised result must allow every value of its storage")
 
     def evaluate(self, *operands: Array) -> Array:

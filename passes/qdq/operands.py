@@ -93,7 +93,7 @@ class Parameters:
         quant = as_signed(self.quant)
         if quant.bits > 8:
             return None
-        stored = (self.stored.astype(np.int16) + quant.range[0] - self.quant.range[0]).astype(quant.dtype)
+        stored = (self.stored.astype(np.int16) + quant.range[0] - self.quant.range[0]).astype(quant.storage)
         if quant.axis is None:
             return stored, quant
         rows = np.moveaxis(self.channels, axis, 0).reshape(stored.shape[axis], -1)

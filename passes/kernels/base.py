@@ -125,6 +125,8 @@ class Rows:
     """In elements."""
     ring: int | None = None
     """How many rows are kept, if not all are. Row y is then in slot y % ring."""
+    first_row: Index = 0
+    """How many rows of the whole tensor come before this image. A side result needs that."""
 
     @property
     def contiguous(self) -> bool:
@@ -154,5 +156,5 @@ class RowKernel(Kernel[G]):
         source, result = frame.input, frame.output
         for image in frame.b.loop(x[0], name="image"):
             source_rows = Rows(source + image * (x[1] * x[2] * x[3]), x[2] * x[3])
-            result_rows = Rows(result + image * (y[1] * y[2] * y[3]), y[2] * y[3])
+            result_rows = Rows(result + image * (y[1] * y[2] * y[3]), y[2] * y[3], first_row=image * y[1])
             self.emit_rows(frame, source_rows, result_rows, 0, y[1])

@@ -1,5 +1,7 @@
 """Models of many independent layers, and checks of them on the DSP kernels."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from irc_compiler.backends.runner import run_c
@@ -135,7 +137,7 @@ def streamed(rows_at_once, ring_source, ring_result):
                 end, top = b.minimum(first + rows_at_once, y[1]), first * down.stride - down.before
                 for row in b.loop(b.maximum(top, 0), b.minimum(top + kept, x[1])) if ring_source else ():
                     b.copy(source.at(row), whole_source.at(row), source.row_size)
-                kernel.emit_rows(frame, source, result, first, end)
+                kernel.emit_rows(frame, source, replace(result, first_row=image * y[1]), first, end)
                 for row in b.loop(first, end) if ring_result else ():
                     b.copy(whole_result.at(row), result.at(row), result.row_size)
 

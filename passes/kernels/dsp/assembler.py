@@ -7,11 +7,13 @@ from irc_compiler.ir.loop.builder import Routine
 from irc_compiler.ir.loop.types import Type
 
 GUARD = "defined(__ARM_FEATURE_DSP) && defined(__thumb2__) && defined(__ARM_FEATURE_UNALIGNED)"
+FLOAT_GUARD = f"{GUARD} && defined(__ARM_FP)"
 REGISTERS = (*(f"r{number}" for number in range(13)), "lr")
 """Loads are half the size when they name only the first eight."""
 
 _OFFSETS = range(-255, 4096)
 """What a load or a store can add to its base register."""
+FLOAT_OFFSETS = range(-1020, 1021, 4)
 _SAVED = "r4-r11"
 _SAVE_CYCLES = 10
 _BRANCH_CYCLES = 2
@@ -29,6 +31,7 @@ class Assembler:
         self.cycles = 2 * (_SAVE_CYCLES + _BRANCH_CYCLES) + 1
         """Of one call, with the branches there and back."""
         self._stack_bytes = 4 * words
+        self._guard = GUARD
         self._repeats = 1
         self._labels = 0
         self._after_load = False
@@ -37,7 +40,9 @@ class Assembler:
     def __call__(self, mnemonic: str, *arguments: Argument) -> None:
         texts = (f"#{argument}" if isinstance(argument, int) else argument for argument in arguments)
         self.lines.append(f"{mnemonic} {', '.join(texts)}")
-        is_load = mnemonic.startswith("ldr")
+        if mnemonic.startswith("v"):
+            self._guard = FLOAT_GUARD
+        is_load = mnemonic.startswith(("ldr", "vldr"))
         # A load takes two cycles, but neighbouring loads overlap.
         self.cycles += self._repeats * (2 if is_load and not self._after_load else 1)
         self._after_load = is_load
@@ -88,7 +93,7 @@ class Assembler:
         leave = Assembler()
         leave.add("sp", "sp", self._stack_bytes)
         text = "\n".join([*self.lines, *leave.lines[1:], f"pop {{{_SAVED}, pc}}"])
-        return Routine(name, parameters, portable, {"guard": GUARD, "assembly": text})
+        return Routine(name, parameters, portable, {"guard": self._guard, "assembly": text})
 
 
 class Base:
@@ -100,8 +105,8 @@ class Base:
         self._ahead = 0
         """How far the pointer is ahead of the register."""
 
-    def at(self, offset: int) -> str:
-        if self._ahead + offset not in _OFFSETS:
+    def at(self, offset: int, reach: range = _OFFSETS) -> str:
+        if self._ahead + offset not in reach:
             self.asm.add(self.register, self.register, self._ahead + offset)
             self._ahead = -offset
         return f"[{self.register}, #{self._ahead + offset}]"

@@ -12,6 +12,7 @@ from irc_compiler.passes.kernels.base import Frame, Kernel, RowKernel, Rows
 from irc_compiler.passes.kernels.dsp.epilogue import is_byte_layer
 from irc_compiler.passes.kernels.dsp.matrix import Matrix, Multiplier
 from irc_compiler.passes.kernels.dsp.weights import favour_packing
+from irc_compiler.passes.kernels.masks import clamp_mask
 
 _SHORT_RUN = 16
 """Up to this many bytes, a loop over runs would cost about as much as the runs."""
@@ -29,6 +30,9 @@ class DspDense(Kernel[Dense]):
     def fits(self) -> bool:
         return is_byte_layer(self.op, self.target)
 
+    def writes_side_results(self) -> bool:
+        return clamp_mask(self.op) is not None
+
     def cost(self) -> float:
         return favour_packing(self.op, self.layer.cycles(pointwise=True))
 
@@ -37,7 +41,8 @@ class DspDense(Kernel[Dense]):
 
     def emit(self, frame: Frame) -> None:
         multiplier = Multiplier(frame, self.layer, pointwise=True)
-        multiplier.pointwise(frame.input, frame.output, self.layer.pixels, odd=True)
+        for _ in multiplier.blocks():
+            multiplier.pointwise(frame.input, frame.output, 0, self.layer.pixels, odd=True)
 
 
 class DspConvolution(RowKernel[Convolution]):
@@ -65,7 +70,13 @@ class DspConvolution(RowKernel[Convolution]):
         return Matrix(self.op, down.outputs * along.outputs, down.taps * self.runs_in_row, self.groups)
 
     def fits(self) -> bool:
-        return (isinstance(self.op, Conv2D) or self.groups == 1) and is_byte_layer(self.op, self.target)
+        is_full = isinstance(self.op, Conv2D)
+        if self.op.constant_weights() is None and not (is_full and self.groups == 1):
+            return False
+        return (is_full or self.groups == 1) and is_byte_layer(self.op, self.target)
+
+    def writes_side_results(self) -> bool:
+        return clamp_mask(self.op) is not None
 
     def cost(self) -> float:
         return favour_packing(
@@ -78,13 +89,19 @@ class DspConvolution(RowKernel[Convolution]):
     def emit_rows(self, frame: Frame, source: Rows, result: Rows, first: Index, end: Index) -> None:
         b, width = frame.b, self.op.output.shape[2]
         multiplier = Multiplier(frame, self.layer, pointwise=self.is_pointwise)
-        if not self.is_pointwise:
-            self._emit_windows(multiplier, source, result, first, end)
-        elif source.contiguous and result.contiguous:
-            multiplier.pointwise(source.at(first), result.at(first), (end - first) * width, width % 2 == 1)
-        else:
-            for y in b.loop(first, end, name="y"):
-                multiplier.pointwise(source.at(y), result.at(y), width, width % 2 == 1)
+
+        def pointwise(y: Index, rows: Index) -> None:
+            pixel = (result.first_row + y) * width
+            multiplier.pointwise(source.at(y), result.at(y), pixel, rows * width, width % 2 == 1)
+
+        for _ in multiplier.blocks():
+            if not self.is_pointwise:
+                self._emit_windows(multiplier, source, result, first, end)
+            elif source.contiguous and result.contiguous:
+                pointwise(first, end - first)
+            else:
+                for y in b.loop(first, end, name="y"):
+                    pointwise(y, 1)
 
     def _emit_windows(
         self, multiplier: Multiplier, source: Rows, result: Rows, first: Index, end: Index
@@ -97,7 +114,12 @@ class DspConvolution(RowKernel[Convolution]):
         def finish_single(y: Index, group: Index) -> None:
             if along.outputs % 2:
                 with b.when(waiting.get().ne(0)):
-                    multiplier.gathered(1, result.at(y) + (along.outputs - 1) * channels, group)
+                    multiplier.gathered(
+                        1,
+                        result.at(y) + (along.outputs - 1) * channels,
+                        (result.first_row + y + 1) * along.outputs - 1,
+                        group,
+                    )
                     waiting.set(0)
 
         def emit_row(y: Index, group: Index) -> None:
@@ -110,7 +132,8 @@ class DspConvolution(RowKernel[Convolution]):
                     waiting.set(place ^ 1)
                     with b.when(layer.pixels > 1 and place.ne(0)):
                         pair = result.start + (result.offset(y) + (x - 1) * channels)
-                        multiplier.gathered(layer.gather.pitch, pair, group)
+                        pixel = (result.first_row + y) * along.outputs + x - 1
+                        multiplier.gathered(layer.gather.pitch, pair, pixel, group)
 
         for y in b.loop(first, end, name="y"):
             for group in b.loop(self.groups, name="group"):

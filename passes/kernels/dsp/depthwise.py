@@ -15,6 +15,7 @@ from irc_compiler.passes.kernels.dsp.depthwise_tile import MOST_OUTPUTS, MOST_TA
 from irc_compiler.passes.kernels.dsp.epilogue import Channels, is_byte_layer
 from irc_compiler.passes.kernels.dsp.finish import CYCLES_PER_SUM, SUM_BYTES, Sums, finish
 from irc_compiler.passes.kernels.dsp.weights import favour_packing
+from irc_compiler.passes.kernels.masks import clamp_mask
 
 _MOST_SCRATCH_BYTES = 2048
 """A layer that would need more goes through each row in blocks of channels."""
@@ -48,7 +49,9 @@ class DspDepthwise(RowKernel[DepthwiseConv2D]):
 
     @cached_property
     def records(self) -> Records:
-        return Records(self.channels, self.op.multiplier, centred=self.centred)
+        return Records(
+            self.channels, self.op.multiplier, centred=self.centred, learns=self.op.constant_weights() is None
+        )
 
     @property
     def _sum_bytes_each(self) -> int:
@@ -64,7 +67,8 @@ class DspDepthwise(RowKernel[DepthwiseConv2D]):
         """How many input channels go together."""
         depth = self.op.input.shape[3]
         most = max(_MOST_SCRATCH_BYTES // self._scratch_bytes_each, 1) if self._scratch_bytes_each else depth
-        return math.ceil(depth / math.ceil(depth / most))
+        unit = 8 if depth % 8 == 0 and most >= 8 else 1  # whole bytes of a mask
+        return unit * math.ceil(depth / unit / math.ceil(depth / unit / (most // unit)))
 
     def scratch_bytes(self) -> int:
         return self.block * self._scratch_bytes_each
@@ -84,6 +88,9 @@ class DspDepthwise(RowKernel[DepthwiseConv2D]):
         down, along = self.op.sweeps
         touches_input = all(sweep.real_taps(i) for sweep in (down, along) for i in range(sweep.outputs))
         return down.taps * along.taps <= MOST_TAPS and touches_input and is_byte_layer(self.op, self.target)
+
+    def writes_side_results(self) -> bool:
+        return clamp_mask(self.op) is not None
 
     def cost(self) -> float:
         down, along = self.op.sweeps[:: -1 if self.is_column else 1]
@@ -129,7 +136,8 @@ class DspDepthwise(RowKernel[DepthwiseConv2D]):
             assert isinstance(first, int) and isinstance(end, int)
             if first < end:
                 column = Rows(source.at(max(down.source(first, 0), 0)), 0)
-                self._emit(frame, along, _section(down, first, end), column, Rows(result.at(first), 0), 0, 1)
+                outputs = Rows(result.at(first), 0, first_row=result.first_row + first)
+                self._emit(frame, along, _section(down, first, end), column, outputs, 0, 1)
         else:
             self._emit(frame, down, along, source, result, first, end)
 
@@ -157,7 +165,9 @@ class DspDepthwise(RowKernel[DepthwiseConv2D]):
                     for x in b.loop(starts.start, starts.stop, starts.step, name="x"):
                         column = x * along.stride + (tile.along.before - along.before)
                         columns = source.start + (column * depth + channel)
-                        self._emit_tile(frame, tile, columns, rows, result.at(y), x, channel)
+                        pixel = (result.first_row + y) * self.op.output.shape[2] + x
+                        output = result.at(y) + x * self.op.channels
+                        self._emit_tile(frame, tile, columns, rows, output, pixel, channel)
 
     def _unpack(self, frame: Frame, channel: Index) -> None:
         """Make the records of the block that starts at this input channel ready."""
@@ -179,15 +189,16 @@ class DspDepthwise(RowKernel[DepthwiseConv2D]):
         columns: Pointer,
         rows: Pointer,
         result: Pointer,
-        x: Index,
+        pixel: Index,
         channel: Index,
     ) -> None:
         b, multiplier = frame.b, self.op.multiplier
         for multiple in b.loop(multiplier, name="multiple"):
             records, first = self._records_at(frame, multiple, channel), channel * multiplier + multiple
             if tile.epilogue:
-                tile(b, columns, rows, records, result + (x * self.op.channels + first))
+                tile(b, columns, rows, records, result + first)
             else:
-                sums = Sums(frame.scratch, tile.along.outputs, tile.count, first, multiplier)
+                on_byte = tile.depth % 8 == tile.count % 8 == 0
+                sums = Sums(frame.scratch, tile.along.outputs, tile.count, pixel, first, multiplier, on_byte)
                 tile(b, columns, rows, records, sums.start)
-                finish(frame, self.op, sums, result + x * self.op.channels)
+                finish(frame, self.op, sums, result)

@@ -22,10 +22,12 @@ _MOST_UNROLLED_TAPS = 25
 class Records:
     """Records are numbered so that those of one multiple are neighbours: multiple * depth + input channel."""
 
-    def __init__(self, channels: Channels, multiplier: int, *, centred: bool) -> None:
+    def __init__(self, channels: Channels, multiplier: int, *, centred: bool, learns: bool) -> None:
         self.channels, self.multiplier, self.centred = channels, multiplier, centred
         self.taps = channels.weights.shape[1]
-        self.is_packed = channels.bits < 8
+        self.learns = learns
+        """Whether the weights are in RAM."""
+        self.is_packed = channels.bits < 8 or learns
         self.bytes_each = record_bytes(self.taps, channels.epilogue)
         self.unpacking_cycles = _CYCLES_PER_TAP * self.taps * len(channels.weights) * self.is_packed
 
@@ -39,7 +41,25 @@ class Records:
     def in_flash(self, frame: Frame) -> Pointer:
         return frame.constant("weights", self._numbered(pack(self.channels, centred=self.centred)))
 
+    def _gather(self, frame: Frame, first: Index, count: int, to: Pointer) -> None:
+        """Records with no epilogue, from 1HWO weights in RAM."""
+        b, outputs = frame.b, len(self.channels.weights)
+        depth, zero_point = outputs // self.multiplier, 0 if self.centred else self.channels.input_zero_point
+        biases = ChannelValues(frame, "bias", self.channels.bias, I32)
+        for index in b.loop(count, name="record"):
+            number, record = index + first, to + index * self.bytes_each
+            channel = number % depth * self.multiplier + number // depth if self.multiplier > 1 else number
+            bias = b.var(biases.at(channel, I32), "bias")
+            for tap in b.loop(self.taps, name="tap"):
+                weight = frame.operand(1)[tap * outputs + channel]
+                (record + 4).view(I16)[tap] = weight.to(I16)
+                bias.add(weight.to(I32) * -zero_point)
+            record.view(I32)[0] = bias.get()
+
     def unpack(self, frame: Frame, first: Index, count: int, to: Pointer) -> None:
+        if self.learns:
+            self._gather(frame, first, count, to)
+            return
         b, channels, weights = frame.b, self.channels, self._weights
         words, doubled = constant_bytes(channels.epilogue) // 4, doublings(channels.epilogue)
         fields = self._numbered(pack_bits(weights.stored, channels.bits))

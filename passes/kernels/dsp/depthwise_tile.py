@@ -16,7 +16,13 @@ from irc_compiler.ir.loop.values import Pointer
 from irc_compiler.ir.types import Array
 from irc_compiler.passes.kernels.dsp.assembler import REGISTERS, Assembler, Base
 from irc_compiler.passes.kernels.dsp.depthwise_row import RowWriter, plan_row
-from irc_compiler.passes.kernels.dsp.epilogue import Channels, Epilogue, constant_bytes, doublings
+from irc_compiler.passes.kernels.dsp.epilogue import (
+    Channels,
+    Epilogue,
+    FloatEpilogue,
+    constant_bytes,
+    doublings,
+)
 from irc_compiler.passes.kernels.dsp.finish import SUM_BYTES
 from irc_compiler.passes.kernels.nests import real_taps
 
@@ -176,9 +182,12 @@ def _finish(asm: Assembler, tile: Tile, sums: tuple[str, ...], free: tuple[str, 
         for x, total in enumerate(sums):
             asm("str", total, output.at(x * tile.count * SUM_BYTES))
         return
-    asm("ldr", multiplier, record.at(4))
-    asm("ldr", extra, record.at(8))
-    asm("ldrh", shift, record.at(constant_bytes(tile.epilogue) + 2 * tile.taps))
+    if isinstance(tile.epilogue, FloatEpilogue):
+        asm("vldr", tile.epilogue.MULTIPLIER, record.at(4))
+    else:
+        asm("ldr", multiplier, record.at(4))
+        asm("ldr", extra, record.at(8))
+        asm("ldrh", shift, record.at(constant_bytes(tile.epilogue) + 2 * tile.taps))
     if tile.multiplier == 1:
         asm("add", _ROW, _CHANNEL)
     else:

@@ -3,8 +3,10 @@
 With mantissa M and right shift s, the reference computes t = (2 * acc * M + 2**31) >> 32 and then
 (t + 2**(s-1) - (t < 0)) >> s, and adds the zero point. The short form keeps 2 * acc, so that one `smmlar`
 gives t plus an addend that holds both the half and the zero point. Bounds on each channel's accumulator
-decide whether that can overflow. The general form takes everything else. Layers that round in another
-way, or have wider results, get no epilogue and end in `finish`.
+decide whether that can overflow. The general form takes everything else.
+
+`FloatEpilogue` rounds halves away from zero. Other layers, and those that have a mask or learn, get no
+epilogue and end in `finish`.
 """
 
 from dataclasses import dataclass, replace
@@ -15,14 +17,15 @@ import numpy as np
 from irc_compiler.ir.fixed_point import wrap32
 from irc_compiler.ir.graph.linear import Linear
 from irc_compiler.ir.loop.builder import FunctionBuilder, Routine
-from irc_compiler.ir.loop.types import I8, I32
+from irc_compiler.ir.loop.types import F32, I8, I32
 from irc_compiler.ir.loop.values import Value
 from irc_compiler.ir.rescale import Rescale
 from irc_compiler.ir.targets import Target
 from irc_compiler.ir.types import Array
 from irc_compiler.passes.kernels.dsp.assembler import Assembler
 from irc_compiler.passes.kernels.dsp.intrinsics import MULTIPLY_HIGH
-from irc_compiler.passes.kernels.requantize import rounding_shift_right
+from irc_compiler.passes.kernels.epilogue import folded_bias, is_for_training
+from irc_compiler.passes.kernels.requantize import round_to_stored, rounding_shift_right
 
 _LIMIT = 1 << 31
 
@@ -56,8 +59,11 @@ class Epilogue:
             if self.keeps_negatives:
                 asm("add", acc, spare, acc, "asr #31")
             asm("asrs", acc, acc, shift)
+        self._clamp(asm, acc)
+
+    def _clamp(self, asm: Assembler, acc: str, *shift: str) -> None:
         saturate, least = ("usat", 0) if self.high > 127 else ("ssat", -128)
-        asm(saturate, acc, 8, acc)
+        asm(saturate, acc, 8, acc, *shift)
         for bound, widest, beyond in ((self.low, least, "lt"), (self.high, least + 255, "gt")):
             if bound != widest:
                 asm("cmp" if bound >= 0 else "cmn", acc, abs(bound))
@@ -67,6 +73,32 @@ class Epilogue:
     def portable(self, acc: Value, multiplier: Value, extra: Value, shift: Value) -> Value:
         """The same in loop IR."""
         return acc.b.compute(_portable_routine(self), acc, multiplier, extra, shift)
+
+
+@dataclass(frozen=True)
+class FloatEpilogue(Epilogue):
+    """The rounding `half_away`, on the FPU. A channel has only a bias and a float32 multiplier.
+
+    One conversion gives t, twice the product truncated and saturated to 16 bits. The rounded product is
+    then (t + 1 - (t < 0)) >> 1.
+    """
+
+    MULTIPLIER = "s1"
+
+    def assemble(self, asm: Assembler, acc: str, multiplier: str, extra: str, shift: str, spare: str) -> None:
+        asm("vmov", "s0", acc)
+        asm("vcvt.f32.s32", "s0", "s0")
+        asm("vmul.f32", "s0", "s0", self.MULTIPLIER)
+        asm("vcvt.s16.f32", "s0", "s0", 1)
+        asm("vmov", acc, "s0")
+        if self.keeps_negatives:
+            asm("add", acc, acc, acc, "asr #31")
+        asm.add(acc, acc, 2 * self.zero_point + 1)
+        self._clamp(asm, acc, "asr #1")
+
+    def portable(self, acc: Value, multiplier: Value, extra: Value, shift: Value) -> Value:
+        steps = acc.to(F32) * multiplier.bitcast(F32)
+        return round_to_stored(steps, "half_away", self.zero_point, self.low, self.high).to(I8)
 
 
 @lru_cache
@@ -91,20 +123,23 @@ def doublings(epilogue: Epilogue | None) -> int:
 
 def constant_bytes(epilogue: Epilogue | None) -> int:
     """Each channel has a bias, and for an epilogue a multiplier and an extra word. Shifts are kept apart."""
-    return 12 if epilogue else 4
+    return 8 if isinstance(epilogue, FloatEpilogue) else 12 if epilogue else 4
 
 
 def is_byte_layer(op: Linear, target: Target) -> bool:
     """Whether `Channels` can describe the op, and the target can run it."""
     if not target.has("dsp") or op.input.dtype.itemsize != 1:
         return False
-    return op.constant_weights() is not None and op.constant_bias() is not None
+    plain_bytes = op.weights.dtype == np.int8 and op.weights.quant and not any(op.weights.q.zero_points)
+    return bool(plain_bytes) or op.constant_weights() is not None
 
 
 def _has_epilogue(op: Linear) -> bool:
-    if op.rounding != "tflite" or op.output.dtype.itemsize != 1:
+    if op.output.dtype.itemsize != 1 or is_for_training(op) or op.constant_weights() is None:
         return False
-    return bool(op.rescale().fixed_point()[1].max() < 32)
+    if op.rounding == "tflite":
+        return bool(op.rescale().fixed_point()[1].max() < 32)
+    return op.rounding == "half_away"
 
 
 def sum_bounds(weights: Array, lowest: int, highest: int) -> tuple[Array, Array]:
@@ -127,6 +162,7 @@ class Channels:
     input_range: tuple[int, int]
     """Of the input's storage."""
     mantissas: Array
+    """For a `FloatEpilogue`, the bits of the multipliers."""
     shifts: Array
     """Positive to the left."""
     output_zero_point: int = 0
@@ -134,16 +170,24 @@ class Channels:
 
     @classmethod
     def of(cls, op: Linear) -> "Channels":
-        given, bias = op.constant_weights(), op.constant_bias()
-        assert given is not None and bias is not None
+        """Weights that are not constant count as zeros here."""
+        given, bias = op.constant_weights(), folded_bias(op)
+        bits = 8 if given is None else op.packed_bits
+        given = np.zeros(op.weights.shape, np.int8) if given is None else given
         weights = np.moveaxis(given, op.channel_axis, 0).reshape(op.channels, -1).astype(np.int64)
         zero_points = np.broadcast_to(np.array(op.weights.q.zero_points, np.int64), op.channels)
         storage, unused = np.iinfo(op.input.dtype), np.zeros(op.channels, np.int64)
         inputs = op.input.zero_point, (int(storage.min), int(storage.max))
-        sums = cls(weights, zero_points, op.packed_bits, bias, *inputs, unused, unused)
+        sums = cls(weights, zero_points, bits, bias, *inputs, unused, unused)
         return sums._with_epilogue(op.rescale()) if _has_epilogue(op) else sums
 
     def _with_epilogue(self, rescale: Rescale) -> "Channels":
+        if rescale.rounding == "half_away":
+            low, zero_point = rescale.low, rescale.zero_point
+            in_float = FloatEpilogue(False, low, rescale.high, low < zero_point, zero_point)
+            return replace(
+                self, mantissas=rescale.multipliers.astype(np.float32).view(np.int32), epilogue=in_float
+            )
         weights, bias = self.weights.copy(), self.bias
         mantissas, shifts = rescale.fixed_point()
         lowest, highest = (end - self.input_zero_point for end in self.input_range)
@@ -184,6 +228,8 @@ class Channels:
         bias = self.bias if centred else self.bias - self.input_zero_point * self.weights.sum(axis=1)
         if self.epilogue is None:
             columns = [bias]
+        elif isinstance(self.epilogue, FloatEpilogue):
+            columns = [bias, self.mantissas]
         elif self.epilogue.short:
             columns = [2 * bias, self.mantissas, _addends(self.output_zero_point, self.shifts)]
         else:

@@ -16,9 +16,15 @@ from irc_compiler.ir.loop.builder import FunctionBuilder, Routine
 from irc_compiler.ir.loop.types import CONST_PTR, I8, I16, I32, INDEX, PTR, U8
 from irc_compiler.ir.loop.values import Index, Pointer, Value
 from irc_compiler.ir.types import Array
-from irc_compiler.passes.kernels.dsp.assembler import REGISTERS, Assembler, Base
+from irc_compiler.passes.kernels.dsp.assembler import FLOAT_OFFSETS, REGISTERS, Assembler, Base
 from irc_compiler.passes.kernels.dsp.codings import GROUP, TABLE, Coding, Lookup, Ones, Pairs, Stored
-from irc_compiler.passes.kernels.dsp.epilogue import Channels, Epilogue, constant_bytes, doublings
+from irc_compiler.passes.kernels.dsp.epilogue import (
+    Channels,
+    Epilogue,
+    FloatEpilogue,
+    constant_bytes,
+    doublings,
+)
 from irc_compiler.passes.kernels.dsp.finish import SUM_BYTES
 from irc_compiler.passes.kernels.dsp.weights import Weights
 
@@ -306,7 +312,9 @@ class _Group:
         bias, multiplier, extra, shift = REGISTERS[2:6]
 
         def load_requantization() -> None:
-            if epilogue:
+            if isinstance(epilogue, FloatEpilogue):
+                asm("vldr", epilogue.MULTIPLIER, self.packed.at(constants + 4, FLOAT_OFFSETS))
+            elif epilogue:
                 asm("ldr", multiplier, self.packed.at(constants + 4))
                 asm("ldr", extra, self.packed.at(constants + 8))
                 asm("ldrb", shift, self.packed.at(layout.shifts + channel))

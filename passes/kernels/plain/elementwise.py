@@ -115,6 +115,17 @@ class LogicKernel(MapKernel[Elementwise]):
         return formula(self.op, *values)
 
 
+def combined(op: Arithmetic, values: list[Value]) -> Value:
+    """The int32 that the op requantises, from its stored operands."""
+    formula = formula_for(op)
+    assert formula is not None
+    terms = [x.to(I32) - spec.zero_point for x, spec in zip(values, op.inputs, strict=True)]
+    if isinstance(op, Additive):
+        pairs = zip(terms, op.input_multipliers(), strict=True)
+        terms = [multiply_by_quantized(x << op.left_shift, *multiplier) for x, multiplier in pairs]
+    return formula(op, *terms)
+
+
 class FixedPointKernel(MapKernel[Arithmetic]):
     name = "rescaled_arithmetic"
     implements = Arithmetic
@@ -123,13 +134,7 @@ class FixedPointKernel(MapKernel[Arithmetic]):
         return self.op.is_fixed_point
 
     def compute(self, frame: Frame, values: list[Value], channel: Index) -> Value:
-        op, formula = self.op, formula_for(self.op)
-        assert formula is not None
-        terms = [x.to(I32) - spec.zero_point for x, spec in zip(values, op.inputs, strict=True)]
-        if isinstance(op, Additive):
-            pairs = zip(terms, op.input_multipliers(), strict=True)
-            terms = [multiply_by_quantized(x << op.left_shift, *multiplier) for x, multiplier in pairs]
-        return Requantizer(frame, op.rescale())(formula(op, *terms))
+        return Requantizer(frame, self.op.rescale())(combined(self.op, values))
 
 
 class ClampKernel(MapKernel[Clamp]):

@@ -11,6 +11,7 @@ from irc_compiler.ir.loop.types import I32, INDEX
 from irc_compiler.ir.loop.values import Index, Pointer, Value, Variable
 from irc_compiler.passes.kernels.base import Frame, Kernel, RowKernel, Rows, stored_type
 from irc_compiler.passes.kernels.epilogue import store_results
+from irc_compiler.passes.kernels.masks import clamp_mask
 from irc_compiler.passes.kernels.nests import axes_of, nest, real_taps, strides_of
 from irc_compiler.passes.kernels.packing import pack_bits
 from irc_compiler.passes.kernels.requantize import ChannelValues, Requantizer, clamp
@@ -51,13 +52,16 @@ class _Sum:
             weight -= ChannelValues(frame, "zero_points", offsets, I32).at(self.channel, I32)
         return weight
 
-    def store(self, to: Pointer) -> None:
-        store_results(self.frame, self.op, self.total.get(), self.channel, to)
+    def store(self, to: Pointer, pixel: Index) -> None:
+        store_results(self.frame, self.op, self.total.get(), self.channel, to, pixel)
 
 
 class PlainConvolution(RowKernel[Convolution]):
     name = "plain_convolution"
     implements = (Conv2D, DepthwiseConv2D)
+
+    def writes_side_results(self) -> bool:
+        return clamp_mask(self.op) is not None
 
     def emit_rows(self, frame: Frame, source: Rows, result: Rows, first: Index, end: Index) -> None:
         b, op = frame.b, self.op
@@ -83,12 +87,17 @@ class PlainConvolution(RowKernel[Convolution]):
                             weights = channel * per_channel + (i * along.taps + j) * per_tap
                             for k in b.loop(group_depth, name="k"):
                                 total.add(pixel[k], weights + k)
-                    total.store(result.at(y) + (x * channels + channel))
+                    total.store(
+                        result.at(y) + (x * channels + channel), (result.first_row + y) * along.outputs + x
+                    )
 
 
 class PlainDense(Kernel[Dense]):
     name = "plain_dense"
     implements = Dense
+
+    def writes_side_results(self) -> bool:
+        return clamp_mask(self.op) is not None
 
     def emit(self, frame: Frame) -> None:
         b, op = frame.b, self.op
@@ -99,12 +108,15 @@ class PlainDense(Kernel[Dense]):
                 total = _Sum(frame, op, channel)
                 for k in b.loop(depth, name="k"):
                     total.add(source[row * depth + k], channel * depth + k)
-                total.store(output + (row * channels + channel))
+                total.store(output + (row * channels + channel), row)
 
 
 class PlainConvTranspose(Kernel[ConvTranspose2D]):
     name = "plain_conv_transpose"
     implements = ConvTranspose2D
+
+    def writes_side_results(self) -> bool:
+        return clamp_mask(self.op) is not None
 
     def _sources(self, b: FunctionBuilder, axis: int, at: Index) -> Iterator[tuple[Index, Index]]:
         """(tap, input index) for each input that reaches this output index."""
@@ -133,7 +145,7 @@ class PlainConvTranspose(Kernel[ConvTranspose2D]):
                             weights = ((channel * rows + i) * columns + j) * group_depth
                             for k in b.loop(group_depth, name="k"):
                                 total.add(pixel[k], weights + k)
-                    total.store(output + ((line * out_width + x) * channels + channel))
+                    total.store(output + ((line * out_width + x) * channels + channel), line * out_width + x)
 
 
 class PlainMatMul(Kernel[MatMul]):

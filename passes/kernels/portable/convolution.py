@@ -11,6 +11,7 @@ from irc_compiler.ir.loop.types import BOOL, I32, INDEX
 from irc_compiler.ir.loop.values import Index, Pointer, Value
 from irc_compiler.ir.types import Array
 from irc_compiler.passes.kernels.base import Frame, RowKernel, Rows
+from irc_compiler.passes.kernels.masks import clamp_mask
 from irc_compiler.passes.kernels.portable.layer import (
     BLOCK,
     L,
@@ -121,6 +122,8 @@ class PanelKernel(PortableKernel[L]):
     def emit_rows(self, frame: Frame, source: Rows, result: Rows, first: Index, end: Index) -> None:
         b, (down, along), channels = frame.b, self.sweeps, self.op.channels
         row, column = b.var(b.coerce(first, INDEX), "row"), b.var(b.const(0, INDEX), "column")
+        # A mask goes by each pixel's number, which its place in a ring does not tell.
+        numbers = b.stack(I32, PIXELS * self._panels, "numbers") if clamp_mask(self.op) else None
 
         def next_pixel() -> tuple[Value, Value]:
             """The last pixel repeats to fill the last panel."""
@@ -132,12 +135,16 @@ class PanelKernel(PortableKernel[L]):
                 row.set(y + 1)
             return y, x
 
-        def gather(panel: Pointer, group: Index) -> None:
+        def gather(index: Index, group: Index) -> None:
+            panel = frame.scratch + index * panel_bytes(self._taps)
             inputs = replace(source, start=source.start + group * (self._depth // self._groups))
             for pair in b.loop(2, name="pair"):
                 pixels = [next_pixel(), next_pixel()]
                 for lane, (y, x) in enumerate(pixels):
                     (panel.view(I32) + pair * 2)[lane] = (x * channels + result.offset(y)).to(I32)
+                    if numbers:
+                        number = (y + result.first_row) * along.outputs + x
+                        numbers[index * PIXELS + pair * 2 + lane] = number.to(I32)
                 for i in b.loop(down.taps):
                     runs = [self._find_run(frame, inputs, *pixels[lane], i, lane) for lane in range(2)]
                     tap = i * (self._taps // down.taps)
@@ -157,10 +164,12 @@ class PanelKernel(PortableKernel[L]):
                     row.set(start[0])
                     column.set(start[1])
                 for panel in b.loop(panels, name="panel"):
-                    gather(frame.scratch + panel * panel_bytes(self._taps), group)
-                self._multiply(frame, panels, group, result.start)
+                    gather(panel, group)
+                self._multiply(frame, panels, group, result.start, numbers)
 
-    def _multiply(self, frame: Frame, panels: Index, group: Index, output: Pointer) -> None:
+    def _multiply(
+        self, frame: Frame, panels: Index, group: Index, output: Pointer, numbers: Pointer | None
+    ) -> None:
         """One group's channels: in one call, or a block at a time if there is more to do for each."""
         b, size, channels = frame.b, panel_bytes(self._taps), self._group_channels
         records = frame.constant("records", self.records())
@@ -186,7 +195,8 @@ class PanelKernel(PortableKernel[L]):
                         for pixel in b.loop(PIXELS, name="pixel"):
                             to = output + panel_start.view(I32)[pixel] + (channel + i)
                             input_sum = input_sums[index * PIXELS + pixel]
-                            self.finish(frame, sums[i * PIXELS + pixel], channel + i, to, input_sum)
+                            number = numbers[index * PIXELS + pixel].to(INDEX) if numbers else 0
+                            self.finish(frame, sums[i * PIXELS + pixel], channel + i, to, number, input_sum)
 
     def _weights(self, frame: Frame, block: Index) -> Pointer:
         if not self._packed:
@@ -207,6 +217,8 @@ class PanelKernel(PortableKernel[L]):
         with b.when(len(down.interior) == down.outputs or within(source_y, range(down.extent))):
             line = source.at(source_y)
             found = self._staged(frame, line, x, padding, lane) if self._stages else line + source_x * depth
+            if found.base.type != padding.base.type:  # a ring is writable, and only a choice drops that
+                found = b.select(b.const(True, BOOL), found, padding)
             run.variable.set(found.address)
         return run.get()
 

@@ -169,4 +169,4 @@ class PortableDense(PortableKernel[Linear]):
                     to = y + channel if self.output_range else b.stack(I32, width, "sums")
                     b.call(product.routine(self.target), x, block, record, to, start, *table)
                     for i in b.loop(0 if self.output_range else width):
-                        self.finish(frame, to[i], channel + i, y + (channel + i), total.get())
+                        self.finish(frame, to[i], channel + i, y + (channel + i), row, total.get())

@@ -16,6 +16,7 @@ from irc_compiler.ir.loop.values import Index, Pointer
 from irc_compiler.ir.targets import Target
 from irc_compiler.ir.types import Array
 from irc_compiler.passes.kernels.base import Frame, RowKernel, Rows
+from irc_compiler.passes.kernels.epilogue import folded_bias
 from irc_compiler.passes.kernels.portable.layer import (
     OutputRange,
     PortableKernel,
@@ -173,9 +174,9 @@ class PortableDepthwise(PortableKernel[DepthwiseConv2D], RowKernel[DepthwiseConv
 
     def emit_rows(self, frame: Frame, source: Rows, result: Rows, first: Index, end: Index) -> None:
         b, along, channels = frame.b, self.op.sweeps[1], self.op.channels
-        records, bias = self.records(), self.op.constant_bias()
-        if self._has_border and bias is not None:
-            records = np.column_stack([records, bias]).astype(np.int32)
+        records = self.records()
+        if self._has_border:
+            records = np.column_stack([records, folded_bias(self.op)]).astype(np.int32)
         constants, table = frame.constant("records", records), frame.scratch.view(I32)
         weights, accumulators = self._weights(frame), (frame.scratch + self._sums_offset).view(I32)
 
@@ -207,7 +208,8 @@ class PortableDepthwise(PortableKernel[DepthwiseConv2D], RowKernel[DepthwiseConv
                     with b.otherwise():
                         b.call(sums(self.op.input.zero_point), *arguments)
                 for channel in b.loop(0 if self.output_range else channels, name="channel"):
-                    self.finish(frame, accumulators[channel], channel, to + channel)
+                    pixel = (result.first_row + y) * along.outputs + x
+                    self.finish(frame, accumulators[channel], channel, to + channel, pixel)
 
     def _fill_table(self, frame: Frame, source: Rows, y: Index, x: Index) -> None:
         b, (down, along), channels = frame.b, self.op.sweeps, self.op.channels

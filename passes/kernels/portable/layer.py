@@ -12,7 +12,8 @@ from irc_compiler.ir.loop.types import I8, I16, I32
 from irc_compiler.ir.loop.values import Index, Pointer, Value
 from irc_compiler.ir.types import Array
 from irc_compiler.passes.kernels.base import Frame, Kernel
-from irc_compiler.passes.kernels.epilogue import store_results
+from irc_compiler.passes.kernels.epilogue import folded_bias, is_for_training, store_results, with_bias
+from irc_compiler.passes.kernels.masks import clamp_mask
 from irc_compiler.passes.kernels.requantize import (
     ChannelValues,
     clamp,
@@ -88,7 +89,10 @@ class PortableKernel(Kernel[L]):
         op = self.op
         if self.target.backend != "c" or op.input.dtype != np.int8:
             return False
-        return op.constant_bias() is not None and op.constant_weights() is not None
+        return op.constant_weights() is not None
+
+    def writes_side_results(self) -> bool:
+        return clamp_mask(self.op) is not None
 
     def cycles(self, products: int, cycles_each: float) -> float:
         # Without the DSP extension's paired products, these kernels are a second choice where it exists.
@@ -116,18 +120,26 @@ class PortableKernel(Kernel[L]):
     def output_range(self) -> OutputRange | None:
         if self.op.rounding != "tflite" or self.op.output.dtype != np.int8 or self.offsets.any():
             return None
+        if is_for_training(self.op):
+            return None
         rescale, (mantissas, shifts) = self.op.rescale(), self._fixed_point()
         if shifts.max() > 31 or (mantissas[shifts >= 0] > _LARGEST_UNSHIFTED_MANTISSA).any():
             return None
         return OutputRange(rescale.zero_point, rescale.low, rescale.high, bool((shifts >= 0).any()))
 
     def finish(
-        self, frame: Frame, total: Value, channel: Index, to: Pointer, input_sum: Value | None = None
+        self,
+        frame: Frame,
+        total: Value,
+        channel: Index,
+        to: Pointer,
+        pixel: Index,
+        input_sum: Value | None = None,
     ) -> None:
         """`input_sum` is that of the stored inputs under the weights, and is needed with `offsets`."""
         if input_sum is not None and self.offsets.any():
             total -= input_sum * ChannelValues(frame, "offsets", self.offsets, I16).at(channel, I32)
-        store_results(frame, self.op, total, channel, to)
+        store_results(frame, self.op, with_bias(frame, self.op, total, channel), channel, to, pixel)
 
     def _fixed_point(self) -> tuple[Array, Array]:
         """A mantissa of zero gives zero at any shift, so it takes the cheaper kind."""
@@ -136,8 +148,7 @@ class PortableKernel(Kernel[L]):
 
     def records(self) -> Array:
         """One row a channel. The bias has the input's zero point folded in, which is exact as sums wrap."""
-        bias = self.op.constant_bias()
-        assert bias is not None
+        bias = folded_bias(self.op)
         folded = wrap32(bias - self.op.input.zero_point * self.filters.sum(axis=1, dtype=np.int64))
         if not self.output_range:
             return folded.astype(np.int32)[:, None]

@@ -11,7 +11,7 @@ from irc_compiler.ir.loop.types import I32, Type
 from irc_compiler.ir.loop.values import Index, Pointer
 from irc_compiler.ir.types import Array
 from irc_compiler.passes.kernels.base import Frame
-from irc_compiler.passes.kernels.epilogue import store_results
+from irc_compiler.passes.kernels.epilogue import store_results, with_bias
 from irc_compiler.passes.kernels.stored_weights import StoredWeights
 from irc_compiler.passes.kernels.vector.instructions import InstructionSet, Product
 from irc_compiler.passes.kernels.vector.tile import (
@@ -179,8 +179,16 @@ class BlockRunner:
             self.group(block) * (self.channels // self.groups) + self.blocks.first
         )
 
-    def run(self, block: Index, staged: Pointer, pixels: Index, output: Pointer, scratch: Pointer) -> None:
-        """`output` is channel 0's place, and `scratch` has `Tiling.scratch_bytes`."""
+    def run(
+        self,
+        block: Index,
+        staged: Pointer,
+        pixels: Index,
+        output: Pointer,
+        first_pixel: Index,
+        scratch: Pointer,
+    ) -> None:
+        """`output` is channel 0 of `first_pixel`, and `scratch` has `Tiling.scratch_bytes`."""
         b, tile, depth = self.frame.b, self.tile, self.tiling.depth
         own, channel = self.data + block * self.block_bytes, self._first_channel(block)
         lanes, is_raw = tile.product.sum.lanes, isinstance(tile.finish, Accumulators)
@@ -198,6 +206,7 @@ class BlockRunner:
         if not is_raw:
             call(0, pixels, output + channel, self.channels)
             return
+        op = self.tiling.arithmetic.op
         sums, step = scratch.view(I32), _PIXELS_PER_EPILOGUE - _PIXELS_PER_EPILOGUE % tile.pixels
         for start in b.loop(0, pixels, step, name="start"):
             first = b.maximum(b.minimum(start, pixels - tile.pixels), 0)  # the last call still fills a tile
@@ -207,7 +216,8 @@ class BlockRunner:
                 to = output + ((first + pixel) * self.channels + channel)
                 for at in range(0, tile.width, lanes):
                     totals = sums.load(pixel * row + at, min(lanes, tile.width - at))
-                    store_results(self.frame, self.tiling.arithmetic.op, totals, channel + at, to + at)
+                    totals = with_bias(self.frame, op, totals, channel + at)
+                    store_results(self.frame, op, totals, channel + at, to + at, first_pixel + first + pixel)
 
     def _weights(self, block: Index, own: Pointer, scratch: Pointer) -> Pointer:
         """The block's weights as the tile reads them."""

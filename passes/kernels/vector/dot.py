@@ -7,7 +7,7 @@ import numpy as np
 from irc_compiler.ir.graph.linear import Dense
 from irc_compiler.ir.loop.types import I8
 from irc_compiler.passes.kernels.base import Frame
-from irc_compiler.passes.kernels.epilogue import store_results
+from irc_compiler.passes.kernels.epilogue import store_results, with_bias
 from irc_compiler.passes.kernels.stored_weights import StoredWeights
 from irc_compiler.passes.kernels.vector.instructions import instruction_set
 from irc_compiler.passes.kernels.vector.linear import Int8Linear
@@ -73,6 +73,7 @@ class VectorDot(Int8Linear[Dense]):
                 totals = totals.shuffle(picks, total.get().reduce().splat(lanes))
             if isinstance(arithmetic.finish, Accumulators):
                 totals += table.load(0, type=product.sum)
-                store_results(frame, self.op, totals.shuffle(range(channels)), 0, output + row * channels)
+                totals = with_bias(frame, self.op, totals.shuffle(range(channels)), 0)
+                store_results(frame, self.op, totals, 0, output + row * channels, row)
             else:
                 arithmetic.finish.store([[totals]], table, [output + row * channels], channels)

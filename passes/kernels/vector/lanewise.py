@@ -114,11 +114,12 @@ class LanewiseDriver:
         staged = scratch + self._block_bytes
         self._pad_sides(b, staged, reach(down, bands.height))
         for top, height in bands.loop(b):
+            first_pixel = (result.first_row + top) * width
             for blocks, runner in runners:
                 for block in b.loop(blocks.count, name="block"):
                     channel = block * self.width + blocks.first
                     self._stage(frame, source, staged, channel // self.multiplier, top, height)
-                    runner.run(block, staged, height * width, result.at(top), scratch)
+                    runner.run(block, staged, height * width, result.at(top), first_pixel, scratch)
 
     def _grouped_weights(self) -> Array:
         group, channels = self.arithmetic.product.group, len(self.weights)

@@ -14,6 +14,8 @@ from irc_compiler.ir.loop.types import I8, I16, Type
 from irc_compiler.ir.loop.values import Index
 from irc_compiler.ir.types import Array
 from irc_compiler.passes.kernels.base import Frame, Kernel, RowKernel, Rows
+from irc_compiler.passes.kernels.epilogue import folded_bias, is_for_training
+from irc_compiler.passes.kernels.masks import clamp_mask
 from irc_compiler.passes.kernels.stored_weights import StoredWeights, fits_int8
 from irc_compiler.passes.kernels.vector.bands import used_taps
 from irc_compiler.passes.kernels.vector.instructions import InstructionSet, Product, instruction_set
@@ -51,7 +53,7 @@ class Int8Arithmetic:
 
     @cached_property
     def finish(self) -> Requantization | Accumulators:
-        if self.op.rounding == "tflite" and self.op.output.dtype == np.int8:
+        if self.op.rounding == "tflite" and self.op.output.dtype == np.int8 and not is_for_training(self.op):
             return self.scales.cheapest(self.isa)
         return Accumulators()
 
@@ -63,7 +65,7 @@ class Int8Arithmetic:
         if isinstance(self.finish, Requantization):
             return self.scales.tables(self.finish, channels)
         sums = self.weights.reshape(len(self.weights), -1).sum(1, np.int64)
-        biases = wrap32(self.op.constant_bias() - self.op.input.zero_point * sums).astype(np.int32)
+        biases = wrap32(folded_bias(self.op) - self.op.input.zero_point * sums).astype(np.int32)
         return np.asarray(biases[channels.reshape(len(channels), -1)].view(np.int8))
 
 
@@ -83,11 +85,11 @@ class Int8Linear(Kernel[L]):
     def fits(self) -> bool:
         op = self.op
         return (
-            self.target.backend == "llvm"
-            and op.input.dtype == np.int8
-            and op.constant_weights() is not None
-            and op.constant_bias() is not None
+            self.target.backend == "llvm" and op.input.dtype == np.int8 and op.constant_weights() is not None
         )
+
+    def writes_side_results(self) -> bool:
+        return clamp_mask(self.op) is not None
 
 
 class Int8Convolution(Int8Linear[C], RowKernel[C]):

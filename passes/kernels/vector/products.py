@@ -141,13 +141,14 @@ class ProductDriver:
         scratch = aligned_scratch(frame)
         staged = (scratch + self._block_bytes).view(self.arithmetic.product.factor)
         for top, height in bands.loop(b):
+            first_pixel = (result.first_row + top) * width
             self._stage(
                 b, source, staged, top * self.down.stride - self.down.before, reach(self.down, height)
             )
             for runner in runners:
                 for block in b.loop(runner.count, name="block"):
                     inputs = staged + runner.group(block) * self.weights.shape[3]
-                    runner.run(block, inputs, height * width, result.at(top), scratch)
+                    runner.run(block, inputs, height * width, result.at(top), first_pixel, scratch)
 
     def _grouped_weights(self, depth: Depth) -> Array:
         """Zeros fill each run's last group, so that what follows the run in scratch does not count."""

@@ -38,6 +38,7 @@ _FORMATS = (
     _Format((".tflite", ".lite"), "irc_compiler.frontends.tflite", b"TFL3", 4),
     _Format((".onnx",), "irc_compiler.frontends.onnx"),
     _Format((".pt2",), "irc_compiler.frontends.torch"),
+    _Format((".json",), "irc_compiler.frontends.tte"),
 )
 
 

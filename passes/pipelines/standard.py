@@ -7,6 +7,10 @@ from typing import Literal
 from xdsl.passes import ModulePass
 
 from irc_compiler.ir.targets import find_target
+from irc_compiler.passes.backward.normalization import FuseGradientNormalization
+from irc_compiler.passes.backward.operands import FuseBackwardOperands
+from irc_compiler.passes.backward.views import CastsToViews
+from irc_compiler.passes.backward.weight_gradients import RecognizeWeightGradients
 from irc_compiler.passes.base import option
 from irc_compiler.passes.fuse.activation import FuseActivation
 from irc_compiler.passes.fuse.bias import FuseBias
@@ -20,6 +24,8 @@ from irc_compiler.passes.layout.sink import SinkTransposes
 from irc_compiler.passes.lower.select import SelectKernels
 from irc_compiler.passes.lower.to_loops import LowerToLoops
 from irc_compiler.passes.manager import NamedPipeline
+from irc_compiler.passes.masks.fuse import FuseMasked
+from irc_compiler.passes.masks.pack import PackClampMasks
 from irc_compiler.passes.memory.check import CheckMemoryPlan
 from irc_compiler.passes.memory.plan import PlanMemory
 from irc_compiler.passes.memory.schedule import Schedule
@@ -60,6 +66,9 @@ class Prepare(NamedPipeline):
             # First, while every op still says which axis holds its channels.
             *[ConvertIoLayout()] * (self.io_layout == "nhwc"),
             FuseQdq(),  # before folding, which would turn the weights into floats
+            RecognizeWeightGradients(),
+            FuseBackwardOperands(),  # likewise
+            FuseGradientNormalization(),
             Simplify(),
             ConvertLayout(),
             SinkTransposes(),
@@ -111,6 +120,9 @@ class Compile(NamedPipeline):
             Prepare(self.io_layout, self.fold_scales),
             Fuse(),
             Updates(),
+            PackClampMasks(),
+            FuseMasked(),
+            CastsToViews(),
             SelectKernels(self.target, self.features, self.tuned),
             Schedule(),
             PlanMemory(share=self.share),

@@ -1,0 +1,42 @@
+"""Training graphs of the Tiny Training Engine: one step, forward and backward, serialised as JSON."""
+
+from pathlib import Path
+
+from xdsl.dialects.builtin import ModuleOp
+
+from irc_compiler.frontends.options import ReadOptions
+from irc_compiler.frontends.refusals import refuse_unless
+from irc_compiler.frontends.tte.graph import parse_graph
+from irc_compiler.frontends.tte.importer import gradient_module, require_parameters, supported_operators
+from irc_compiler.frontends.tte.parameters import read_bytes, read_parameters, read_scales
+from irc_compiler.frontends.tte.training import training_module
+from irc_compiler.ir.errors import IrcError
+
+__all__ = ["read", "read_training_graph", "supported_operators"]
+
+
+def read_training_graph(
+    graph: Path,
+    params: Path,
+    scales: Path | None = None,
+    *,
+    train: bool = False,
+    rounding: str = "stochastic",
+    learning_rate: float | None = None,
+) -> ModuleOp:
+    """A function from input and label to the loss and the gradients, or with `train` a training module."""
+    options = ReadOptions({}, params, scales, train, rounding, learning_rate)
+    return read(read_bytes(Path(graph)), graph, options)
+
+
+def read(data: bytes, path: Path, options: ReadOptions) -> ModuleOp:
+    graph = parse_graph(data)
+    refuse_unless(not options.input_shapes, "a training graph's shapes are fixed")
+    if options.params is None:
+        raise IrcError("a training graph needs its parameters: give --params with a pickle or an .npz file")
+    parameters = read_parameters(Path(options.params))
+    require_parameters(graph, parameters, str(options.params))
+    if not options.train:
+        return gradient_module(graph, parameters)
+    scales = None if options.scales is None else read_scales(Path(options.scales))
+    return training_module(graph, parameters, scales, options.update_rounding, options.learning_rate)

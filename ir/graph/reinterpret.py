@@ -1,0 +1,19 @@
+"""A change of quantiser that moves no bytes."""
+
+from irc_compiler.ir.graph.base import View
+from irc_compiler.ir.op import require
+from irc_compiler.ir.types import Array
+
+
+class Reinterpret(View):
+    """A `cast` that keeps the storage type. Real values change, so it appears only after the last rewrite."""
+
+    name = "graph.reinterpret"
+
+    def check_types(self) -> None:
+        (low, high), (lowest, highest) = self.input.range, self.output.range
+        fits = self.input.dtype == self.output.dtype and lowest <= low and high <= highest
+        require(fits, "the result must have the operand's storage type, and allow all its values")
+
+    def evaluate(self, *operands: Array) -> Array:
+        return operands[0]

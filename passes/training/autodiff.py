@@ -1,6 +1,7 @@
 """Deriving a training step from a model."""
 
 from dataclasses import dataclass, replace
+from typing import Literal
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, StringAttr
@@ -28,21 +29,23 @@ from irc_compiler.passes.simplify.cse import Cse
 from irc_compiler.passes.simplify.dce import Dce
 from irc_compiler.passes.training.backward import backward, reaching
 from irc_compiler.passes.training.identity import identity_of
-from irc_compiler.passes.training.losses import Loss, objective
+from irc_compiler.passes.training.losses import objective
 from irc_compiler.passes.training.parameters import Parameter, make_learnable
 from irc_compiler.passes.training.rules.linear import input_scale, parameter_scales
 from irc_compiler.passes.training.spec import FORMS, choose_layers
 from irc_compiler.passes.training.terms import Term
-from irc_compiler.passes.training.update import Rounding, Sgd, fingerprint
+from irc_compiler.passes.training.update import Sgd, fingerprint, take_function
 
 
 @dataclass(frozen=True)
 class TrainingOptions:
     update: str = option("all", f"what learns: {FORMS}; quote several, joined by commas")
-    loss: Loss = option(
+    loss: Literal["auto", "cross-entropy", "squared-error"] = option(
         "auto", "on the first output; auto is cross-entropy after a softmax, else squared error"
     )
-    rounding: Rounding = option("stochastic", "how a change to an integer is rounded")
+    rounding: Literal["stochastic", "nearest", "truncate"] = option(
+        "stochastic", "how a change to an integer is rounded"
+    )
     learning_rate: float = option(0.01, "the rate until another is set, as in torch.optim.SGD on real values")
     gradients: bool = option(False, "return the stored values' gradients after the loss, and update nothing")
 
@@ -73,14 +76,12 @@ class Autodiff(TrainingOptions, ModulePass):
         learnt = [part for key, state in states_of(main).items() for part in (key, state.data)]
         op.attributes[FINGERPRINT] = StringAttr(fingerprint([source, *learnt]))
 
-        step = self._train_step(main, parameters)
-        step.detach()
-        step.sym_name, main.sym_name = StringAttr(TRAIN_STEP), StringAttr("main")
-        op.body.block.insert_op_before(step, main)
+        op.body.block.insert_op_before(take_function(self._train_step(main, parameters), TRAIN_STEP), main)
+        main.sym_name = StringAttr("main")
         for cleanup in (Dce(), Cse()):  # rules emit what is simplest, and leave sharing and pruning to these
             cleanup.apply(ctx, op)
 
-    def _train_step(self, main: FuncOp, parameters: list[Parameter]) -> FuncOp:
+    def _train_step(self, main: FuncOp, parameters: list[Parameter]) -> ModuleOp:
         b, output = ModelBuilder(), outputs_of(main)[0]
         copies: dict[SSAValue, SSAValue] = {
             argument: b.input(name, spec_of(argument))
@@ -109,7 +110,7 @@ class Autodiff(TrainingOptions, ModulePass):
         if sgd:
             sgd.finish()
         gradients = [(parameter.key, results[parameter.key]) for parameter in parameters if not sgd]
-        return main_function(b.finish([("loss", target.loss.value), *gradients]))
+        return b.finish([("loss", target.loss.value), *gradients])
 
 
 def _graph_ops(function: FuncOp) -> list[GraphOp]:

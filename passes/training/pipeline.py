@@ -30,7 +30,8 @@ class Train(TrainingOptions, NamedPipeline):
         return [
             FingerprintModel(),
             *[StripFloatBoundary()] * self.quantized_io,
-            Prepare(self.io_layout),
+            # Weights that took in a batch norm would learn at another rate than in the source model.
+            Prepare(self.io_layout, fold_scales=False),
             # No tables yet: a function has an exact slope, and its table only an estimate.
             FuseBias(),
             FuseRequantize(),

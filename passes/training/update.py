@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
 
 from irc_compiler.ir.errors import IrcError
@@ -70,12 +71,16 @@ def fingerprint(parts: Iterable[str | bytes | Array]) -> str:
     return digest.hexdigest()[:32]
 
 
+def take_function(model: ModuleOp, name: str) -> FuncOp:
+    """Remove a finished model's function from its module, and rename it."""
+    function = main_function(model)
+    model.body.block.detach_op(function)
+    function.sym_name = StringAttr(name)
+    return function
+
+
 def training_module(train_step: ModuleOp, inference: ModuleOp, identity: str) -> ModuleOp:
     """Move the functions of two finished models into one module, whose `fingerprint` is `identity`."""
-    functions = [main_function(train_step), main_function(inference)]
-    for function, name in zip(functions, (TRAIN_STEP, "main"), strict=True):
-        function.detach()
-        function.sym_name = StringAttr(name)
-    module = new_module([*functions])
+    module = new_module([take_function(train_step, TRAIN_STEP), take_function(inference, "main")])
     module.attributes[FINGERPRINT] = StringAttr(identity)
     return module

@@ -1,4 +1,4 @@
-"""The gradient of each op. To add one, write a function under `@gradient(Kind)` in the module for its kind."""
+"""The gradient of each op. To add one, write a function under `@gradient(Kind)` in its kind's module."""
 
 from irc_compiler.passes.training.rules import activations, arithmetic, linear, movement, reductions
 from irc_compiler.passes.training.rules.table import rule_for

@@ -28,8 +28,8 @@ from irc_compiler.passes.training.rules.clamps import real_bounds
 from irc_compiler.passes.training.rules.table import gradient, no_gradient
 from irc_compiler.passes.training.terms import Term, scales_of
 
-TABLE_REACH = 2
-"""A table's slope is measured this many entries to each side, as neighbours differ mostly by rounding."""
+TABLE_REACH = 4
+"""A table's slope is fitted to this many entries on each side, as neighbours differ mostly by rounding."""
 
 
 def _logistic(op: GraphOp, x: Term) -> Term:
@@ -105,12 +105,11 @@ def table(op: Table, g: Term, index: int) -> Term:
     entries = constant_of(op.operands[1])
     if entries is None:
         raise no_gradient(op)
-    places, (low, high) = every_value(op.input).astype(np.int64), op.input.range
-    left, right = (
-        np.clip(places + reach, low, high).astype(np.int64) for reach in (-TABLE_REACH, TABLE_REACH)
-    )
-    rises = entries[right - op.lowest].astype(np.float64) - entries[left - op.lowest]
-    slopes = rises / (right - left) * scales_of(op.output).item() / scales_of(op.input).item()
+    around = every_value(op.input)[:, None] + np.arange(-TABLE_REACH, TABLE_REACH + 1)
+    places = np.clip(around, *op.input.range).astype(np.int64)
+    offsets = places - places.mean(1, keepdims=True)
+    fitted = (offsets * entries[places - op.lowest]).sum(1) / np.square(offsets).sum(1)
+    slopes = fitted * scales_of(op.output).item() / scales_of(op.input).item()
     return g * g.of(op.operands[0]).apply(Table, g.of(slopes), element=np.float32)
 
 

@@ -227,7 +227,7 @@ def test_quantised_residual_block(target, update, bits, tmp_path):
 @pytest.mark.parametrize("activation", [functional.silu, functional.hardswish, torch.tanh])
 def test_tables_and_curves_follow_the_float_gradient(activation, capabilities, tmp_path):
     model, x, module = built(lambda: Residual(activation))
-    integers = quantized(module, [1.3 * normal((32, *SHAPE))], tmp_path, capabilities=capabilities)
+    integers = quantized(module, [1.3 * normal((8, *SHAPE))], tmp_path, capabilities=capabilities)
     label = normal((2, 5), 1)
     assert ("knots" if capabilities == "imx500" else "graph.table") in print_module(integers)
     trained = derived(integers, update="weights:stem")

@@ -23,9 +23,9 @@ def low_peak_order(flow: Dataflow, beam: int) -> list[int]:
     if peak <= floor:
         return best
     dependencies = dependency_graph(flow)
-    depth_first = _depth_first(flow, dependencies)
-    if (lower := peak_of(flow, depth_first)) < peak:
-        best, peak = depth_first, lower
+    for order in (_on_demand(flow, dependencies), _depth_first(flow, dependencies)):
+        if (lower := peak_of(flow, order)) < peak:
+            best, peak = order, lower
     if beam < 1 or peak <= floor:
         return best
     width = max(beam, SMALL_GRAPH_STATES // len(best))
@@ -78,6 +78,23 @@ def _footprint(step: Step) -> int:
 
 def _peak_floor(flow: Dataflow) -> int:
     return max([sum(buffer.size for buffer in flow.initial), *map(_footprint, flow.steps)])
+
+
+def _on_demand(flow: Dataflow, dependencies: nx.DiGraph) -> list[int]:
+    """The present order, with what is computed from states and constants alone put off until it is needed.
+
+    A training step has many such steps, all ready from the start, and the beam search would take them early.
+    """
+    deferred: set[int] = set()
+    for index, step in enumerate(flow.steps):
+        needed = dependencies.out_degree(index) and not step.after
+        if needed and all(buffer.writer in deferred for buffer in step.reads):
+            deferred.add(index)
+    end = len(flow.steps)
+    demands = nx.DiGraph()
+    demands.add_edges_from((end, index) for index in range(end) if index not in deferred)
+    demands.add_edges_from((later, earlier) for earlier, later in dependencies.edges)
+    return list(nx.dfs_postorder_nodes(demands, end))[:-1]
 
 
 def _depth_first(flow: Dataflow, dependencies: nx.DiGraph) -> list[int]:

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 
+from irc_compiler.ir.function import main_function
 from irc_compiler.ir.graph.builder import ModelBuilder
+from irc_compiler.ir.graph.elementwise import Add, Mul
 from irc_compiler.ir.graph.gradients import Descend, DescendWeights, InputGradient, WeightGradient
 from irc_compiler.ir.graph.reduce import Sum
 from irc_compiler.ir.graph.shape import Concat, Reshape
@@ -13,6 +15,9 @@ from irc_compiler.ir.graph.window import Sweep
 from irc_compiler.ir.interpreter import interpret
 from irc_compiler.ir.types import Spec
 from irc_compiler.passes.manager import PassManager
+from irc_compiler.passes.memory.dataflow import Dataflow
+from irc_compiler.passes.memory.ordering import peak_of
+from irc_compiler.passes.memory.schedule import Schedule
 from irc_compiler.passes.updates.fuse import FuseUpdate
 from irc_compiler.passes.updates.hoist import HoistUpdates
 from irc_compiler.passes.updates.parts import FuseWeightParts
@@ -169,3 +174,18 @@ def test_the_rewrites_change_no_result(target):
     assert (kinds.count(DescendWeights), kinds.count(WeightGradient), kinds.count(Concat)) == (4, 0, 0)
     assert_same(interpret(module, arguments), expected)
     assert_same(run_on(module, target, arguments), expected)
+
+
+def test_work_on_states_waits_until_it_is_needed():
+    b = ModelBuilder()
+    x = b.input("x", Spec.of((1, 8, 8, 4), np.float32))
+    steps = [
+        b.add(Mul, b.state(f"s{n}", np.ones(4, np.float32)), b.constant(np.float32(n))) for n in range(40)
+    ]
+    x = b.add(Sum, b.add(Concat, x, x, axis=1), axes=(1, 2))
+    for step in steps:
+        x = b.add(Add, x, step)
+    module = b.finish({"y": x})
+    PassManager([Schedule()]).run(module)
+    flow = Dataflow(main_function(module))
+    assert peak_of(flow, range(len(flow.steps))) == 3 * 8 * 8 * 4 * 4

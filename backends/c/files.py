@@ -54,6 +54,12 @@ _PRELUDE = """\
 _ENTRY_POINTS = {
     "init": ("void", "void *arena", ""),
     "run": ("void", "void *arena", ""),
+    "push_rows": (
+        "void",
+        "void *arena, const void *rows, int first, int count",
+        "Takes `count` rows of input 0, from row `first` on, and computes what they allow. Write any other\n"
+        "   inputs first, push every row once, from the top down, and then call the run function.",
+    ),
     "train_step": (
         "void",
         "void *arena",
@@ -81,6 +87,10 @@ def _optional_declarations(program: Program, name: str) -> str:
     size = program.model.state_bytes
     macros = f"\n#define {name.upper()}_STATE_BYTES {size}\n" * bool(size)
     macros += f"#define {name.upper()}_TRAINS 1\n" * ("set_learning_rate" in program.entry_points)
+    if program.streams_input:
+        picture, prefix = program.inputs[0].spec, f"#define {name.upper()}"
+        macros += f"\n{prefix}_STREAMS_INPUT 1\n{prefix}_INPUT0_ROWS {picture.shape[1]}\n"
+        macros += f"{prefix}_INPUT0_ROW_BYTES {picture.bytes // picture.shape[1]}\n"
     return macros + "".join(
         f"\n/* {remark} */\n{_signature(name, entry)[0]};\n"
         for entry, (_, _, remark) in _ENTRY_POINTS.items()
@@ -182,9 +192,9 @@ def _data(data: Global, render: Expressions) -> str:
     return f"{comment(data.layer) + chr(10) if data.layer else ''}{head} = {{\n{rows}}};\n"
 
 
-def _accessor(head: str, ports: list[Port]) -> str:
+def _accessor(head: str, ports: dict[int, int]) -> str:
     cases = "".join(
-        f"    case {index}: return (int8_t *)arena + {port.offset};\n" for index, port in enumerate(ports)
+        f"    case {index}: return (int8_t *)arena + {offset};\n" for index, offset in ports.items()
     )
     unused = "" if ports else "  (void)arena;\n"
     switch = f"  switch (index) {{\n{cases}    default: return NULL;\n  }}\n"
@@ -204,11 +214,11 @@ def _implementation(program: Program, name: str) -> str:
     sections = [
         _PRELUDE % {"alignment": 4 if program.model.target.startswith("cortex") else 16},
         "".join(f"{definition}\n" for definition in render.definitions.values()),
-        *kernels,
         *data,
+        *kernels,
         *entry_points,
-        _accessor(f"void *{name}_input", program.inputs),
-        _accessor(f"const void *{name}_output", program.outputs),
+        _accessor(f"void *{name}_input", program.input_offsets),
+        _accessor(f"const void *{name}_output", program.output_offsets),
     ]
     return "\n".join(filter(None, sections))
 

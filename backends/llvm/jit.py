@@ -34,7 +34,8 @@ class Arena:
     def __init__(self, program: Program) -> None:
         self.bytes = _aligned_bytes(max(program.model.arena_bytes, 1))
         self.address = ctypes.c_void_p(self.bytes.ctypes.data)
-        self.inputs = [self._view(port) for port in program.inputs]
+        self.inputs = [np.zeros(p.spec.shape, p.spec.dtype) for p in program.inputs[: program.streams_input]]
+        self.inputs += map(self._view, program.inputs[program.streams_input :])
         self.outputs = [self._view(port) for port in program.outputs]
 
     def _view(self, port: Port) -> Array:
@@ -65,7 +66,14 @@ class JitProgram:
         self._library = library.link(self._engine, "model")
         self.entry_points = {name: self._function(name) for name in program.entry_points}
         self.init, self.run = self.entry_points["init"], self.entry_points["run"]
+        if program.streams_input:
+            self.run = self._push_and_run
         self._local = threading.local()
+
+    def _push_and_run(self, address: ctypes.c_void_p) -> None:
+        picture = self.arena.inputs[0]
+        self.entry_points["push_rows"](address, picture.ctypes.data, 0, picture.shape[1])
+        self.entry_points["run"](address)
 
     def _function(self, name: str) -> Callable[..., Any]:
         parameters, result = ENTRY_POINTS[name]

@@ -2,7 +2,7 @@
 
 from irc_compiler.backends.llvm.functions import FunctionPrinter, ModuleNeeds
 from irc_compiler.ir.loop.program import Program
-from irc_compiler.ir.loop.structure import ENTRY_POINTS, Global, Port
+from irc_compiler.ir.loop.structure import ENTRY_POINTS, Global
 
 DATA_ALIGNMENT = 64
 STACK_ALIGNMENT = 32
@@ -20,11 +20,11 @@ def _data(data: Global, embed: bool) -> str:
     return f'@{data.symbol} = private constant [{len(padded)} x i8] c"{escaped}", align {DATA_ALIGNMENT}'
 
 
-def _accessor(name: str, ports: list[Port]) -> str:
-    cases = " ".join(f"i32 {index}, label %port{index}" for index in range(len(ports)))
+def _accessor(name: str, ports: dict[int, int]) -> str:
+    cases = " ".join(f"i32 {index}, label %port{index}" for index in ports)
     blocks = "".join(
-        f"port{index}:\n  %p{index} = getelementptr i8, ptr %arena, i64 {port.offset}\n  ret ptr %p{index}\n"
-        for index, port in enumerate(ports)
+        f"port{index}:\n  %p{index} = getelementptr i8, ptr %arena, i64 {offset}\n  ret ptr %p{index}\n"
+        for index, offset in ports.items()
     )
     head = f"define ptr @{name}(ptr %arena, i32 %index) #0"
     return (
@@ -46,8 +46,8 @@ def emit_llvm(program: Program, name: str = "model", *, embed_data: bool = True)
     sections = [
         "\n".join(_data(data, embed_data) for data in program.globals) + "\n",
         *functions,
-        _accessor(f"{name}_input", program.inputs),
-        _accessor(f"{name}_output", program.outputs),
+        _accessor(f"{name}_input", program.input_offsets),
+        _accessor(f"{name}_output", program.output_offsets),
         "\n".join(needs.declarations.values()) + "\n",
         f"attributes #0 = {{ nounwind alignstack={STACK_ALIGNMENT}{wanted} }}\n",
         "\n".join(needs.metadata) + "\n",

@@ -33,9 +33,27 @@ struct request {
 static uint8_t state[MODEL_STATE_BYTES];
 #endif
 
+#ifdef MODEL_STREAMS_INPUT
+static uint8_t picture[MODEL_INPUT0_BYTES];
+
+static void *input_place(void *arena, int index) { return index ? model_input(arena, index) : picture; }
+
+/* In pieces of 1, 2 and 3 rows, as a camera's driver might. */
+static void run_model(void *arena) {
+  for (int row = 0, count = 1; row < MODEL_INPUT0_ROWS; row += count, count = count % 3 + 1) {
+    if (count > MODEL_INPUT0_ROWS - row) count = MODEL_INPUT0_ROWS - row;
+    model_push_rows(arena, picture + row * MODEL_INPUT0_ROW_BYTES, row, count);
+  }
+  model_run(arena);
+}
+#else
+#define input_place model_input
+#define run_model model_run
+#endif
+
 static int run_once(void *arena, const struct request *request) {
   for (int i = 0; i < MODEL_INPUT_COUNT; i++)
-    if (!platform_read(model_input(arena, i), request->bytes[i])) return 0;
+    if (!platform_read(input_place(arena, i), request->bytes[i])) return 0;
 #ifdef MODEL_TRAINS
   if (request->trains) {
     platform_run(model_train_step, arena);
@@ -43,7 +61,7 @@ static int run_once(void *arena, const struct request *request) {
     return platform_write(&loss, sizeof loss);
   }
 #endif
-  platform_run(model_run, arena);
+  platform_run(run_model, arena);
   for (int i = 0; i < MODEL_OUTPUT_COUNT; i++)
     if (!platform_write(model_output(arena, i), request->bytes[MODEL_INPUT_COUNT + i])) return 0;
   return 1;

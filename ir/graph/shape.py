@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from itertools import accumulate
 
 import numpy as np
 
@@ -118,6 +119,12 @@ class Concat(Movement):
             wanted = replace(quant, scales=quant.scales[part], zero_points=quant.zero_points[part])
             require(spec.quant == wanted, "each element must keep its scale")
             start += spec.shape[self.axis]
+
+    def byte_offsets(self) -> list[int] | None:
+        """Where each operand starts in the result, if each lies there in one piece."""
+        if math.prod(self.output.shape[: self.axis]) > 1:
+            return None
+        return list(accumulate((spec.bytes for spec in self.inputs[:-1]), initial=0))
 
     def evaluate(self, *operands: Array) -> Array:
         return np.concatenate(operands, self.axis)

@@ -39,6 +39,20 @@ class Program:
         return [function.symbol for function in self.functions if function.symbol in ENTRY_POINTS]
 
     @property
+    def streams_input(self) -> bool:
+        """Whether the first input comes through `push_rows`, and so has no place in the arena."""
+        return "push_rows" in self.entry_points
+
+    @property
+    def input_offsets(self) -> dict[int, int]:
+        """By index, for those that have a place in the arena."""
+        return {i: port.offset for i, port in enumerate(self.inputs) if i or not self.streams_input}
+
+    @property
+    def output_offsets(self) -> dict[int, int]:
+        return {index: port.offset for index, port in enumerate(self.outputs)}
+
+    @property
     def constant_bytes(self) -> int:
         return sum(len(data.data) for data in self.globals)
 
@@ -49,7 +63,7 @@ def check_program(model: Model) -> None:
     require(module is not None and model.next_op is None, "loop.model must end its module")
     assert module is not None
     program = Program.of(module)
-    for port in (*program.inputs, *program.outputs):
+    for port in (*program.inputs[program.streams_input :], *program.outputs):
         inside = port.offset >= 0 and port.offset + port.spec.bytes <= model.arena_bytes
         require(inside, f"{port.role} {port.label!r} lies outside the arena")
         require(port.offset % port.spec.dtype.itemsize == 0, f"{port.role} {port.label!r} is misaligned")

@@ -20,6 +20,7 @@ from irc_compiler.ir.types import Array, Spec, spec_of
 ENTRY_POINTS: dict[str, tuple[list[Type], Type | None]] = {
     "init": ([PTR], None),
     "run": ([PTR], None),
+    "push_rows": ([PTR, CONST_PTR, I32, I32], None),
     "train_step": ([PTR], None),
     "loss": ([CONST_PTR], F32),
     "set_learning_rate": ([PTR, F32], None),

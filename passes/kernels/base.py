@@ -9,7 +9,7 @@ from xdsl.ir import SSAValue
 from irc_compiler.ir.graph.base import GraphOp, SideResult, side_results
 from irc_compiler.ir.loop.builder import FunctionBuilder
 from irc_compiler.ir.loop.types import CONST_PTR, I8, PTR, U8, Type
-from irc_compiler.ir.loop.values import Index, Pointer
+from irc_compiler.ir.loop.values import Index, Pointer, Value
 from irc_compiler.ir.targets import Target
 from irc_compiler.ir.types import Array, Spec, spec_of
 
@@ -135,7 +135,14 @@ class Rows:
 
     def offset(self, y: Index) -> Index:
         """Elements from `start` to row y, which must be a real row."""
-        return (y if self.ring is None else y % self.ring) * self.row_size
+        if self.ring is None:
+            return y * self.row_size
+        if not isinstance(y, Value):
+            return y % self.ring * self.row_size
+        if self.ring & self.ring - 1 == 0:
+            return (y & self.ring - 1) * self.row_size
+        # An M0 cannot divide. This is exact for the rows and rings that streams may have.
+        return (y - (y * -(-(1 << 20) // self.ring) >> 20) * self.ring) * self.row_size
 
     def at(self, y: Index) -> Pointer:
         return self.start + self.offset(y)

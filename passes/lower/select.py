@@ -13,6 +13,7 @@ from xdsl.passes import ModulePass
 from irc_compiler.ir.errors import IrcError, OpError
 from irc_compiler.ir.function import graph_functions
 from irc_compiler.ir.graph.base import GraphOp, Literal, SideResult
+from irc_compiler.ir.graph.receive import Receive
 from irc_compiler.ir.plan import set_scratch_bytes
 from irc_compiler.ir.targets import Target, find_target
 from irc_compiler.passes import kernels
@@ -28,6 +29,11 @@ def kernel_table() -> Mapping[str, type[AnyKernel]]:
     members = [member for module in found for member in vars(importlib.import_module(module.name)).values()]
     named = [m for m in members if isinstance(m, type) and issubclass(m, Kernel) and "name" in vars(m)]
     return {kernel.name: kernel for kernel in sorted(named, key=lambda kernel: kernel.name)}
+
+
+def candidates(op: GraphOp, target: Target) -> list[AnyKernel]:
+    every = (kind(op, target) for kind in kernel_table().values() if isinstance(op, kind.implements))
+    return [kernel for kernel in every if kernel.is_usable()]
 
 
 def _text(attributes: Mapping[str, object], name: str) -> str | None:
@@ -65,7 +71,7 @@ class SelectKernels(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         target = find_target(self.target, self.features)
         for member in (member for function in graph_functions(op).values() for member in function.body.ops):
-            if isinstance(member, GraphOp) and not isinstance(member, Literal | SideResult):
+            if isinstance(member, GraphOp) and not isinstance(member, Literal | SideResult | Receive):
                 kernel = self._cheapest(member, target)
                 member.attributes[KERNEL] = StringAttr(kernel.name)
                 set_scratch_bytes(member, kernel.scratch_bytes())
@@ -73,8 +79,7 @@ class SelectKernels(ModulePass):
         op.attributes[FEATURES] = StringAttr("+".join(sorted(target.features)))
 
     def _cheapest(self, op: GraphOp, target: Target) -> AnyKernel:
-        candidates = [kind(op, target) for kind in kernel_table().values() if isinstance(op, kind.implements)]
-        fitting = [kernel for kernel in candidates if kernel.is_usable()]
+        fitting = candidates(op, target)
         if not fitting:
             types = ", ".join(map(str, op.inputs))
             raise OpError(op, f"no kernel for {target.name} takes {types} to {op.output}")

@@ -2,27 +2,27 @@
 
 from dataclasses import dataclass
 
-import numpy as np
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
 from irc_compiler.ir import plan
 from irc_compiler.ir.errors import OpError
 from irc_compiler.ir.function import TRAIN_STEP, graph_functions, input_names, output_names, outputs_of
 from irc_compiler.ir.graph.base import GraphOp, SideResult, View
+from irc_compiler.ir.graph.receive import Receive
+from irc_compiler.ir.graph.shape import Concat
 from irc_compiler.ir.graph.state import State, states_of
 from irc_compiler.ir.loop.builder import FunctionBuilder, ProgramBuilder
 from irc_compiler.ir.loop.structure import Model, Port
-from irc_compiler.ir.loop.types import I8, PTR
-from irc_compiler.ir.loop.values import Pointer
+from irc_compiler.ir.streams import streams_of
 from irc_compiler.ir.targets import Target
-from irc_compiler.ir.types import Array
-from irc_compiler.passes.kernels.base import Data, Frame, Scratch
+from irc_compiler.passes.lower.calls import Caller
 from irc_compiler.passes.lower.select import FEATURES, TARGET, selected_kernel, selected_target
 from irc_compiler.passes.lower.state import add_state_entry_points, saved_for_backward
+from irc_compiler.passes.lower.streams import call_stream
 
 
 @dataclass(frozen=True)
@@ -40,17 +40,11 @@ class LowerToLoops(ModulePass):
             op.attributes.pop(name, None)
 
 
-def _known(value: SSAValue) -> Array | None:
-    """The contents of a constant, or of a view of one."""
-    constant = plan.flash_constant(value)
-    return constant.array if constant else None
-
-
 def _program(module: ModuleOp, target: Target) -> list[Operation]:
     definitions, functions = ProgramBuilder(), graph_functions(module)
     main, fullest = functions["run"], next(iter(functions.values()))
     for entry, function in functions.items():
-        definitions.add(entry, _Lowering(definitions, target).body_of(function))
+        definitions.add(entry, _body(Caller(definitions, target), function))
         for ours, theirs in zip(function.args, fullest.args, strict=False):
             if (ours.type, plan.offset_of(ours)) != (theirs.type, plan.offset_of(theirs)):
                 raise OpError(function, f"input {ours.index} must be as, and where, {TRAIN_STEP} has it")
@@ -75,46 +69,29 @@ def _program(module: ModuleOp, target: Target) -> list[Operation]:
     return [*ports, *definitions.definitions(), model]
 
 
-class _Lowering:
-    """Builds one entry point."""
+def _body(caller: Caller, function: FuncOp) -> FunctionBuilder:
+    outputs, streams = outputs_of(function), streams_of(function)
+    for op in list(function.body.ops)[:-1]:
+        if not isinstance(op, GraphOp):
+            raise OpError(op, "only graph ops can be lowered")
+        if plan.flash_constant(op.result):
+            if op.result in outputs:
+                place = caller.arena + plan.offset_of(op.result)
+                caller.b.copy(place, caller.locate(op.result, op), op.output.bytes)
+        elif stream := streams.get(op):
+            if op is stream.ops[-1]:
+                call_stream(caller, stream)
+        elif isinstance(op, Receive):
+            raise OpError(op, "an input that arrives by rows must start a stream; run stream-rows first")
+        elif not isinstance(op, State | SideResult) and not _is_in_place(op):
+            caller.call_whole(op, selected_kernel(op, caller.target))
+    return caller.b
 
-    def __init__(self, definitions: ProgramBuilder, target: Target) -> None:
-        self.target = target
-        self.definitions = definitions
-        self.run = FunctionBuilder(definitions)
-        self.arena = Pointer(self.run.parameter("arena", PTR), I8)
 
-    def body_of(self, function: FuncOp) -> FunctionBuilder:
-        outputs = outputs_of(function)
-        for op in list(function.body.ops)[:-1]:
-            if not isinstance(op, GraphOp):
-                raise OpError(op, "only graph ops can be lowered")
-            if (known := _known(op.result)) is not None:
-                if op.result in outputs:
-                    source = self.run.data("constant", known, op.layer)
-                    self.run.copy(self.arena + plan.offset_of(op.result), source, known.nbytes)
-            elif isinstance(op, State | SideResult):
-                continue
-            elif not (isinstance(op, View) and plan.offset_of(op.result) == plan.offset_of(op.operands[0])):
-                self.call_kernel(op)
-        return self.run
-
-    def call_kernel(self, op: GraphOp) -> None:
-        kernel = selected_kernel(op, self.target)
-        if kernel.scratch_bytes() > plan.scratch_bytes(op):
-            raise OpError(op, f"kernel {kernel.name!r} needs {kernel.scratch_bytes()} bytes of scratch")
-        frame = Frame(FunctionBuilder(self.definitions), op)
-        kernel.emit(frame)
-        function = self.definitions.add(kernel.name, frame.b)
-        arguments = [self.locate(argument, op) for argument in frame.arguments]
-        note = f"{op.name.removeprefix('graph.')} {op.input} -> {op.output}"
-        self.run.call(function, *arguments, note=note).layer = op.layer
-
-    def locate(self, argument: SSAValue | Scratch | Data, op: GraphOp) -> Pointer:
-        if isinstance(argument, Scratch):
-            return self.arena + (plan.scratch_offset(op) if plan.scratch_bytes(op) else 0)
-        if isinstance(argument, Data):
-            return self.run.data(argument.name, np.asarray(argument.array), op.layer)
-        if (known := _known(argument)) is not None:
-            return self.run.data("constant", known, op.layer)
-        return self.arena + plan.offset_of(argument)
+def _is_in_place(op: GraphOp) -> bool:
+    """Whether the plan has put the operands where the result wants them."""
+    starts = [0] if isinstance(op, View) else op.byte_offsets() if isinstance(op, Concat) else None
+    return starts is not None and all(
+        plan.has_offset(operand) and plan.offset_of(operand) == plan.offset_of(op.result) + start
+        for operand, start in zip(op.operands, starts, strict=True)
+    )

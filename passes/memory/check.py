@@ -15,9 +15,13 @@ from irc_compiler.ir import plan
 from irc_compiler.ir.errors import OpError
 from irc_compiler.ir.graph.base import Constant, Elementwise, GraphOp, SideResult, View, side_results
 from irc_compiler.ir.graph.elementwise import Table
+from irc_compiler.ir.graph.receive import is_received
+from irc_compiler.ir.graph.shape import Concat
 from irc_compiler.ir.graph.state import State, Writes
+from irc_compiler.ir.streams import Stream, ring_rows, stored_bytes, streams_of
 from irc_compiler.ir.types import spec_of
 from irc_compiler.passes.base import FunctionPass
+from irc_compiler.passes.memory.check_rows import RowSimulation
 
 
 @dataclass(frozen=True)
@@ -60,6 +64,7 @@ class _Simulation:
                 self.function, f"the arena's {self.size} bytes are no multiple of {plan.ARENA_ALIGNMENT}"
             )
         self._enter()
+        streams = streams_of(self.function)
         for op in self.function.body.ops:
             if isinstance(op, ReturnOp):
                 self._read(op, "output")
@@ -70,6 +75,8 @@ class _Simulation:
                     raise OpError(op, "a constant that is not returned lives in flash, and takes no offset")
             elif isinstance(op, View):
                 self._view(op)
+            elif stream := streams.get(op):
+                self._stream(op, stream)
             elif not isinstance(op, State | SideResult):
                 self._compute(op)
         for key, held in self.states.items():
@@ -84,7 +91,9 @@ class _Simulation:
                 held = self.range_of[op.result] = self.states.setdefault(op.key, claimed)
                 if held.start != claimed.start or (held is claimed and self._write(held)):
                     raise OpError(op, f"{claimed} must have one place, and have it to itself")
-        present: dict[SSAValue, str] = {value: f"input {value.index}" for value in self.function.args}
+        present: dict[SSAValue, str] = {
+            value: f"input {value.index}" for value in self.function.args if not is_received(value)
+        }
         for op in self.function.body.ops:
             if isinstance(op, Constant) or (isinstance(op, View) and op.operands[0] in self.in_flash):
                 self.in_flash.add(op.result)
@@ -103,9 +112,23 @@ class _Simulation:
             raise OpError(op, f"a view must have its operand's offset, {viewed.start}; found {start}")
         self.range_of[op.result] = viewed
 
+    def _stream(self, op: GraphOp, stream: Stream) -> None:
+        """Its operands must be whole when it starts. What it leaves behind counts from its end."""
+        self._read(op, "operand")
+        self.range_of[op.result] = self._tensor(op, op.result, f"the result of {_label(op)}")
+        if op is not stream.ops[-1]:
+            return
+        for member in stream.ops:
+            if count := plan.scratch_bytes(member):
+                owner = f"the scratch of {_label(member)}"
+                self._write(self._claim(member, plan.scratch_offset(member), count, 1, owner))
+        RowSimulation(stream, self.size).run()
+        for member in sorted(stream.ops, key=lambda member: ring_rows(member.result) is None):
+            self._write(self.range_of[member.result])
+
     def _compute(self, op: GraphOp) -> None:
         reads = self._read(op, "operand")
-        label = f"layer {op.layer!r}" if op.layer else op.name
+        label = _label(op)
         result = self.range_of[op.result] = self._tensor(op, op.result, f"the result of {label}")
         for operand, read in reads:
             if isinstance(op, Writes) and read is reads[0][1]:
@@ -138,7 +161,7 @@ class _Simulation:
 
     def _tensor(self, op: Operation, value: SSAValue, owner: str) -> _Range:
         spec = spec_of(value)
-        return self._claim(op, plan.offset_of(value), spec.bytes, spec.dtype.itemsize, owner)
+        return self._claim(op, plan.offset_of(value), stored_bytes(value), spec.dtype.itemsize, owner)
 
     def _claim(self, op: Operation, start: int, count: int, element_size: int, owner: str) -> _Range:
         claimed = _Range(start, start + count, owner)
@@ -159,9 +182,16 @@ class _Simulation:
         return lost
 
 
+def _label(op: GraphOp) -> str:
+    return f"layer {op.layer!r}" if op.layer else op.name
+
+
 def _writes_behind_reads(op: GraphOp, operand: SSAValue, displacement: int) -> bool:
     """Whether a kernel that runs forward has read each byte of `operand` before it writes there."""
     read, written = spec_of(operand), op.output
+    if isinstance(op, Concat):  # a part that already lies in its place
+        parts = zip(op.operands, op.byte_offsets() or (), strict=False)
+        return [start for part, start in parts if part is operand] == [-displacement]
     return (
         isinstance(op, Elementwise)
         and not (isinstance(op, Table) and operand is op.operands[1])

@@ -10,8 +10,10 @@ from irc_compiler.ir.errors import OpError
 from irc_compiler.ir.function import outputs_of
 from irc_compiler.ir.graph.base import Elementwise, GraphOp, Literal, SideResult, View, side_results
 from irc_compiler.ir.graph.elementwise import Table
+from irc_compiler.ir.graph.receive import is_received
 from irc_compiler.ir.graph.state import Writes, state_behind
 from irc_compiler.ir.plan import WORD_ALIGNMENT, scratch_bytes
+from irc_compiler.ir.streams import Stream, stored_bytes, streams_of
 from irc_compiler.ir.types import spec_of
 
 
@@ -39,6 +41,8 @@ class Step:
     also_writes: tuple[Buffer, ...] = ()
     after: tuple[int, ...] = ()
     """Steps that must come first, besides those that write what this one reads."""
+    stream: Stream | None = None
+    """If there is one, this step is all of its ops, and `op` is the last."""
 
     @property
     def results(self) -> tuple[Buffer, ...]:
@@ -56,12 +60,15 @@ class Dataflow:
         self.steps: list[Step] = []
         self.initial = [self._new_buffer(argument) for argument in function.args]
         """What the arena holds before the first step: the inputs, and the constants that are returned."""
+        streams = streams_of(function)
         for op in list(function.body.ops)[:-1]:
             if not isinstance(op, GraphOp):
                 raise OpError(op, "memory can only be planned for graph ops")
             if isinstance(op, SideResult):
                 continue
-            if not isinstance(op, Literal | View):
+            if stream := streams.get(op):
+                self._add_to_stream(op, stream)
+            elif not isinstance(op, Literal | View):
                 self._add_step(op)
             elif op.operands and (viewed := self._buffer_of.get(op.operands[0])):
                 self._buffer_of[op.result] = viewed
@@ -76,9 +83,21 @@ class Dataflow:
 
     def _new_buffer(self, value: SSAValue, writer: int | None = None) -> Buffer:
         spec = spec_of(value)
-        buffer = Buffer([value], spec.bytes, max(WORD_ALIGNMENT, spec.dtype.itemsize), writer)
+        buffer = Buffer(
+            [value],
+            0 if is_received(value) else stored_bytes(value),
+            max(WORD_ALIGNMENT, spec.dtype.itemsize),
+            writer,
+        )
         self._buffer_of[value] = buffer
         return buffer
+
+    def _add_to_stream(self, op: GraphOp, stream: Stream) -> None:
+        earlier = self.steps.pop() if op is not stream.ops[0] else None
+        self._add_step(op)
+        step, before = self.steps[-1], earlier.results if earlier else ()
+        reads = (*(earlier.reads if earlier else ()), *(read for read in step.reads if read not in before))
+        self.steps[-1] = Step(op, tuple(dict.fromkeys(reads)), step.writes, 0, (), before, stream=stream)
 
     def _add_step(self, op: GraphOp) -> None:
         index = len(self.steps)

@@ -12,7 +12,7 @@ from itertools import accumulate
 
 import networkx as nx
 
-from irc_compiler.passes.memory.lifetimes import Lifetime, Slot
+from irc_compiler.passes.memory.lifetimes import Lifetime, Slot, Tenancy, load_of
 
 REPAIR_ROUNDS = 12
 SMALL_GRAPH_WORK = 100_000
@@ -51,24 +51,39 @@ def interference_graph(slots: Sequence[Slot]) -> nx.Graph:
 class Placer:
     """Places slots at multiples of `alignment`, or of their own alignment where that is larger."""
 
-    def __init__(self, slots: Sequence[Slot], alignment: int, pinned: Sequence[int] = ()) -> None:
+    def __init__(self, tenancy: Tenancy, alignment: int, pinned: Sequence[int] = ()) -> None:
         """`pinned` are the offsets that the first slots must have."""
-        self.slots = slots
+        self.slots = slots = tenancy.slots
         self.pinned = pinned
         self.alignments = [max(alignment, *(tenant.alignment for tenant in slot)) for slot in slots]
-        self.sizes = [round_up(slot[0].size, alignment) for slot in slots]
+        self.sizes = [round_up(max(t.displacement + t.size for t in slot), alignment) for slot in slots]
         graph = interference_graph(slots)
         slot_of = dict(graph.nodes(data="slot"))
-        # For each slot: another slot, and the sizes of this one and that one while both are live.
+        reach = {}
+        for overlap in tenancy.overlaps:
+            result, source = overlap.result, overlap.source
+            reach[result.values[0], source.values[0]] = overlap.lead
+            reach[source.values[0], result.values[0]] = source.size + overlap.upward_lead - result.size
+
+        def below(low: Lifetime, high: Lifetime) -> int:
+            """How far one's slot must start below the other's."""
+            size = (
+                reach.get((low.values[0], high.values[0]), low.size)
+                if low.values and high.values
+                else low.size
+            )
+            return round_up(size + low.displacement - high.displacement, alignment)
+
+        # For each slot: another slot, and how far this one must stay below it or else above it.
         self.conflicts = [
             {
-                (slot_of[other], round_up(tenant.size, alignment), round_up(other.size, alignment))
+                (slot_of[other], below(tenant, other), below(other, tenant))
                 for tenant in slot
                 for other in graph[tenant]
             }
             for slot in slots
         ]
-        self.load = _load(slots, alignment)
+        self.load = load_of(tenancy, alignment)
         self.floor = max(self.load)
 
     def best(self) -> Placement:
@@ -100,7 +115,7 @@ class Placer:
 
     def _orders(self) -> Iterator[list[int]]:
         indices, sizes = range(len(self.slots)), self.sizes
-        spans = [range(slot[0].first, slot[-1].last + 1) for slot in self.slots]
+        spans = [range(min(t.first for t in slot), max(t.last for t in slot) + 1) for slot in self.slots]
         yield sorted(indices, key=lambda i: -sizes[i])
         yield list(indices)
         yield sorted(indices, key=lambda i: (-max(self.load[spans[i].start : spans[i].stop]), -sizes[i]))
@@ -150,15 +165,3 @@ def _highest_free(blocked: Sequence[tuple[int, int]], alignment: int, top: int) 
         if low < offset < high:
             offset = low - low % alignment
     return offset
-
-
-def _load(slots: Sequence[Slot], alignment: int) -> list[int]:
-    """The bytes live at each time."""
-    changes = [0] * (max((slot[-1].last for slot in slots), default=0) + 2)
-    for slot in slots:
-        start = slot[0].first
-        for tenant in slot:  # while one overwrites another, the earlier and larger one counts
-            changes[start] += round_up(tenant.size, alignment)
-            start = tenant.last + 1
-            changes[start] -= round_up(tenant.size, alignment)
-    return list(accumulate(changes))

@@ -12,7 +12,7 @@ from irc_compiler.ir.function import TRAIN_STEP
 from irc_compiler.ir.graph.state import state_behind, states_of
 from irc_compiler.passes.base import FunctionPass, option
 from irc_compiler.passes.memory.dataflow import Dataflow
-from irc_compiler.passes.memory.lifetimes import ChooseOverwritten, slots_of
+from irc_compiler.passes.memory.lifetimes import ChooseOverwritten, tenancy_of
 from irc_compiler.passes.memory.placement import Placement, Placer, place_apart, round_up
 
 ALIGNMENT_SHARE, ALIGNMENT_BYTES = 0.01, 32
@@ -48,15 +48,18 @@ class PlanMemory(FunctionPass):
         if self.share:
             placement = _smallest_placement(flow, [offset - base for offset in _settled_inputs(function)])
         else:
-            placement = place_apart(slots_of(flow, _overwrite_nothing), plan.ARENA_ALIGNMENT)
+            placement = place_apart(tenancy_of(flow, None).slots, plan.ARENA_ALIGNMENT)
         plan.clear_plan(function)
         plan.set_arena_bytes(function, base + _arena_bytes(placement))
         for slot, offset in zip(placement.slots, placement.offsets, strict=True):
             for tenant in slot:
                 for value in tenant.values:
-                    plan.set_offset(value, base + offset)
-                if tenant.scratch_of:
-                    plan.set_scratch_offset(tenant.scratch_of, base + offset)
+                    plan.set_offset(value, base + offset + tenant.displacement)
+                for op in tenant.scratch_of:
+                    plan.set_scratch_offset(op, base + offset)
+        for overlap in tenancy_of(flow, _overwrite_nothing).overlaps:
+            gap = plan.offset_of(overlap.source.values[0]) - plan.offset_of(overlap.result.values[0])
+            overlap.stream.turn(upward=-overlap.source.size < gap < overlap.lead)
         for value in (result for op in function.body.ops for result in op.results):
             if state := state_behind(value):
                 plan.set_offset(value, state_offsets[state.key])
@@ -96,7 +99,7 @@ def _place(flow: Dataflow, pinned: Sequence[int], alignment: int, most_bytes: in
     """The smallest placement found, if it takes no more than `most_bytes`."""
     best = None
     for choose in _IN_PLACE_CHOICES:
-        placer = Placer(slots_of(flow, choose), alignment, pinned)
+        placer = Placer(tenancy_of(flow, choose), alignment, pinned)
         if most_bytes is not None and placer.floor > most_bytes:
             break  # the later choices have no lower floor
         placement = placer.best()

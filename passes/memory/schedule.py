@@ -9,8 +9,10 @@ from xdsl.ir import Operation, OpResult
 
 from irc_compiler.ir.errors import OpError
 from irc_compiler.ir.graph.base import GraphOp, side_results
+from irc_compiler.ir.graph.receive import Receive
 from irc_compiler.ir.graph.state import Writes
 from irc_compiler.ir.plan import clear_plan
+from irc_compiler.ir.streams import clear_streams
 from irc_compiler.passes.base import FunctionPass, option
 from irc_compiler.passes.memory.dataflow import Dataflow
 from irc_compiler.passes.memory.ordering import low_peak_order
@@ -28,10 +30,12 @@ class Schedule(FunctionPass):
     beam: int = option(16, "the fewest partial orders that the search keeps; 0 for no search")
 
     def apply_to_function(self, ctx: Context, function: FuncOp) -> None:
+        clear_streams(function)
         Dataflow(function)  # refuses what is not a graph
         reorder(function, list(function.body.ops)[:-1])  # every write of a state after its readers
         flow = Dataflow(function)
-        reorder(function, [flow.steps[index].op for index in low_peak_order(flow, self.beam)])
+        ops = [flow.steps[index].op for index in low_peak_order(flow, self.beam)]
+        reorder(function, sorted(ops, key=lambda op: not isinstance(op, Receive)))  # it comes before the run
         clear_plan(function)
 
 

@@ -6,6 +6,7 @@ from typing import Literal
 
 from xdsl.passes import ModulePass
 
+from irc_compiler.ir.errors import IrcError
 from irc_compiler.ir.targets import find_target
 from irc_compiler.passes.backward.normalization import FuseGradientNormalization
 from irc_compiler.passes.backward.operands import FuseBackwardOperands
@@ -35,6 +36,8 @@ from irc_compiler.passes.simplify.cse import Cse
 from irc_compiler.passes.simplify.dce import Dce
 from irc_compiler.passes.simplify.float_boundary import StripFloatBoundary
 from irc_compiler.passes.simplify.fold_constants import FoldConstants
+from irc_compiler.passes.streaming.receive import StreamInput
+from irc_compiler.passes.streaming.stream import BUDGET_HELP, OPTIMIZE_HELP, StreamRows
 from irc_compiler.passes.updates.fuse import FuseUpdate
 from irc_compiler.passes.updates.hoist import HoistUpdates
 from irc_compiler.passes.updates.parts import FuseWeightParts
@@ -68,8 +71,8 @@ class Prepare(NamedPipeline):
             FuseQdq(),  # before folding, which would turn the weights into floats
             RecognizeWeightGradients(),
             FuseBackwardOperands(),  # likewise
-            FuseGradientNormalization(),
             Simplify(),
+            FuseGradientNormalization(),
             ConvertLayout(),
             SinkTransposes(),
             Simplify(),
@@ -112,9 +115,14 @@ class Compile(NamedPipeline):
     tuned: bool = option(True, "false keeps to the plain kernels, for debugging")
     share: bool = option(True, "false gives every tensor bytes of its own, for debugging")
     fold_scales: bool = option(True, FOLD_SCALES_HELP)
+    optimize: Literal["speed", "ram"] = option("speed", OPTIMIZE_HELP)
+    ram_budget: int | None = option(None, BUDGET_HELP)
+    stream_input: bool = option(False, "take the first input a few rows at a time")
 
     def passes(self) -> Sequence[ModulePass]:
         find_target(self.target, self.features)  # refuse a wrong name before any work
+        if self.optimize not in ("speed", "ram"):
+            raise IrcError(f"optimize must be speed or ram, found {self.optimize!r}")
         return [
             *[StripFloatBoundary()] * self.quantized_io,
             Prepare(self.io_layout, self.fold_scales),
@@ -123,8 +131,10 @@ class Compile(NamedPipeline):
             PackClampMasks(),
             FuseMasked(),
             CastsToViews(),
+            *[StreamInput()] * self.stream_input,
             SelectKernels(self.target, self.features, self.tuned),
             Schedule(),
+            *[StreamRows(self.optimize, self.ram_budget)] * (self.share or self.stream_input),
             PlanMemory(share=self.share),
             CheckMemoryPlan(),
             LowerToLoops(),

@@ -31,12 +31,12 @@ class PlainPool(RowKernel[Pool]):
                         for j in b.loop(first_column, end_column, name="j"):
                             value = row.load((left + j * along.dilation) * channels + channel, lanes).to(wide)
                             total.set(total.get() + value if averages else extreme("max", total.get(), value))
-                    pooled = _average(op, total.get(), count) if isinstance(op, AvgPool2D) else total.get()
+                    pooled = average(op, total.get(), count) if isinstance(op, AvgPool2D) else total.get()
                     stored = clamp_to(pooled, op.output, op.bounds).to(element)
                     result.at(y).store(x * channels + channel, stored)
 
 
-def _average(op: AvgPool2D, total: Value, real: Index) -> Value:
+def average(op: AvgPool2D, total: Value, real: Index) -> Value:
     b, count = total.b, real
     if op.count_pads:
         count = op.window[0] * op.window[1]

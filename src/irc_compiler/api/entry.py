@@ -11,6 +11,7 @@ from irc_compiler.api.sources import import_source, is_lowered, origin_of
 from irc_compiler.frontends.options import ReadOptions
 from irc_compiler.ir.errors import IrcError
 from irc_compiler.ir.loop.program import Program
+from irc_compiler.ir.sizes import parse_size
 from irc_compiler.passes.pipelines.standard import Compile
 
 
@@ -22,6 +23,9 @@ def compile(
     input_shapes: Mapping[str, Sequence[int]] | None = None,
     io_layout: Literal["model", "nhwc"] = "model",
     quantized_io: bool = False,
+    optimize: Literal["speed", "ram"] = "speed",
+    ram_budget: int | str | None = None,
+    stream_input: bool = False,
     features: str = "native",
     artifacts: Artifacts = None,
     show_mlir: bool = False,
@@ -32,9 +36,19 @@ def compile(
     `io_layout="nhwc"` makes channels-first inputs and outputs channels-last. `quantized_io` drops the
     conversions at the model's float boundary. `features` replaces the host's detected CPU features:
     `none`, or names joined by `+`. `artifacts` is a folder, or a CompilationArtifacts, to record the
-    compilation in, and `show_mlir` prints the final graph.
+    compilation in, and `show_mlir` prints the final graph. `optimize="ram"` trades a little time for
+    the smallest arena, `ram_budget` (such as "64K") takes the fastest plan that fits, and with
+    `stream_input` the C takes its picture a few rows at a time.
     """
-    pipeline = Compile(target=target, features=features, quantized_io=quantized_io, io_layout=io_layout)
+    pipeline = Compile(
+        target=target,
+        features=features,
+        quantized_io=quantized_io,
+        io_layout=io_layout,
+        optimize=optimize,
+        ram_budget=None if ram_budget is None else parse_size(ram_budget),
+        stream_input=stream_input,
+    )
     options = ReadOptions({name: tuple(shape) for name, shape in (input_shapes or {}).items()})
     with Session(artifacts, show_mlir, origin_of(model)) as session:
         module = import_source(model, session, example_inputs, options)

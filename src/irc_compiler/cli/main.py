@@ -52,6 +52,18 @@ def _add_model_options(parser: argparse.ArgumentParser) -> None:
         default="model",
         help="nhwc makes channels-first inputs and outputs channels-last",
     )
+    parser.add_argument(
+        "--optimize",
+        choices=["speed", "ram"],
+        default="speed",
+        help="ram gives the smallest arena within 20%% more instructions",
+    )
+    parser.add_argument(
+        "--ram-budget", type=_size, metavar="64K", help="the fastest plan that fits arena and stack"
+    )
+    parser.add_argument(
+        "--stream-input", action="store_true", help="take the first input a few rows at a time"
+    )
     parser.add_argument("--artifacts", type=Path, metavar="DIR", help="record each stage of the compilation")
     parser.add_argument("--traceback", action="store_true", help="show where an internal error arose")
 

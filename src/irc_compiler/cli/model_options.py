@@ -18,6 +18,9 @@ def compiled_model(arguments: Namespace) -> CompiledModel:
         features=arguments.features,
         quantized_io=arguments.quantized_io,
         io_layout=arguments.io_layout,
+        optimize=arguments.optimize,
+        ram_budget=arguments.ram_budget,
+        stream_input=arguments.stream_input,
     )
     with Session(arguments.artifacts, origin=str(arguments.model)) as session:
         options = ReadOptions(dict(arguments.input_shape), params=arguments.params, scales=arguments.scales)

@@ -40,13 +40,14 @@ def main() -> None:
     parser.add_argument("folder", nargs="?", type=Path, default=SHARED / "models" / "training")
     parser.add_argument("--meter", type=Path, default=SHARED / "tools" / "mcu-meter")
     parser.add_argument("--cycles", action="store_true", help="also model the cycles, which is slow")
+    parser.add_argument("--optimize", choices=["speed", "ram"], default="speed")
     parser.add_argument("--rounding", default="stochastic")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="leave the C and the linked image here")
     options = parser.parse_args()
 
     files = (options.folder / name for name in ("graph.json", "params.pkl", "scale.json"))
     module = read_training_graph(*files, train=True, rounding=options.rounding)
-    PassManager([Compile(target="cortex-m4")]).run(module)
+    PassManager([Compile(target="cortex-m4", optimize=options.optimize)]).run(module)
     program, sample = Program.of(module), np.load(options.folder / "expected.npz")
     with tempfile.TemporaryDirectory() as temporary:
         work = (options.keep or Path(temporary)).resolve()

@@ -26,6 +26,13 @@ _PRELUDE = """\
 #error "this code needs a little-endian machine whose int has 32 bits or more"
 #endif
 
+/* A fused multiply-add would round once where the model rounds twice. */
+#if defined(__clang__)
+#pragma STDC FP_CONTRACT OFF
+#elif defined(__GNUC__) && defined(__FP_FAST_FMAF)
+#pragma GCC optimize("fp-contract=off")
+#endif
+
 #if defined(__GNUC__)
 #define IRC_INLINE static inline __attribute__((always_inline, unused))
 #define IRC_UNUSED __attribute__((unused))

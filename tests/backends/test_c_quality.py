@@ -83,3 +83,18 @@ def test_layer_names_stay_inert(name):
 
 def test_layer_names_are_in_comments():
     assert "/* strongest: max_pool2d" in emit_c(lower(parse_module(STROKES.read_text()), "cortex-m4"))
+
+
+def test_products_are_rounded_before_they_are_added(tmp_path):
+    module = parse_module("""
+    !q = !quant.uniform<i8:f32, 0.3>
+    func.func @main(%a: tensor<2x!q>, %b: tensor<1x!q>) -> tensor<2x!q> {
+      %y = graph.add %a, %b {rounding = half_even} : tensor<2x!q>
+      func.return %y : tensor<2x!q>
+    }""")
+    program = lower(module, "c")
+    (tmp_path / "model.h").write_text(emit_header(program))
+    (tmp_path / "model.c").write_text(emit_c(program))
+    core = ["-mcpu=cortex-m4", "-mfloat-abi=hard", "-mfpu=fpv4-sp-d16"]
+    assembly = tool("arm-none-eabi-gcc", *core, "-O2", "-S", "-o-", "model.c", cwd=tmp_path)
+    assert "vdiv" in assembly and "vfma" not in assembly

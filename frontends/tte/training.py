@@ -80,7 +80,8 @@ def _learner(c: Context, name: str, result: Node, scales: Mapping[str, float] | 
     if result.type in ("zeros", "zeros_like") or index >= _FIRST_QUANTISER_OPERAND.get(layer.type, np.inf):
         return None
     parameter, gradient = layer.inputs[index], result.output
-    spec, scale = parameter.spec, np.ones(1)
+    spec = parameter.spec
+    scale: Array = np.ones(1)
     is_kernel = layer.type in (CONVOLUTION, "nn.conv2d") and index == 1
     order = weight_order(layer) if is_kernel else tuple(range(spec.rank))
     if layer.type == CONVOLUTION:

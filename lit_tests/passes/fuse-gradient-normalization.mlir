@@ -13,7 +13,7 @@ func.func @multiply_first(%g: tensor<5x5xf32>) -> tensor<5x5xi8> {
 }
 
 // CHECK-LABEL: @divide_first
-// CHECK-NEXT: graph.normalize_gradient %g {axes = [0], form = "divide_first"}
+// CHECK-NEXT: graph.normalize_gradient %g {axes = [0], form = divide_first}
 func.func @divide_first(%g: tensor<5x5xf32>) -> tensor<5x5xi8> {
   %limit = graph.constant dense<127.0> : tensor<f32>
   %0 = graph.abs %g : tensor<5x5xf32>
@@ -25,7 +25,7 @@ func.func @divide_first(%g: tensor<5x5xf32>) -> tensor<5x5xi8> {
 }
 
 // CHECK-LABEL: @by_step
-// CHECK-NEXT: graph.normalize_gradient %g {axes = [0, 1], form = "by_step"}
+// CHECK-NEXT: graph.normalize_gradient %g {axes = [0, 1], form = by_step}
 func.func @by_step(%g: tensor<5x5xf32>) -> tensor<5x5xi8> {
   %limit = graph.constant dense<127.0> : tensor<f32>
   %0 = graph.abs %g : tensor<5x5xf32>

@@ -22,6 +22,18 @@ func.func @depthwise(%g: tensor<1x3x3x2xf32>, %x: tensor<1x4x4x2xi8>) -> tensor<
   return %1 : tensor<1x2x2x2xf32>
 }
 
+// CHECK-LABEL: @cropped
+// CHECK-NEXT: graph.weight_gradient %g, %x {strides = [2, 2]} : tensor<5x3x3x2xf32>
+// CHECK-NEXT: graph.weight_gradient %g, %x {strides = [2, 2]} : tensor<5x4x4x2xf32>
+// CHECK-NEXT: graph.slice
+func.func @cropped(%g: tensor<1x2x2x5xf32>, %x: tensor<1x6x6x2xf32>) -> (tensor<5x3x3x2xf32>, tensor<5x3x3x2xf32>) {
+  %0 = graph.weight_gradient %g, %x {strides = [2, 2]} : tensor<5x4x4x2xf32>
+  %1 = graph.slice %0 {starts = [0, 0, 0, 0], steps = [1, 1, 1, 1]} : tensor<5x3x3x2xf32>
+  %2 = graph.weight_gradient %g, %x {strides = [2, 2]} : tensor<5x4x4x2xf32>
+  %3 = graph.slice %2 {starts = [0, 1, 1, 0], steps = [1, 1, 1, 1]} : tensor<5x3x3x2xf32>
+  return %1, %3 : tensor<5x3x3x2xf32>, tensor<5x3x3x2xf32>
+}
+
 // Each element is repeated, which is not a tile of the channels.
 // CHECK-LABEL: @repeated
 // CHECK-NOT: weight_gradient

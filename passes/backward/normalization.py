@@ -14,7 +14,7 @@ from irc_compiler.ir.graph.int8_gradients import NormalizeGradient
 from irc_compiler.ir.graph.logic import Cast
 from irc_compiler.ir.graph.reduce import ReduceMax
 from irc_compiler.ir.types import Shape, spec_of
-from irc_compiler.passes.backward.moves import is_in_order, moves_before, origins
+from irc_compiler.passes.backward.moves import moves_before, only_reshapes
 from irc_compiler.passes.rewriting import Rewrite, RulePass, rule
 
 
@@ -42,7 +42,7 @@ def _readings(value: SSAValue) -> Iterator[tuple[str, SSAValue, SSAValue, SSAVal
 
 def _before_reshaping(value: SSAValue) -> SSAValue:
     moves = moves_before(value)
-    return moves[0].operands[0] if moves and is_in_order(origins(moves, moves[0].input.size)) else value
+    return moves[0].operands[0] if moves and only_reshapes(moves) else value
 
 
 def _significant_shape(value: SSAValue) -> Shape:

@@ -1,6 +1,6 @@
 """Weight gradients that are written as convolutions whose kernel is the gradient."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from irc_compiler.ir.graph.linear import Conv2D, Convolution, DepthwiseConv2D
 from irc_compiler.ir.graph.masks import watchers
 from irc_compiler.ir.graph.shape import Concat, Reshape
 from irc_compiler.ir.types import spec_of
-from irc_compiler.passes.backward.moves import is_in_order, moves_before, origins
+from irc_compiler.passes.backward.moves import is_in_order, moves_before, only_reshapes, origins
 from irc_compiler.passes.backward.operands import stored_integers
 from irc_compiler.passes.rewriting import Rewrite, RulePass, rule
 
@@ -88,15 +88,39 @@ def moves_that_cancel(op: GraphOp, rewrite: Rewrite) -> SSAValue | None:
     Only around a weight gradient: %w is one, or the result is read by one.
     """
     moves = moves_before(op.result)
+    while moves and moves[0].input.size != op.output.size:
+        del moves[0]
     if not moves or (len(moves) == 1 and isinstance(op, Reshape)):
         return None
     source = moves[0].operands[0]
     neighbours = (source.owner, *(use.operation for use in op.result.uses))
     if not any(isinstance(neighbour, WeightGradient) for neighbour in neighbours):
         return None
-    if op.output.quant or not is_in_order(origins(moves, spec_of(source).size)):
+    if op.output.quant or not only_reshapes(moves):
         return None
     return rewrite.reshaped(source, op.output.shape)
+
+
+@rule(GraphOp)
+def cropped_window(op: GraphOp, rewrite: Rewrite) -> SSAValue | None:
+    """slice (weight_gradient %g, %x : 8x4x4x2) : 8x3x3x2   =>   weight_gradient %g, %x : 8x3x3x2
+
+    Where a layer's stride leaves input over, the convolution finds taps that the layer does not have.
+    """
+    moves = moves_before(op.result)
+    sums = moves[0].operands[0].owner if moves else None
+    if not isinstance(sums, WeightGradient) or op.output.size >= sums.output.size:
+        return None
+    indices, whole = origins(moves, sums.output.size), sums.output.shape
+    _, height, width, _ = (int(last) + 1 for last in np.unravel_index(indices[-1], whole))
+    window = np.arange(sums.output.size).reshape(whole)[:, :height, :width]
+    cropped = (replace(sweep, taps=taps) for sweep, taps in zip(sums.sweeps, (height, width), strict=True))
+    same_outputs = tuple(sweep.outputs for sweep in cropped) == sums.input.shape[1:3]
+    if not same_outputs or not np.array_equal(indices, window.reshape(-1)):
+        return None
+    return rewrite.reshaped(
+        rewrite.rebuild(sums, output=sums.output.with_shape(window.shape)), op.output.shape
+    )
 
 
 @dataclass(frozen=True)
@@ -104,4 +128,4 @@ class RecognizeWeightGradients(RulePass):
     """Turn a tile, reshapes and a grouped convolution into a weight gradient, which copies nothing."""
 
     name = "recognize-weight-gradients"
-    rules = (tiled_convolution, depthwise_convolution, moves_that_cancel)
+    rules = (tiled_convolution, depthwise_convolution, moves_that_cancel, cropped_window)

@@ -5,6 +5,8 @@ import pytest
 
 from irc_compiler.frontends.tte import supported_operators
 from irc_compiler.ir.interpreter import interpret
+from irc_compiler.passes.manager import PassManager
+from irc_compiler.passes.pipelines.standard import Prepare
 from support.backends import assert_same, run_on
 from support.needs import need_module
 from support.training_graphs import GraphWriter, convolve, round_away
@@ -103,7 +105,7 @@ def test_int8_layers_keep_their_unclamped_results(tmp_path):
     total.entry["dtype"] = "int8"  # as the format claims
     assert abs(total.value).max() > 200
     masks = [g.mask(wide, -100, 90), g.mask(wide), g.mask(total), g.mask(total, -200, 150.5)]
-    module = check(g, [wide, y, g.cast(total), g.truncate(total), *masks], tmp_path, ("host", "c"))
+    module = check(g, [wide, y, *masks, g.cast(total), g.truncate(total)], tmp_path, ("host", "c"))
     assert str(module).count("graph.within_clamp") == 3
 
 
@@ -115,3 +117,22 @@ def test_the_mean_rounds_ties_away_from_zero(size, tmp_path):
     x = g.feed("input", values.reshape(1, -1, *size))
     mean = round_away(x.value.mean((2, 3), keepdims=True)).astype(np.int8)
     check(g, [g.node("mcumean", [x], mean, axis=[2, 3], keepdims=1, exclude=0)], tmp_path)
+
+
+@pytest.mark.parametrize("by_step", [False, True])
+@pytest.mark.parametrize("axis", [None, (1, 2, 3), (0, 2, 3)])
+def test_int8_gradients(by_step, axis, tmp_path):
+    g = GraphWriter()
+    x, limit, keep = g.feed("input", g.floats(2, 3, 4, 5)), g.constant(127), axis is not None
+    sizes = g.node("abs", [x], abs(x.value))
+    peak = g.node("max", [sizes], sizes.value.max(axis, keepdims=keep), axis=axis, keepdims=keep)
+    if by_step:
+        pair = [x, g.node("divide", [peak, limit], peak.value / limit.value)]
+    else:
+        pair = [g.node("multiply", [x, limit], x.value * limit.value), peak]
+    small = g.cast(g.node("divide", pair, pair[0].value / pair[1].value), np.int8)
+    w = g.parameter("w", g.bytes(3, 6, 1, 1))
+    back = np.einsum("nohw,oc->nchw", small.value, w.value[..., 0, 0], dtype=np.int32)
+    module = check(g, [small, g.node("nn.conv2d_transpose", [small, w], back)], tmp_path)
+    PassManager([Prepare()]).run(module)
+    assert "graph.normalize_gradient" in str(module) and "graph.abs" not in str(module)

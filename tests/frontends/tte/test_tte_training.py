@@ -7,6 +7,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
+from irc_compiler.backends.runner import run_c
 from irc_compiler.frontends.tte import read_training_graph
 from irc_compiler.ir.function import FINGERPRINT, graph_functions, main_function, output_names
 from irc_compiler.ir.interpreter import interpret
@@ -14,7 +15,7 @@ from irc_compiler.ir.verify import verify_module
 from irc_compiler.passes.manager import PassManager
 from irc_compiler.passes.pipelines.standard import Prepare
 from support.backends import assert_same, lower, run_on
-from support.needs import shared_model
+from support.needs import need_tool, shared_model
 from support.training_graphs import GraphWriter
 
 
@@ -39,7 +40,10 @@ def step_ops(module):
 def test_the_shared_graph_gives_the_expected_gradients(shared, target):
     files, expected = shared
     module, inputs = read_training_graph(*files), [expected["input"], expected["label"]]
-    outputs = interpret(module, inputs) if target == "interpreter" else run_on(module, target, inputs)
+    if target == "c":  # unoptimised, since this much C takes long to build
+        outputs = run_c(lower(module, "c"), [inputs], compiler=need_tool("gcc"), flags=["-O0"]).outputs[0]
+    else:
+        outputs = interpret(module, inputs) if target == "interpreter" else run_on(module, target, inputs)
     names = output_names(main_function(module))
     assert set(names) == set(expected) - {"input", "label", "logits"}
     for name, found in zip(names, outputs, strict=True):
@@ -55,6 +59,7 @@ def assert_updated(state, gradients, parameters, scales, rate=0.0008):
         if role not in ("weight", "bias"):
             continue
         bias_scale = parameters[f"{layer}_scale"].astype(np.float64) * scales[f"{layer}_y_scale"]
+        bias_scale = bias_scale[: len(gradient)]
         old = parameters[name][tuple(map(slice, gradient.shape))].astype(np.float64)
         if role == "bias":
             change = np.clip(rate / 2 * gradient / bias_scale**2, -(2**30), 2**30)
@@ -119,7 +124,8 @@ def test_whole_and_partial_layers(shape, learning, strides, tmp_path):
     parameters, scales = ({f"v{k}": v for k, v in named.items()} for named in (g.parameters, g.scales))
     assert_updated(state, gradients, parameters, scales, 1e-4)
     ops = step_ops(module)
-    assert (ops["weight_gradient"], ops["broadcast"], ops["slice"]) == (1, 0, 0)
+    slices = shape[1] == learning == 1  # one channel alone is no depthwise layer, so its gradient is cut out
+    assert (ops["weight_gradient"], ops["broadcast"], ops["slice"]) == (1, 0, slices)
     lower(module, "cortex-m4")
 
 

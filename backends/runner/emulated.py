@@ -2,7 +2,8 @@
 
 import re
 import struct
-from collections.abc import Sequence
+import subprocess
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -26,6 +27,8 @@ _FAILURES = {
 }
 _TIMER_BITS = 24
 
+Tracer = Callable[[Iterable[str]], None]
+
 
 @dataclass(frozen=True)
 class EmulatedFigures:
@@ -48,7 +51,13 @@ class EmulatedFigures:
 
 
 def run_emulated(
-    program: Program, target: str, folder: Path, compiler: str | None, flags: Sequence[str], seconds: float
+    program: Program,
+    target: str,
+    folder: Path,
+    compiler: str | None,
+    flags: Sequence[str],
+    seconds: float,
+    tracer: Tracer | None = None,
 ) -> EmulatedFigures:
     board, compiler = BOARDS[target], compiler or _GCC
     require_tools(target, compiler, _QEMU)
@@ -58,12 +67,27 @@ def run_emulated(
     _build(target, folder, compiler, flags)
     emulator = [_QEMU, "-M", board.machine, "-kernel", "image.elf", "-semihosting", "-icount", "shift=0"]
     emulator += ["-display", "none", "-serial", "none", "-monitor", "none", "-nic", "none"]
+    if tracer:
+        _trace([word for word in emulator if word not in ("-icount", "shift=0")], folder, tracer)
     check(call(emulator, folder, seconds, "the model"), f"the run on the emulated {target}", _FAILURES)
     wraps, before, after, stack, flash, data = struct.unpack("<6I", (folder / "figures.bin").read_bytes())
     ticks = (wraps << _TIMER_BITS) + before - after
     return EmulatedFigures(
         round(ticks * board.instructions_per_tick), stack, flash, program.model.arena_bytes + data
     )
+
+
+def _trace(emulator: list[str], folder: Path, tracer: Tracer) -> None:
+    """A run of its own, since counting instructions would cut blocks short."""
+    command = [*emulator, "-d", "in_asm,exec,nochain", "-D", "/dev/stdout"]
+    quiet = subprocess.DEVNULL
+    with subprocess.Popen(
+        command, cwd=folder, stdin=quiet, stdout=subprocess.PIPE, stderr=quiet, text=True
+    ) as run:
+        try:
+            tracer(run.stdout or ())
+        finally:
+            run.kill()
 
 
 def _build(target: str, folder: Path, compiler: str, flags: Sequence[str]) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from irc_compiler.backends.c import emit_c, emit_header
 from irc_compiler.backends.runner.boards import BOARDS
-from irc_compiler.backends.runner.emulated import EmulatedFigures, run_emulated
+from irc_compiler.backends.runner.emulated import EmulatedFigures, Tracer, run_emulated
 from irc_compiler.backends.runner.native import run_natively
 from irc_compiler.ir.errors import IrcError
 from irc_compiler.ir.loop.program import Program
@@ -38,12 +38,14 @@ def run_c(
     train: bool = False,
     learning_rate: float | None = None,
     state: bytes = b"",
+    tracer: Tracer | None = None,
 ) -> RunResult:
     """Build the program's C, call `model_init` once, then run each list of inputs in turn on one arena.
 
     `target` is where to run, and defaults to the program's. Any program runs on `c`, which is this machine.
     `flags` follow `-O2`. `timeout` is in seconds, for all of the runs together. With `train` each run is
     a training step, whose one output is the loss. `state` is restored before the first run.
+    `tracer` is given QEMU's log of each block that it translates and executes.
     """
     target = target or program.model.target
     if target != "c" and target not in BOARDS:
@@ -61,7 +63,7 @@ def run_c(
         if target == "c":
             run_natively(folder, compiler, flags, timeout)
         else:
-            figures = run_emulated(program, target, folder, compiler, flags, timeout)
+            figures = run_emulated(program, target, folder, compiler, flags, timeout, tracer)
         with (folder / "outputs.bin").open("rb") as file:
             specs = [Spec.of((), np.float32)] if train else [port.spec for port in program.outputs]
             outputs = [[np.fromfile(file, s.dtype, s.size).reshape(s.shape) for s in specs] for _ in runs]

@@ -35,7 +35,9 @@ def fine_tune_in_float(network, images, labels):
 (images, labels), (test_images, test_labels) = digits.load()
 network = digits.train(images, labels)
 quantized = irc.compile_torch_model(network, images[:256])
-trainer = irc.compile_trainer(quantized, "bias:2,weights:-1", target="cortex-m4", learning_rate=LEARNING_RATE)
+trainer = irc.compile_trainer(
+    quantized, "bias:2,weights:-1", target="cortex-m4", loss="cross-entropy", learning_rate=LEARNING_RATE
+)
 print(f"the training step needs an arena of {trainer.arena_bytes:,} bytes")
 
 

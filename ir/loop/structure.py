@@ -247,6 +247,8 @@ class Call(Named):
     name = "loop.call"
     note = Text("")
     """What the call does, for a comment."""
+    macs = Int(0)
+    """Of the layer that it computes, or computes some rows of."""
 
     def check_against(self, callee: Symbol | None) -> None:
         require(isinstance(callee, Func), f"@{self.symbol} is not a function defined above")

@@ -53,7 +53,8 @@ class Caller:
         function = self.definitions.add(name, frame.b)
         pointers = [locate(argument) if locate else self.locate(argument, op) for argument in frame.arguments]
         note = f"{op.name.removeprefix('graph.')} {op.input} -> {op.output}"
-        self.b.call(function, *leading, *pointers, note=note).layer = op.layer
+        call = self.b.call(function, *leading, *pointers, note=note)
+        call.layer, call.macs = op.layer, op.macs()
 
     def locate(self, argument: Argument, op: GraphOp) -> Pointer:
         """As a pointer to bytes."""

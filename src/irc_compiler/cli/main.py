@@ -14,6 +14,7 @@ from irc_compiler.ir.targets import TARGETS
 
 _EXAMPLES = {
     "compile": "irc compile kws.tflite --target cortex-m4 -o build/kws --name kws",
+    "profile": "irc profile kws.tflite --target cortex-m4",
     "run": "irc run kws.tflite --target cortex-m4 --input x.npy --output y.npz",
 }
 
@@ -131,7 +132,7 @@ def _parser() -> argparse.ArgumentParser:
         )
         _add_model_options(added)
         _add_quantization_options(added)
-        _add_training_options(added, compiles=name == "compile")
+        _add_training_options(added, compiles=name != "run")
         return added
 
     compile = command("compile", "write C, or LLVM IR and an object file for the host")
@@ -141,6 +142,9 @@ def _parser() -> argparse.ArgumentParser:
     run = command("run", "compile and run once; Cortex-M targets run in QEMU")
     run.add_argument("--input", type=Path, metavar="X.npy|X.npz", help="default: seeded random values")
     run.add_argument("--output", type=Path, metavar="Y.npz", help="save the outputs under their names")
+
+    profile = command("profile", "show each layer's kernel and what it costs")
+    profile.add_argument("--input", type=Path, metavar="X.npy|X.npz", help="default: seeded random values")
     return parser
 
 

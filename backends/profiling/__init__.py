@@ -1,0 +1,1 @@
+"""What each layer of a program costs: time on the host, or emulated instructions and modelled cycles."""

@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint benchmark
 
 demo: $(VENV)/.base
 	$(BIN)/python examples/strokes/classify.py
@@ -17,6 +17,12 @@ lint: $(VENV)/.test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# make benchmark MODELS='a.tflite b.tflite' [TARGET=cortex-m55] [PEERS=peers.csv]
+MODELS ?= examples/strokes/strokes.mlir
+TARGET ?= cortex-m4
+benchmark: $(VENV)/.base
+	$(BIN)/python benchmarks/cortex_m.py $(MODELS) --target $(TARGET) $(if $(PEERS),--peers $(PEERS))
 
 $(VENV)/.base: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

@@ -128,7 +128,8 @@ def test_random_chains_use_every_feature_and_never_grow(eager):
     seen, ratios = set(), []
     for seed in range(12):
         module = random_chain(seed)
-        small, whole = (main_function(planned(module, optimize=goal)) for goal in ("ram", "speed"))
+        ways = {"optimize": "ram"}, {"ram_budget": 1 << 30}
+        small, whole = (main_function(planned(module, target="cortex-m4", **way)) for way in ways)
         ratios.append(plan.arena_bytes(whole) / plan.arena_bytes(small))
         for op, owner in streams_of(small).items():
             seen |= {type(op), ("upward", owner.upward), ("ring", ring_rows(op.result) is not None)}

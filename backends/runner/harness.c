@@ -22,6 +22,13 @@ static int intact(const uint8_t *arena, int32_t from, int32_t to) {
   return from == to;
 }
 
+/* On a Cortex-M, ordinary data would be counted as the model's. */
+#if defined(__ARM_ARCH_PROFILE) && __ARM_ARCH_PROFILE == 'M'
+#define HARNESS_DATA __attribute__((section(".arena"))) static
+#else
+#define HARNESS_DATA static
+#endif
+
 /* The first words of inputs.bin. */
 struct request {
   uint32_t runs, trains, restores, sets_rate;
@@ -30,11 +37,11 @@ struct request {
 };
 
 #ifdef MODEL_STATE_BYTES
-static uint8_t state[MODEL_STATE_BYTES];
+HARNESS_DATA uint8_t state[MODEL_STATE_BYTES];
 #endif
 
 #ifdef MODEL_STREAMS_INPUT
-static uint8_t picture[MODEL_INPUT0_BYTES];
+HARNESS_DATA uint8_t picture[MODEL_INPUT0_BYTES];
 
 static void *input_place(void *arena, int index) { return index ? model_input(arena, index) : picture; }
 

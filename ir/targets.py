@@ -1,10 +1,32 @@
 """The machines that we generate code for."""
 
+import platform
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
 
 from irc_compiler.ir.errors import IrcError
 
-HOST_FEATURES = ("avx2", "fma")
+
+@dataclass(frozen=True)
+class Feature:
+    architecture: str
+    implies: tuple[str, ...] = ()
+    """All that every CPU with this feature has too."""
+
+
+HOST_FEATURES = {
+    "avx2": Feature("x86_64"),
+    "fma": Feature("x86_64"),
+    "avxvnni": Feature("x86_64", ("avx2", "fma")),
+    "avx512vl": Feature("x86_64", ("avx2", "fma")),
+    "avx512bw": Feature("x86_64", ("avx2", "fma", "avx512vl")),
+    "avx512vnni": Feature("x86_64", ("avx2", "fma", "avx512vl", "avx512bw")),
+    "neon": Feature("aarch64"),
+    "dotprod": Feature("aarch64", ("neon",)),
+}
 """The CPU features that host kernels can use, by LLVM's names."""
 
 
@@ -37,11 +59,36 @@ TARGETS = {
 }
 
 
+def host_architecture() -> str:
+    machine = platform.machine().lower()
+    return {"arm64": "aarch64", "amd64": "x86_64"}.get(machine, machine)
+
+
+def architecture_of(features: Iterable[str]) -> str:
+    """The one that these host features belong to. Without any, it is this machine's."""
+    found = {HOST_FEATURES[name].architecture for name in features if name in HOST_FEATURES}
+    if len(found) > 1:
+        raise IrcError(f"no CPU has features of both {' and '.join(sorted(found))}")
+    return found.pop() if found else host_architecture()
+
+
+@cache
 def detected_features() -> frozenset[str]:
+    if host_architecture() == "aarch64":
+        # What LLVM reports on Arm depends on the operating system.
+        simd = np.show_config(mode="dicts").get("SIMD Extensions", {})
+        has_dot_product = "ASIMDDP" in (*simd.get("baseline", ()), *simd.get("found", ()))
+        return frozenset(("neon", "dotprod") if has_dot_product else ("neon",))
+    if host_architecture() != "x86_64":
+        return frozenset()
+
     from llvmlite import binding
 
     present = binding.get_host_cpu_features()
-    return frozenset(feature for feature in HOST_FEATURES if present.get(feature))
+    # A hypervisor can hide a feature and still show those that build on it.
+    return frozenset(
+        name for name, feature in HOST_FEATURES.items() if all(map(present.get, (name, *feature.implies)))
+    )
 
 
 def find_target(name: str, features: str = "native") -> Target:
@@ -58,4 +105,5 @@ def find_target(name: str, features: str = "native") -> Target:
     chosen = frozenset(features.split("+")) - {"none"}
     for unknown in sorted(chosen.difference(HOST_FEATURES)):
         raise IrcError(f"unknown CPU feature {unknown!r}; the features are {', '.join(HOST_FEATURES)}")
-    return replace(target, features=chosen)
+    architecture_of(chosen)  # refuses a mixture
+    return replace(target, features=chosen.union(*(HOST_FEATURES[name].implies for name in chosen)))

@@ -1,4 +1,4 @@
-"""From LLVM text to machine code for this host."""
+"""From LLVM text to machine code for this host, or for the architecture that a program's features imply."""
 
 from typing import Any
 
@@ -6,13 +6,12 @@ from llvmlite import binding
 
 from irc_compiler.backends.llvm.module import emit_llvm
 from irc_compiler.ir.loop.program import Program
+from irc_compiler.ir.targets import architecture_of, host_architecture
 
 
 def compile_object(program: Program, name: str = "model", *, embed_data: bool = True) -> bytes:
     """A position-independent object file that needs no CPU feature beyond those the program names."""
-    binding.initialize_native_target()
-    binding.initialize_native_asmprinter()
-    triple = binding.get_process_triple()
+    triple = _prepare_triple(architecture_of(program.model.features.split("+")))
     machine = binding.Target.from_triple(triple).create_target_machine(opt=2, reloc="pic", codemodel="small")
     with binding.create_context() as context:  # LLVM's shared context would keep every model's constants
         text = emit_llvm(program, name, embed_data=embed_data)
@@ -21,6 +20,17 @@ def compile_object(program: Program, name: str = "model", *, embed_data: bool = 
             module.verify()
             _optimize(module, machine)
             return bytes(machine.emit_object(module))
+
+
+def _prepare_triple(architecture: str) -> str:
+    """Objects for another architecture are for Linux."""
+    if architecture == host_architecture():
+        binding.initialize_native_target()
+        binding.initialize_native_asmprinter()
+        return str(binding.get_process_triple())
+    binding.initialize_all_targets()
+    binding.initialize_all_asmprinters()
+    return f"{architecture}-unknown-linux-gnu"
 
 
 def _optimize(module: Any, machine: Any) -> None:

@@ -7,7 +7,7 @@ from irc_compiler.ir.loop.structure import ENTRY_POINTS, Global
 DATA_ALIGNMENT = 64
 STACK_ALIGNMENT = 32
 """A spilt vector that straddles two pages can halve a kernel's speed."""
-OVERREAD_BYTES = 64
+OVERREAD_BYTES = 128
 """Host kernels may read this far past the end of any buffer, so the arena and all data have it spare."""
 
 
@@ -34,7 +34,7 @@ def _accessor(name: str, ports: dict[int, int]) -> str:
 
 def emit_llvm(program: Program, name: str = "model", *, embed_data: bool = True) -> str:
     """Without `embed_data` the data are external symbols, which spares LLVM from reading them."""
-    needs = ModuleNeeds(program.functions)
+    needs = ModuleNeeds(program.functions, threaded=not embed_data)
     functions = []
     for function in program.functions:
         public = function.symbol in ENTRY_POINTS

@@ -34,15 +34,20 @@ class Unit:
 
 
 AVX2 = Unit(8, registers=16, most_sums=12, multiply_cycles=0.5, load_cycles=0.5, latency=4.5, unroll=4)
+AVX512 = Unit(16, registers=32, most_sums=24, multiply_cycles=0.5, load_cycles=0.5, latency=4.5, unroll=4)
+NEON = Unit(4, registers=30, most_sums=24, multiply_cycles=0.5, load_cycles=0.5, latency=4, unroll=2)
 VECTORS = Unit(4, registers=15, most_sums=12, multiply_cycles=0.5, load_cycles=0.5, latency=4, unroll=2)
 C_VECTORS = Unit(4, registers=13, most_sums=8, multiply_cycles=0.5, load_cycles=0.5, latency=4)
 SCALARS = Unit(1, registers=24, most_sums=16, multiply_cycles=2, load_cycles=2, cached=False)
 SOFT_FLOAT = Unit(1, registers=3, most_sums=1, multiply_cycles=150, load_cycles=2, cached=False)
 
+_HOST_UNITS = ((("avx512bw",), AVX512), (("avx2", "fma"), AVX2), (("neon",), NEON), ((), VECTORS))
+"""The best comes first."""
+
 
 def unit_of(target: Target) -> Unit:
     if target.backend == "llvm":
-        return AVX2 if target.has("avx2", "fma") else VECTORS
+        return next(unit for features, unit in _HOST_UNITS if target.has(*features))
     if target.name == "c":
         return C_VECTORS
     return SOFT_FLOAT if target.has("thumb1") else SCALARS

@@ -9,7 +9,7 @@ from irc_compiler.ir.loop.types import I8
 from irc_compiler.passes.kernels.base import Frame
 from irc_compiler.passes.kernels.epilogue import store_results, with_bias
 from irc_compiler.passes.kernels.stored_weights import StoredWeights
-from irc_compiler.passes.kernels.vector.instructions import instruction_set
+from irc_compiler.passes.kernels.vector.instructions import Product, instruction_set
 from irc_compiler.passes.kernels.vector.linear import Int8Linear
 from irc_compiler.passes.kernels.vector.tile import Accumulators
 from irc_compiler.passes.kernels.vector.unpack import pack_rows, unpack, unpacked_bytes
@@ -27,10 +27,14 @@ class VectorDot(Int8Linear[Dense]):
     def stored(self) -> StoredWeights:
         return StoredWeights.of(self.op)
 
+    @cached_property
+    def product(self) -> Product:
+        return self.arithmetic(self.weights).product
+
     @property
     def _spare_inputs(self) -> int:
         """What the last step reads beyond the row. Zero weights cancel it."""
-        return -self.op.input.shape[-1] % instruction_set(self.target).integer_product.factors.lanes
+        return -self.op.input.shape[-1] % self.product.factors.lanes
 
     def fits(self) -> bool:
         if not super().fits() or self.op.channels >= instruction_set(self.target).lanes:
@@ -43,8 +47,7 @@ class VectorDot(Int8Linear[Dense]):
         return unpacked_bytes(instruction_set(self.target), count, I8) if self.stored.codebook else 0
 
     def cost(self) -> float:
-        product = instruction_set(self.target).integer_product
-        return self.op.macs() / product.factors.lanes + self.op.output.size * _REDUCTION_CYCLES
+        return self.op.macs() / self.product.factors.lanes + self.op.output.size * _REDUCTION_CYCLES
 
     def emit(self, frame: Frame) -> None:
         b, arithmetic = frame.b, self.arithmetic(self.weights)

@@ -1,10 +1,10 @@
 """The vector instruction sets: one row each, with the few operations that LLVM cannot find alone."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from irc_compiler.ir.loop.builder import FunctionBuilder, Routine
-from irc_compiler.ir.loop.types import I8, I16, I32, Type
+from irc_compiler.ir.loop.types import I8, I16, I32, U8, Type
 from irc_compiler.ir.loop.values import Value
 from irc_compiler.ir.targets import Target
 
@@ -19,9 +19,13 @@ class Product:
     factor: Type
     sum: Type
     multiply_add: Callable[[Value, Value, Value], Value]
-    """From the sum so far and two vectors of factors, to the new sum."""
+    """From the sum so far, a vector of inputs and one of weights, to the new sum."""
     operations: int
-    """The instructions that one `multiply_add` takes."""
+    """The issue slots that one `multiply_add` takes."""
+    latency: int = 1
+    """Cycles between two additions to one sum."""
+    input_offset: int = 0
+    """What must be added to int8 inputs, if the instruction takes them as unsigned."""
 
     @property
     def group(self) -> int:
@@ -39,12 +43,15 @@ class InstructionSet:
     """Of 32 bits."""
     registers: int
     integer_product: Product
+    """Of int16, which holds any weight less its zero point."""
     pack_words: Routine
     """Two vectors of int32 to one of int16, limited to its range. The operands' segments alternate."""
     pack_bytes: Routine
     """Likewise from int16 to int8."""
     look_up: Routine
     """From a table of 16 bytes, repeated in each segment, and codes of 0 to 15, to the codes' bytes."""
+    byte_product: Product | None = None
+    """Of int8, and twice as fast."""
 
     @property
     def bytes(self) -> int:
@@ -71,6 +78,42 @@ def _pair_product(lanes: int, intrinsic: str = "") -> Product:
     return Product(I16, I32.x(lanes), multiply_add, operations=2)
 
 
+def _neon_pair_product() -> Product:
+    """LLVM finds the widening multiplies, but not the pairwise addition."""
+
+    def body(b: FunctionBuilder, left: Value, right: Value) -> Value:
+        return left.shuffle(range(0, 8, 2), right) + left.shuffle(range(1, 8, 2), right)
+
+    add_pairs = _routine("add_pairs", I32.x(4), body, "llvm.aarch64.neon.addp.v4i32")
+
+    def multiply_add(total: Value, left: Value, right: Value) -> Value:
+        products = left.to(I32) * right.to(I32)
+        return total + total.b.compute(add_pairs, products.shuffle(range(4)), products.shuffle(range(4, 8)))
+
+    return Product(I16, I32.x(4), multiply_add, operations=4)
+
+
+def _dot_product(lanes: int, inputs: Type, weights: Type, intrinsic: str) -> Product:
+    """One instruction that widens, multiplies and adds. It wraps, unlike its relatives that end in `s`."""
+    total, group = I32.x(lanes), I32.bits // weights.bits
+    factors = weights.x(lanes * group)
+
+    def body(b: FunctionBuilder, sums: Value, left: Value, right: Value) -> Value:
+        products = left.bitcast(inputs.x(factors.lanes)).to(I32) * right.to(I32)
+        for member in range(group):
+            sums += products.shuffle(range(member, factors.lanes, group))
+        return sums
+
+    parameters = {"sums": total, "left": factors, "right": factors}
+    dot = Routine(f"dot_{inputs}", parameters, body, {"intrinsic": intrinsic})
+
+    def multiply_add(sums: Value, left: Value, right: Value) -> Value:
+        return sums.b.compute(dot, sums, left, right)
+
+    # Only half of the vector pipes multiply.
+    return Product(weights, total, multiply_add, operations=2, latency=4, input_offset=128 * (inputs == U8))
+
+
 def _pack(wide: Type, narrow: Type, intrinsic: str = "") -> Routine:
     def body(b: FunctionBuilder, left: Value, right: Value) -> Value:
         segment, limit = SEGMENT_BYTES // wide.scalar.bytes, 1 << (narrow.bits - 1)
@@ -90,25 +133,60 @@ def _look_up(b: FunctionBuilder, table: Value, codes: Value) -> Value:
     return candidates[0]
 
 
+def _with_vnni(row: InstructionSet, feature: str) -> InstructionSet:
+    bits = 8 * row.bytes
+    return replace(
+        row,
+        features=(*row.features, feature),
+        integer_product=_dot_product(row.lanes, I16, I16, f"llvm.x86.avx512.vpdpwssd.{bits}"),
+        byte_product=_dot_product(row.lanes, U8, I8, f"llvm.x86.avx512.vpdpbusd.{bits}"),
+    )
+
+
+_AVX512 = InstructionSet(
+    features=("avx512bw",),
+    lanes=16,
+    registers=32,
+    integer_product=_pair_product(16, "llvm.x86.avx512.pmaddw.d.512"),
+    pack_words=_pack(I32.x(16), I16, "llvm.x86.avx512.packssdw.512"),
+    pack_bytes=_pack(I16.x(32), I8, "llvm.x86.avx512.packsswb.512"),
+    look_up=_routine("look_up", I8.x(64), _look_up, "llvm.x86.avx512.pshuf.b.512"),
+)
+_AVX2 = InstructionSet(
+    features=("avx2",),
+    lanes=8,
+    registers=16,
+    integer_product=_pair_product(8, "llvm.x86.avx2.pmadd.wd"),
+    pack_words=_pack(I32.x(8), I16, "llvm.x86.avx2.packssdw"),
+    pack_bytes=_pack(I16.x(16), I8, "llvm.x86.avx2.packsswb"),
+    look_up=_routine("look_up", I8.x(32), _look_up, "llvm.x86.avx2.pshuf.b"),
+)
+_PORTABLE = InstructionSet(
+    features=(),
+    lanes=4,
+    registers=16,
+    integer_product=_pair_product(4),
+    pack_words=_pack(I32.x(4), I16),
+    pack_bytes=_pack(I16.x(8), I8),
+    look_up=_routine("look_up", I8.x(16), _look_up),
+)
+_NEON = replace(
+    _PORTABLE,
+    features=("neon",),
+    registers=30,  # a product takes two more
+    integer_product=_neon_pair_product(),
+    look_up=_routine("look_up", I8.x(16), _look_up, "llvm.aarch64.neon.tbl1.v16i8"),
+)
+_SDOT = _dot_product(4, I8, I8, "llvm.aarch64.neon.sdot.v4i32.v16i8")
+
 INSTRUCTION_SETS = (
-    InstructionSet(
-        features=("avx2",),
-        lanes=8,
-        registers=16,
-        integer_product=_pair_product(8, "llvm.x86.avx2.pmadd.wd"),
-        pack_words=_pack(I32.x(8), I16, "llvm.x86.avx2.packssdw"),
-        pack_bytes=_pack(I16.x(16), I8, "llvm.x86.avx2.packsswb"),
-        look_up=_routine("look_up", I8.x(32), _look_up, "llvm.x86.avx2.pshuf.b"),
-    ),
-    InstructionSet(
-        features=(),
-        lanes=4,
-        registers=16,
-        integer_product=_pair_product(4),
-        pack_words=_pack(I32.x(4), I16),
-        pack_bytes=_pack(I16.x(8), I8),
-        look_up=_routine("look_up", I8.x(16), _look_up),
-    ),
+    _with_vnni(_AVX512, "avx512vnni"),
+    _AVX512,
+    _with_vnni(_AVX2, "avxvnni"),
+    _AVX2,
+    replace(_NEON, features=("neon", "dotprod"), byte_product=_SDOT),
+    _NEON,
+    _PORTABLE,
 )
 """The best comes first. The last suits any CPU with vectors of 128 bits."""
 

@@ -36,16 +36,24 @@ class Int8Arithmetic:
     op: Linear
     weights: Array
     """Less their zero points, with output channels first."""
+    offsets_inputs: bool
+    """Whether the kernel adds the product's `input_offset`."""
 
-    @property
+    @cached_property
     def product(self) -> Product:
+        quads = self.isa.byte_product
+        # Packed weights are unpacked in pairs.
+        if quads and self.narrow_weight == I8 and not self.stored.codebook:
+            return quads if self.offsets_inputs or not quads.input_offset else self.isa.integer_product
         return self.isa.integer_product
 
     @cached_property
     def scales(self) -> ChannelScales:
         bias, rows = self.op.constant_bias(), self.weights.reshape(len(self.weights), -1)
         assert bias is not None
-        return ChannelScales.of(self.op.rescale(), rows, bias, self.op.input.zero_point)
+        return ChannelScales.of(
+            self.op.rescale(), rows, bias, self.op.input.zero_point, self.product.input_offset
+        )
 
     @cached_property
     def stored(self) -> StoredWeights:
@@ -65,12 +73,15 @@ class Int8Arithmetic:
         if isinstance(self.finish, Requantization):
             return self.scales.tables(self.finish, channels)
         sums = self.weights.reshape(len(self.weights), -1).sum(1, np.int64)
-        biases = wrap32(folded_bias(self.op) - self.op.input.zero_point * sums).astype(np.int32)
+        zero = self.op.input.zero_point + self.product.input_offset
+        biases = wrap32(folded_bias(self.op) - zero * sums).astype(np.int32)
         return np.asarray(biases[channels.reshape(len(channels), -1)].view(np.int8))
 
 
 class Int8Linear(Kernel[L]):
     """Checks that a layer is ordinary, and holds its constants."""
+
+    offsets_inputs = False
 
     @cached_property
     def weights(self) -> Array:
@@ -80,7 +91,7 @@ class Int8Linear(Kernel[L]):
         return weights.swapaxes(0, self.op.channel_axis)
 
     def arithmetic(self, weights: Array) -> Int8Arithmetic:
-        return Int8Arithmetic(instruction_set(self.target), self.op, weights)
+        return Int8Arithmetic(instruction_set(self.target), self.op, weights, self.offsets_inputs)
 
     def fits(self) -> bool:
         op = self.op
@@ -118,6 +129,7 @@ class VectorConvolution(Int8Convolution[Conv2D | DepthwiseConv2D]):
 
     name = "vector_conv2d"
     implements = (Conv2D, DepthwiseConv2D)
+    offsets_inputs = True
 
     def fits(self) -> bool:
         return super().fits() and (isinstance(self.op, Conv2D) or self.op.input.shape[3] == 1)
@@ -144,6 +156,7 @@ class VectorDense(Int8Linear[Dense]):
 
     name = "vector_dense"
     implements = Dense
+    offsets_inputs = True
 
     @property
     def rows(self) -> int:

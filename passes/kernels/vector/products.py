@@ -27,14 +27,15 @@ from irc_compiler.passes.kernels.vector.tile import Depth
 
 
 @cache
-def _convert(source: Type, factors: Type) -> Routine:
+def _convert(source: Type, factors: Type, offset: int) -> Routine:
     """Converts `count` elements, and up to two vectors more."""
 
     def body(b: FunctionBuilder, to: Pointer, start: Pointer, count: Value) -> None:
         lanes = factors.lanes
         for i in b.loop(0, count, 2 * lanes):
             for at in (i, i + lanes):
-                to.view(factors.scalar).store(at, start.view(source).load(at, lanes).to(factors.scalar))
+                inputs = start.view(source).load(at, lanes).to(factors.scalar)
+                to.view(factors.scalar).store(at, inputs + offset)
 
     return Routine("stage", {"to": PTR, "start": CONST_PTR, "count": INDEX}, body, {})
 
@@ -142,9 +143,7 @@ class ProductDriver:
         staged = (scratch + self._block_bytes).view(self.arithmetic.product.factor)
         for top, height in bands.loop(b):
             first_pixel = (result.first_row + top) * width
-            self._stage(
-                b, source, staged, top * self.down.stride - self.down.before, reach(self.down, height)
-            )
+            self.stage(b, source, staged, top * self.down.stride - self.down.before, reach(self.down, height))
             for runner in runners:
                 for block in b.loop(runner.count, name="block"):
                     inputs = staged + runner.group(block) * self.weights.shape[3]
@@ -157,17 +156,18 @@ class ProductDriver:
         filled = np.pad(runs, [(0, 0), (0, 0), (0, -runs.shape[2] % group)])
         return filled.reshape(len(self.weights), -1, group)
 
-    def _stage(self, b: FunctionBuilder, source: Rows, staged: Pointer, top: Index, rows: Index) -> None:
+    def stage(self, b: FunctionBuilder, source: Rows, staged: Pointer, top: Index, rows: Index) -> None:
         """Input rows from `top` on. Each write may run over, so they go in rising order of address."""
         down, factors = self.down, self.arithmetic.product.factors
-        convert = _convert(source.start.element, factors)
+        offset = self.arithmetic.product.input_offset
+        convert = _convert(source.start.element, factors, offset)
         size, left = source.row_size, self.along.before * self.inputs
         first = b.minimum(b.maximum(top, 0), top + rows) if down.before else top
         end = b.maximum(b.minimum(top + rows, down.extent), first)
 
         def pad(at: Index, count: Index) -> None:
             if isinstance(count, Value) or count:
-                b.call(_pad(factors), staged + at, self.padding, count)
+                b.call(_pad(factors), staged + at, self.padding + offset, count)
 
         if down.before:
             pad(0, (first - top) * self.row_size)

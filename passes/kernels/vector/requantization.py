@@ -132,19 +132,22 @@ class ChannelScales:
     """The bounds of the sum."""
 
     @classmethod
-    def of(cls, rescale: Rescale, weights: Array, bias: Array, input_zero_point: int) -> "ChannelScales":
-        """`weights` has one row for each channel."""
+    def of(
+        cls, rescale: Rescale, weights: Array, bias: Array, input_zero_point: int, input_offset: int = 0
+    ) -> "ChannelScales":
+        """`weights` has one row for each channel. `input_offset` is added to each stored input."""
         above, below = (side(weights, 0).sum(1, np.int64) for side in (np.maximum, np.minimum))
         mantissa, shift = (np.broadcast_to(part, bias.shape) for part in rescale.fixed_point())
+        least, most = input_offset - 128, input_offset + 127
         scales = cls(
             rescale,
-            bias=wrap32(bias - input_zero_point * (above + below)),
+            bias=wrap32(bias - (input_zero_point + input_offset) * (above + below)),
             mantissa=np.where(shift < 32, mantissa, 0),
             left=np.clip(shift, 0, 31),
             right=np.maximum(-shift, 0),
             zero_point=np.full(bias.shape, rescale.zero_point),
-            lowest=127 * below - 128 * above,
-            highest=127 * above - 128 * below,
+            lowest=most * below + least * above,
+            highest=most * above + least * below,
         )
         return scales._with_constants_as_zero_points()
 

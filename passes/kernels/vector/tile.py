@@ -91,7 +91,7 @@ def tile_cycles(product: Product, pixels: int, vectors: int, steps: int, *, lane
     loads = vectors + (sums if lanewise else pixels)
     # Weights come from further away than the staged input, so their loads weigh more.
     operations = sums * product.operations + (loads + vectors) / 2
-    step = max(operations / _VECTOR_PIPES, loads / _LOAD_PIPES, 1)
+    step = max(operations / _VECTOR_PIPES, loads / _LOAD_PIPES, product.latency)
     return steps * step + sums * _FINISH_OPERATIONS / _VECTOR_PIPES + _TILE_OVERHEAD_CYCLES
 
 
@@ -141,22 +141,23 @@ def tile_routine(tile: Tile) -> Routine:
                 own = origins.view(I32) + pixel
                 windows = [staged + own[i] for i in range(tile.pixels)]
                 to = [output + pixel * pitch + i * pitch for i in range(tile.pixels)]
-            sums = _accumulate(b, tile, windows, starts.view(I32), weights.view(tile.weight), *counts)
+            sums = accumulate(b, tile, windows, weights.view(tile.weight), *counts, starts.view(I32))
             tile.finish.store(sums, table, to, tile.width)
 
     name = f"{'lanewise_tile' if tile.lanewise else 'tile'}_{tile.pixels}x{tile.width}"
     return Routine(name, parameters, body, {})
 
 
-def _accumulate(
+def accumulate(
     b: FunctionBuilder,
     tile: Tile,
     windows: Sequence[Pointer],
-    starts: Pointer,
     weights: Pointer,
     runs: Index,
     steps: Index,
+    starts: Pointer | None = None,
 ) -> list[list[Value]]:
+    """The sums of each pixel and vector. A single run needs no `starts`."""
     product = tile.product
     factors, lanes = product.factors, product.sum.lanes
     sums = [[b.var(b.const(0, product.sum)) for _ in range(tile.vectors)] for _ in windows]
@@ -184,7 +185,7 @@ def _accumulate(
         next_weights.advance(tile.vectors * factors.lanes)
 
     for run in b.loop(runs, name="run", unroll=tile.depth.runs or 1):
-        start = 0 if tile.depth.runs == 1 else starts[run].to(INDEX)
+        start = 0 if starts is None or tile.depth.runs == 1 else starts[run].to(INDEX)
         for outer in b.loop(0, steps, tile.unroll, name="step"):
             for inner in b.loop(tile.unroll, unroll=tile.unroll):
                 step(start + (outer + inner) * tile.depth.pitch)

@@ -34,9 +34,9 @@ def test_state_lasts_between_runs():
 
 
 def test_the_saved_format_is_fixed_and_checked():
-    jit = JitProgram(lower(parse_module(RUNNING_SUM)))
+    jit = JitProgram(program := lower(parse_module(RUNNING_SUM)))
     jit(ONES)
-    buffer = ctypes.create_string_buffer(jit.program.model.state_bytes)
+    buffer = ctypes.create_string_buffer(program.model.state_bytes)
     jit.entry_points["save_state"](jit.arena.address, buffer)
     saved = buffer.raw
     assert saved.hex() == "49524353010000002a577fd442843c3e26807b911db454df000000400000404000008040"

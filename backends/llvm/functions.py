@@ -54,7 +54,9 @@ def _constant(values: Array, type: Type) -> str:
 class ModuleNeeds:
     """The declarations and metadata that the functions printed so far rely on."""
 
-    def __init__(self, functions: list[Func]) -> None:
+    def __init__(self, functions: list[Func], *, threaded: bool = False) -> None:
+        self.threaded = threaded
+        """Whether parallel loops go to the runtime of a loaded model."""
         self.functions = {function.symbol: function for function in functions}
         self.declarations: dict[str, str] = {}
         self.metadata: list[str] = []
@@ -229,6 +231,12 @@ class FunctionPrinter:
 
     def _statement(self, op: ops.LoopOp) -> None:
         match op:
+            case For() if op.parallel and self.needs.threaded:
+                call = op.body.first_op
+                assert isinstance(call, Call)
+                arena, parts = self.values[call.operands[0]], self.values[op.operands[1]]
+                arguments = [("ptr", f"@{call.symbol}"), ("ptr", arena), ("i64", parts)]
+                self.lines.append(self._external("irc_split", "void", arguments))
             case For():
                 self._for(op)
             case If():

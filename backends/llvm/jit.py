@@ -1,20 +1,23 @@
 """Loads a program into this process."""
 
 import ctypes
+import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from llvmlite import binding
 
-from irc_compiler.backends.llvm.machine import compile_object
+from irc_compiler.backends.llvm.image import Image, Place
 from irc_compiler.backends.llvm.module import DATA_ALIGNMENT, OVERREAD_BYTES
-from irc_compiler.ir.errors import IrcError
+from irc_compiler.backends.llvm.runtime import TEAM_SLOT_BYTES, Batch, Transfer, runtime
+from irc_compiler.backends.llvm.team import Team
 from irc_compiler.ir.loop.program import Program
-from irc_compiler.ir.loop.structure import ENTRY_POINTS, Port
+from irc_compiler.ir.loop.structure import ENTRY_POINTS
 from irc_compiler.ir.loop.types import Type
-from irc_compiler.ir.targets import detected_features
 from irc_compiler.ir.types import Array
 
 
@@ -31,49 +34,78 @@ def _aligned_bytes(size: int) -> Array:
 class Arena:
     """One arena, with the model's inputs and outputs as arrays inside it."""
 
-    def __init__(self, program: Program) -> None:
-        self.bytes = _aligned_bytes(max(program.model.arena_bytes, 1))
+    def __init__(self, image: Image) -> None:
+        room = _aligned_bytes(DATA_ALIGNMENT + max(image.arena_bytes, 1))
+        self.bytes = room[DATA_ALIGNMENT:]
         self.address = ctypes.c_void_p(self.bytes.ctypes.data)
-        self.inputs = [np.zeros(p.spec.shape, p.spec.dtype) for p in program.inputs[: program.streams_input]]
-        self.inputs += map(self._view, program.inputs[program.streams_input :])
-        self.outputs = [self._view(port) for port in program.outputs]
+        self.board = ctypes.c_void_p.from_address(self.bytes.ctypes.data - TEAM_SLOT_BYTES)
+        """Of the team that shares the layers of the run in progress."""
+        self.inputs = [np.zeros(place.shape, place.dtype) for place in image.inputs[: image.streams_input]]
+        self.inputs += map(self._view, image.inputs[image.streams_input :])
+        self.outputs = [self._view(place) for place in image.outputs]
 
-    def _view(self, port: Port) -> Array:
-        spec = port.spec
-        return self.bytes[port.offset : port.offset + spec.bytes].view(spec.dtype).reshape(spec.shape)
+    def _view(self, place: Place) -> Array:
+        return self.bytes[place.offset : place.offset + place.size].view(place.dtype).reshape(place.shape)
 
 
 class JitProgram:
     """Each thread gets an arena of its own, and the GIL is released while the model runs."""
 
-    def __init__(self, program: Program) -> None:
-        wanted = set(filter(None, program.model.features.split("+")))
-        if program.model.target == "host" and (missing := wanted - detected_features()):
-            raise IrcError(
-                f"this code needs CPU features that this machine lacks: {', '.join(sorted(missing))}"
-            )
-        self.program = program
-        library = binding.JITLibraryBuilder().add_object_img(compile_object(program, embed_data=False))
+    def __init__(self, program: Program | Image, threads: int = 1) -> None:
+        image = program if isinstance(program, Image) else Image.of(program)
+        self._image = replace(image, code=b"", data={})
+        self._threads = threads
+        self._own_team: Team | None = None
+        library = binding.JITLibraryBuilder().add_object_img(image.code)
         library.add_current_process()
         self._data = []
-        for data in program.globals:
-            self._data.append(copy := _aligned_bytes(len(data.data)))
-            copy[:] = np.frombuffer(data.data, np.uint8)
-            library.import_symbol(data.symbol, copy.ctypes.data)
-        for name in program.entry_points:
+        for symbol, data in image.data.items():
+            self._data.append(copy := _aligned_bytes(len(data)))
+            copy[:] = np.frombuffer(data, np.uint8)
+            library.import_symbol(symbol, copy.ctypes.data)
+        if image.splits:
+            self._runtime = runtime()
+            library.import_symbol("irc_split", self._runtime.split_address)
+        for name in image.entry_points:
             library.export_symbol(f"model_{name}")
+        binding.initialize_native_target()
+        binding.initialize_native_asmprinter()
         self._engine = binding.create_lljit_compiler()
         self._library = library.link(self._engine, "model")
-        self.entry_points = {name: self._function(name) for name in program.entry_points}
+        self.entry_points = {name: self._function(name) for name in image.entry_points}
         self.init, self.run = self.entry_points["init"], self.entry_points["run"]
-        if program.streams_input:
-            self.run = self._push_and_run
+        self._shares_layers = image.splits and threads > 1
+        if self._shares_layers:
+            self.run = self._run_with_team
+        if image.streams_input:
+            self._run_pushed, self.run = self.run, self._push_and_run
         self._local = threading.local()
+
+    @property
+    def _team(self) -> Team:
+        """Made when first needed, and again after a fork, which leaves the workers behind."""
+        team = self._own_team
+        if team is None or team.process != os.getpid():
+            team = self._own_team = Team(self._threads)
+        return team
+
+    @contextmanager
+    def _sharing_layers(self, arena: Arena) -> Iterator[None]:
+        with self._team.at_work() if self._shares_layers else nullcontext() as board:
+            try:
+                arena.board.value = board
+                yield
+            finally:
+                arena.board.value = None
+
+    def _run_with_team(self, address: ctypes.c_void_p) -> None:
+        with self._sharing_layers(self.arena):
+            self.entry_points["run"](address)
 
     def _push_and_run(self, address: ctypes.c_void_p) -> None:
         picture = self.arena.inputs[0]
         self.entry_points["push_rows"](address, picture.ctypes.data, 0, picture.shape[1])
-        self.entry_points["run"](address)
+        self._run_pushed(address)
 
     def _function(self, name: str) -> Callable[..., Any]:
         parameters, result = ENTRY_POINTS[name]
@@ -86,9 +118,43 @@ class JitProgram:
         try:
             arena: Arena = self._local.arena
         except AttributeError:
-            arena = self._local.arena = Arena(self.program)
-            self.init(arena.address)
+            arena = self._local.arena = self._new_arena()
         return arena
+
+    def _new_arena(self) -> Arena:
+        arena = Arena(self._image)
+        self.init(arena.address)
+        return arena
+
+    def batch(self, inputs: Sequence[Array], samples: int) -> list[Array]:
+        """The inputs must have the ports' types, and their shapes after a first axis of `samples`."""
+        image, arenas = self._image, [self.arena]
+        inputs = [np.ascontiguousarray(array) for array in inputs]
+        outputs = [np.empty((samples, *place.shape), place.dtype) for place in image.outputs]
+        if image.streams_input:
+            for sample in range(samples):
+                for output, result in zip(outputs, self([array[sample] for array in inputs]), strict=True):
+                    output[sample] = result
+            return outputs
+        # With a state, each sample follows from the last. With few samples, layers share out better.
+        few = self._shares_layers and samples < self._threads
+        if self._threads > 1 and samples > 1 and not image.keeps_state and not few:
+            spares = vars(self._local).setdefault("spares", [])
+            spares += [self._new_arena() for _ in range(self._team.size - 1 - len(spares))]
+            arenas += spares
+        pairs = zip([*inputs, *outputs], [*image.inputs, *image.outputs], strict=True)
+        transfers = [Transfer(array.ctypes.data, place.offset, place.size) for array, place in pairs]
+        work = Batch(
+            samples=samples,
+            run=self._library["model_run"],
+            arenas=(ctypes.c_void_p * len(arenas))(*(arena.address for arena in arenas)),
+            transfers=(Transfer * len(transfers))(*transfers),
+            inputs=len(inputs),
+            ports=len(transfers),
+        )
+        with self._team.at_work() if len(arenas) > 1 else self._sharing_layers(arenas[0]) as board:
+            runtime().batch(board, work, len(arenas))
+        return outputs
 
     def __call__(self, inputs: Sequence[Array]) -> list[Array]:
         """The inputs must have the ports' shapes and types."""

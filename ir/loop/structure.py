@@ -11,7 +11,7 @@ from xdsl.printer import Printer
 from xdsl.traits import IsolatedFromAbove, IsTerminator, NoTerminator
 
 from irc_compiler.ir.literals import array_bytes, parse_array_literal, print_array
-from irc_compiler.ir.loop.ops import LoopOp
+from irc_compiler.ir.loop.ops import Const, LoopOp
 from irc_compiler.ir.loop.types import BOOL, CONST_PTR, F32, I32, INDEX, PTR, U32, Type, type_of
 from irc_compiler.ir.op import Bytes, parse_operand, parse_operands, require
 from irc_compiler.ir.properties import Choice, Flag, Int, Stored, Text
@@ -65,11 +65,23 @@ class For(Structured):
     step = Int(1)
     unroll = Int(1)
     """A hint: how many iterations to lay out in a row."""
+    parallel = Flag(False)
+    """The iterations may run at once. The body is one call, which takes the arena and the counter."""
 
     def check(self) -> None:
         require(self.types == [INDEX, INDEX], "the bounds must be indices")
         require(self.body.arg_types == (IndexType(),), "the body takes one index")
         require(self.step >= 1 and self.unroll >= 1, "step and unroll must be at least 1")
+        if self.parallel:
+            call = self.body.first_op
+            require(isinstance(call, Call) and not call.next_op, "a parallel loop must hold just one call")
+            assert isinstance(call, Call)
+            function, start = self.parent_op(), self.operands[0].owner
+            arena = function.body.args[:1] if isinstance(function, Func) else ()
+            wanted = [*arena, self.body.args[0]]
+            require(arena and list(call.operands) == wanted, "its call must take the arena and the counter")
+            from_zero = isinstance(start, Const) and not start.array.any() and self.step == 1
+            require(from_zero, "a parallel loop must count from 0 in steps of 1")
 
     def print(self, printer: Printer) -> None:
         for word, value in zip((" ", " = ", " to "), (self.body.args[0], *self.operands), strict=True):

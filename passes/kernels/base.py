@@ -151,6 +151,10 @@ class Rows:
 class RowKernel(Kernel[G]):
     """A kernel from one NHWC tensor to another that computes any range of output rows."""
 
+    def rows_per_tile(self) -> int:
+        """Ranges that start on multiples of this round floats just as the whole image does."""
+        return 1
+
     @abstractmethod
     def emit_rows(self, frame: Frame, source: Rows, result: Rows, first: Index, end: Index) -> None:
         """Compute rows first..end of one image, in rising order, reading only the rows that they need.

@@ -19,10 +19,12 @@ from irc_compiler.ir.loop.builder import FunctionBuilder, ProgramBuilder
 from irc_compiler.ir.loop.structure import Model, Port
 from irc_compiler.ir.streams import streams_of
 from irc_compiler.ir.targets import Target
+from irc_compiler.passes.base import option
 from irc_compiler.passes.lower.calls import Caller
 from irc_compiler.passes.lower.select import FEATURES, TARGET, selected_kernel, selected_target
 from irc_compiler.passes.lower.state import add_state_entry_points, saved_for_backward
 from irc_compiler.passes.lower.streams import call_stream
+from irc_compiler.passes.lower.threads import THREADS_HELP, Splitter, check_threads
 
 
 @dataclass(frozen=True)
@@ -30,9 +32,12 @@ class LowerToLoops(ModulePass):
     """Replace the graph, once its kernels are chosen and its memory is planned, with loops."""
 
     name = "lower-to-loops"
+    threads: int = option(1, THREADS_HELP)
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        lowered = _program(op, selected_target(op))
+        target = selected_target(op)
+        check_threads(self.threads, target)
+        lowered = _program(op, target, self.threads)
         for old in list(op.ops):
             op.body.block.erase_op(old)
         op.body.block.add_ops(lowered)
@@ -40,11 +45,12 @@ class LowerToLoops(ModulePass):
             op.attributes.pop(name, None)
 
 
-def _program(module: ModuleOp, target: Target) -> list[Operation]:
+def _program(module: ModuleOp, target: Target, threads: int) -> list[Operation]:
     definitions, functions = ProgramBuilder(), graph_functions(module)
     main, fullest = functions["run"], next(iter(functions.values()))
+    splitter = Splitter(threads, max(map(plan.arena_bytes, functions.values())))
     for entry, function in functions.items():
-        definitions.add(entry, _body(Caller(definitions, target), function))
+        definitions.add(entry, _body(Caller(definitions, target), function, splitter))
         for ours, theirs in zip(function.args, fullest.args, strict=False):
             if (ours.type, plan.offset_of(ours)) != (theirs.type, plan.offset_of(theirs)):
                 raise OpError(function, f"input {ours.index} must be as, and where, {TRAIN_STEP} has it")
@@ -60,7 +66,7 @@ def _program(module: ModuleOp, target: Target) -> list[Operation]:
     model = Model.build(
         target=target.name,
         features="+".join(sorted(target.features)),
-        arena_bytes=max(map(plan.arena_bytes, functions.values())),
+        arena_bytes=splitter.arena_bytes,
         macs=sum(op.macs() for op in main.body.ops if isinstance(op, GraphOp)),
         state_bytes=state_bytes,
         persistent_bytes=sum(state.output.bytes for state in states_of(module).values()),
@@ -69,7 +75,7 @@ def _program(module: ModuleOp, target: Target) -> list[Operation]:
     return [*ports, *definitions.definitions(), model]
 
 
-def _body(caller: Caller, function: FuncOp) -> FunctionBuilder:
+def _body(caller: Caller, function: FuncOp, splitter: Splitter) -> FunctionBuilder:
     outputs, streams = outputs_of(function), streams_of(function)
     for op in list(function.body.ops)[:-1]:
         if not isinstance(op, GraphOp):
@@ -84,7 +90,7 @@ def _body(caller: Caller, function: FuncOp) -> FunctionBuilder:
         elif isinstance(op, Receive):
             raise OpError(op, "an input that arrives by rows must start a stream; run stream-rows first")
         elif not isinstance(op, State | SideResult) and not _is_in_place(op):
-            caller.call_whole(op, selected_kernel(op, caller.target))
+            splitter.call(caller, op, selected_kernel(op, caller.target))
     return caller.b
 
 

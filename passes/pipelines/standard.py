@@ -23,6 +23,7 @@ from irc_compiler.passes.layout.boundary import ConvertIoLayout
 from irc_compiler.passes.layout.convert import ConvertLayout
 from irc_compiler.passes.layout.sink import SinkTransposes
 from irc_compiler.passes.lower.select import SelectKernels
+from irc_compiler.passes.lower.threads import THREADS_HELP, check_threads
 from irc_compiler.passes.lower.to_loops import LowerToLoops
 from irc_compiler.passes.manager import NamedPipeline
 from irc_compiler.passes.masks.fuse import FuseMasked
@@ -118,9 +119,10 @@ class Compile(NamedPipeline):
     optimize: Literal["speed", "ram"] = option("speed", OPTIMIZE_HELP)
     ram_budget: int | None = option(None, BUDGET_HELP)
     stream_input: bool = option(False, "take the first input a few rows at a time")
+    threads: int = option(1, THREADS_HELP)
 
     def passes(self) -> Sequence[ModulePass]:
-        find_target(self.target, self.features)  # refuse a wrong name before any work
+        check_threads(self.threads, find_target(self.target, self.features))  # refuse before any work
         if self.optimize not in ("speed", "ram"):
             raise IrcError(f"optimize must be speed or ram, found {self.optimize!r}")
         return [
@@ -137,5 +139,5 @@ class Compile(NamedPipeline):
             *[StreamRows(self.optimize, self.ram_budget)] * (self.share or self.stream_input),
             PlanMemory(share=self.share),
             CheckMemoryPlan(),
-            LowerToLoops(),
+            LowerToLoops(self.threads),
         ]

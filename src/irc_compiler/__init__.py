@@ -1,6 +1,7 @@
 """A compiler for small neural networks. The names in `__all__` are its public Python interface."""
 
 import importlib
+import time
 from typing import TYPE_CHECKING
 
 from irc_compiler.ir.errors import IrcError
@@ -36,6 +37,9 @@ __all__ = [
     "load_capabilities",
     "trace",
 ]
+
+_IMPORTED_AT = time.time()
+"""Source files that are newer may not be the code that runs."""
 
 # Imported at first use, so that the command line starts at once.
 _HOMES = {

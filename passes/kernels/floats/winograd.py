@@ -116,6 +116,9 @@ class FloatWinograd(FloatLayer[Conv2D], RowKernel[Conv2D]):
         fetch = layout.bytes / _FETCH_BYTES_PER_CYCLE if layout.bytes > 4 * SECOND_CACHE_BYTES else 0
         return self.op.output.shape[0] * down / self.band * max(band, fetch)
 
+    def rows_per_tile(self) -> int:
+        return 2
+
     def emit_rows(self, frame: Frame, source: Rows, result: Rows, first: Index, end: Index) -> None:
         b, tiling, across = frame.b, self.tiling, self.patches[1]
         depth, channels = self.layout.depth, self.op.channels

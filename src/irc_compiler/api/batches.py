@@ -24,16 +24,26 @@ def as_batch(given: Any, info: TensorInfo) -> Array:
     return array.reshape(len(array), *info.shape)
 
 
-def runs_of(batches: Sequence[Array]) -> list[tuple[Array, ...]]:
+def sample_count(batches: Sequence[Array]) -> int:
     if len({len(batch) for batch in batches}) > 1:
         raise IrcError(f"the batches differ in size: {[len(batch) for batch in batches]}")
+    return len(batches[0]) if batches else 0
+
+
+def runs_of(batches: Sequence[Array]) -> list[tuple[Array, ...]]:
+    sample_count(batches)
     return list(zip(*batches, strict=True))
+
+
+def merged(batch: Array) -> Array:
+    """The reverse of `as_batch`: the model's own leading axis of 1 gives way to the batch axis."""
+    return batch[:, 0] if batch.shape[1:2] == (1,) else batch
 
 
 def joined(results: Sequence[Sequence[Array]], infos: Sequence[TensorInfo]) -> Any:
     """Each run's outputs as one batch for each output."""
     batches = []
     for index, info in enumerate(infos):
-        shape = info.shape[1:] if info.shape[:1] == (1,) else info.shape
-        batches.append(np.array([each[index] for each in results], info.dtype).reshape(len(results), *shape))
+        batch = np.array([each[index] for each in results], info.dtype)
+        batches.append(merged(batch.reshape(len(results), *info.shape)))
     return one_or_tuple(batches)

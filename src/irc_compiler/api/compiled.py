@@ -1,14 +1,18 @@
 """A compiled model: call it, or export its code."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
+import numpy as np
 from numpy import ndarray
 from xdsl.dialects.builtin import ModuleOp
 
-from irc_compiler.api.tensors import TensorInfo, checked_input
+from irc_compiler.api.batches import one_or_tuple, sample_count
+from irc_compiler.api.tensors import TensorInfo, as_array, checked_input
 from irc_compiler.backends.c import emit_c, emit_header
 from irc_compiler.backends.runner import RunResult, run_c
 from irc_compiler.ir.errors import IrcError
@@ -18,6 +22,7 @@ from irc_compiler.ir.targets import TARGETS
 from irc_compiler.ir.types import Array
 
 if TYPE_CHECKING:
+    from irc_compiler.backends.llvm.image import Image
     from irc_compiler.backends.llvm.jit import JitProgram
 
 
@@ -35,8 +40,10 @@ def generated_files(program: Program, name: str) -> dict[str, str | bytes]:
 class CompiledModel:
     """On `host` a call runs in this process. On other targets it builds the C and runs that."""
 
-    def __init__(self, module: ModuleOp, *, load: bool = True) -> None:
-        self._program = program = Program.of(module)
+    def __init__(self, module: ModuleOp, *, load: bool = True, threads: int = 1) -> None:
+        program = Program.of(module)
+        self._lowered: Callable[[], Program] = lambda: program
+        self.threads = threads
         self.target = program.model.target
         if self.target not in TARGETS:
             raise IrcError(f"the module was lowered for an unknown target, {self.target!r}")
@@ -48,10 +55,28 @@ class CompiledModel:
         self._uses_llvm = TARGETS[self.target].backend == "llvm"
         self._jit = self._load() if load and self._uses_llvm else None
 
-    def _load(self) -> "JitProgram":
+    @classmethod
+    def _of_image(cls, image: "Image", threads: int, lowered: Callable[[], Program]) -> Self:
+        """Host code that is already made. `lowered` is called only if its IR is needed."""
+        self = cls.__new__(cls)
+        self._lowered, self.threads, self.target, self._uses_llvm = lowered, threads, "host", True
+        self.inputs, self.outputs = (
+            tuple(TensorInfo(p.label, p.shape, np.dtype(p.dtype), p.scale, p.zero_point) for p in places)
+            for places in (image.inputs, image.outputs)
+        )
+        self.arena_bytes, self.macs = image.arena_bytes, image.macs
+        self.constant_bytes = sum(map(len, image.data.values()))
+        self._jit = self._load(image)
+        return self
+
+    @cached_property
+    def _program(self) -> Program:
+        return self._lowered()
+
+    def _load(self, image: "Image | None" = None) -> "JitProgram":
         from irc_compiler.backends.llvm.jit import JitProgram
 
-        return JitProgram(self._program)
+        return JitProgram(image or self._program, self.threads)
 
     def __call__(self, *inputs: Any) -> Any:
         """One array for each input. Returns an array, or a tuple of them if there are several outputs."""
@@ -68,6 +93,30 @@ class CompiledModel:
         outputs = arena.outputs
         return outputs[0].copy() if len(outputs) == 1 else tuple([output.copy() for output in outputs])
 
+    def batch(self, *inputs: Any) -> Any:
+        """Like a call, but every input and output has one more leading axis, which counts samples."""
+        self._check_count(inputs)
+        batches = []
+        for given, info in zip(inputs, self.inputs, strict=True):
+            array = as_array(given, f"input {info.name!r}")
+            if not array.ndim or array.shape[1:] != info.shape:
+                wanted = ", ".join(["N", *map(str, info.shape)])
+                raise IrcError(f"input {info.name!r} must have shape [{wanted}], found {list(array.shape)}")
+            batches.append(checked_input(array, replace(info, shape=array.shape)))
+        return one_or_tuple(self._run_batches(batches))
+
+    def _run_batches(self, batches: Sequence[Array]) -> list[Array]:
+        """They must be checked already."""
+        samples = sample_count(batches)
+        if self._uses_llvm:
+            self._jit = self._jit or self._load()
+            return self._jit.batch(batches, samples)
+        results = self._run(list(zip(*batches, strict=True))).outputs if samples else []
+        return [
+            np.array([each[index] for each in results], info.dtype).reshape(samples, *info.shape)
+            for index, info in enumerate(self.outputs)
+        ]
+
     def _run(self, runs: Sequence[Sequence[Any]]) -> RunResult:
         """Several runs in turn. Away from the host they share one build."""
         checked = [self._checked(inputs) for inputs in runs]
@@ -76,10 +125,13 @@ class CompiledModel:
         self._jit = self._jit or self._load()
         return RunResult(list(map(self._jit, checked)), None)
 
-    def _checked(self, inputs: Sequence[Any]) -> list[Array]:
+    def _check_count(self, inputs: Sequence[Any]) -> None:
         if len(inputs) != len(self.inputs):
             names = ", ".join(repr(info.name) for info in self.inputs)
             raise IrcError(f"the model takes {len(self.inputs)} inputs ({names}), but got {len(inputs)}")
+
+    def _checked(self, inputs: Sequence[Any]) -> list[Array]:
+        self._check_count(inputs)
         return [checked_input(array, info) for array, info in zip(inputs, self.inputs, strict=True)]
 
     def export(self, folder: str | os.PathLike[str], name: str = "model") -> list[Path]:

@@ -1,6 +1,9 @@
 """From a model to a compiled model."""
 
-from collections.abc import Mapping, Sequence
+import os
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, Literal
 
 from xdsl.dialects.builtin import ModuleOp
@@ -12,6 +15,8 @@ from irc_compiler.frontends.options import ReadOptions
 from irc_compiler.ir.errors import IrcError
 from irc_compiler.ir.loop.program import Program
 from irc_compiler.ir.sizes import parse_size
+from irc_compiler.ir.targets import find_target
+from irc_compiler.passes.lower.threads import check_threads
 from irc_compiler.passes.pipelines.standard import Compile
 
 
@@ -27,6 +32,8 @@ def compile(
     ram_budget: int | str | None = None,
     stream_input: bool = False,
     features: str = "native",
+    threads: int = 1,
+    cache: bool | str | os.PathLike[str] = True,
     artifacts: Artifacts = None,
     show_mlir: bool = False,
 ) -> CompiledModel:
@@ -38,7 +45,9 @@ def compile(
     `none`, or names joined by `+`. `artifacts` is a folder, or a CompilationArtifacts, to record the
     compilation in, and `show_mlir` prints the final graph. `optimize="ram"` trades a little time for
     the smallest arena, `ram_budget` (such as "64K") takes the fastest plan that fits, and with
-    `stream_input` the C takes its picture a few rows at a time.
+    `stream_input` the C takes its picture a few rows at a time. On the host, `threads` share
+    large layers and the samples of a batch, and a file's compiled code is kept in the user's cache
+    folder, unless `cache` is False or names another.
     """
     pipeline = Compile(
         target=target,
@@ -48,12 +57,54 @@ def compile(
         optimize=optimize,
         ram_budget=None if ram_budget is None else parse_size(ram_budget),
         stream_input=stream_input,
+        threads=threads,
     )
     options = ReadOptions({name: tuple(shape) for name, shape in (input_shapes or {}).items()})
-    with Session(artifacts, show_mlir, origin_of(model)) as session:
-        module = import_source(model, session, example_inputs, options)
-        lower(module, pipeline, session)
-        return CompiledModel(module)
+    if not isinstance(cache, bool | str | os.PathLike):
+        raise IrcError(f"cache must be True, False or a folder, found {cache!r}")
+    check_threads(threads, find_target(target, features))
+
+    def build(source: Any, load: bool) -> CompiledModel:
+        with Session(artifacts, show_mlir, origin_of(source)) as session:
+            module = import_source(source, session, example_inputs, options)
+            lower(module, pipeline, session)
+            return CompiledModel(module, load=load, threads=threads)
+
+    is_file = isinstance(model, str | os.PathLike) and example_inputs is None
+    if cache and is_file and target == "host" and artifacts is None and not show_mlir:
+        return _through_cache(
+            model, (pipeline, options), None if cache is True else Path(cache), build, threads
+        )
+    return build(model, True)
+
+
+def _through_cache(
+    model: str | os.PathLike[str],
+    settings: object,
+    folder: Path | None,
+    build: Callable[[Any, bool], CompiledModel],
+    threads: int,
+) -> CompiledModel:
+    from irc_compiler.api.cache import CacheEntry
+    from irc_compiler.backends.llvm.image import Image
+
+    entry = CacheEntry.of(Path(model), settings, folder)
+    if entry is None:
+        return build(model, True)
+
+    def lowered_again() -> Program:
+        """For an export. By then the file may have changed or gone."""
+        with tempfile.TemporaryDirectory() as scratch:
+            (copy := Path(scratch, entry.model.name)).write_bytes(entry.model_bytes)
+            return build(copy, False)._program
+
+    if image := entry.read():
+        return CompiledModel._of_image(image, threads, lowered_again)
+    compiled = build(model, False)
+    image = Image.of(compiled._program)
+    compiled._jit = compiled._load(image)
+    entry.write(image)
+    return compiled
 
 
 def lower(module: ModuleOp, pipeline: Compile, session: Session) -> None:

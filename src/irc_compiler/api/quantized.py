@@ -10,7 +10,7 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
 from irc_compiler import frontends
-from irc_compiler.api.batches import as_batch, joined, one_or_tuple, runs_of
+from irc_compiler.api.batches import as_batch, merged, one_or_tuple
 from irc_compiler.api.compiled import CompiledModel
 from irc_compiler.api.loss_report import QuantizationReport
 from irc_compiler.api.session import Session
@@ -68,9 +68,7 @@ class QuantizedModule:
             batches.append(batch := checked_input(batch, replace(info, shape=batch.shape)))
             if quant and batch.size and not quant.range[0] <= batch.min() <= batch.max() <= quant.range[1]:
                 raise IrcError(f"input {info.name!r} must lie within {quant.range[0]}..{quant.range[1]}")
-        runs = runs_of(batches)
-        results = self._integers._run(runs).outputs if runs else []
-        return joined(results, self.outputs)
+        return one_or_tuple([merged(batch) for batch in self._integers._run_batches(batches)])
 
     def dequantize_output(self, *outputs: Any) -> Any:
         arrays = [as_array(given, "an output") for given in self._one_each(outputs, self.outputs)]

@@ -65,6 +65,7 @@ def _add_model_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--stream-input", action="store_true", help="take the first input a few rows at a time"
     )
+    parser.add_argument("--threads", type=int, default=1, metavar="N", help="on the host (default: 1)")
     parser.add_argument("--artifacts", type=Path, metavar="DIR", help="record each stage of the compilation")
     parser.add_argument("--traceback", action="store_true", help="show where an internal error arose")
 

@@ -21,6 +21,7 @@ def compiled_model(arguments: Namespace) -> CompiledModel:
         optimize=arguments.optimize,
         ram_budget=arguments.ram_budget,
         stream_input=arguments.stream_input,
+        threads=arguments.threads,
     )
     with Session(arguments.artifacts, origin=str(arguments.model)) as session:
         options = ReadOptions(dict(arguments.input_shape), params=arguments.params, scales=arguments.scales)
@@ -36,4 +37,4 @@ def compiled_model(arguments: Namespace) -> CompiledModel:
         if arguments.train:
             pipeline = add_training(module, session, pipeline, arguments.training)
         lower(module, pipeline, session)
-        return CompiledModel(module, load=False)
+        return CompiledModel(module, load=False, threads=arguments.threads)

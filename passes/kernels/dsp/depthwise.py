@@ -32,7 +32,7 @@ class _Stretch:
     """Each tile's first output."""
 
 
-def _section(along: Sweep, first: int, end: int) -> Sweep:
+def section(along: Sweep, first: int, end: int) -> Sweep:
     """The sweep that makes only these outputs, over only the columns that they span."""
     start, stop = along.source(first, 0), along.source(end - 1, along.taps - 1) + 1
     before, after = max(-start, 0), max(stop - along.extent, 0)
@@ -118,11 +118,11 @@ class DspDepthwise(RowKernel[DepthwiseConv2D]):
         def stretches(width: int) -> list[_Stretch]:
             found = []
             starts = range(0, along.outputs, width)
-            for section, group in groupby(
-                starts, lambda x: _section(along, x, min(x + width, along.outputs))
+            for part, group in groupby(
+                starts, lambda x: section(along, x, min(x + width, along.outputs))
             ):
                 alike = list(group)
-                tile = Tile(section, always_real, *shape, zero_point, self.channels.epilogue)
+                tile = Tile(part, always_real, *shape, zero_point, self.channels.epilogue)
                 found.append(_Stretch(tile, range(alike[0], alike[-1] + 1, width)))
             return found
 
@@ -137,7 +137,7 @@ class DspDepthwise(RowKernel[DepthwiseConv2D]):
             if first < end:
                 column = Rows(source.at(max(down.source(first, 0), 0)), 0)
                 outputs = Rows(result.at(first), 0, first_row=result.first_row + first)
-                self._emit(frame, along, _section(down, first, end), column, outputs, 0, 1)
+                self._emit(frame, along, section(down, first, end), column, outputs, 0, 1)
         else:
             self._emit(frame, down, along, source, result, first, end)
 

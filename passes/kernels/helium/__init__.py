@@ -1,0 +1,1 @@
+"""int8 kernels for the Cortex-M cores that have Helium (MVE)."""

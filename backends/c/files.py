@@ -42,6 +42,7 @@ _PRELUDE = """\
 #define IRC_PRAGMA(text) _Pragma(#text)
 #define IRC_UNROLL(count) IRC_PRAGMA(GCC unroll count)
 #if defined(__clang__)
+#pragma clang diagnostic ignored "-Woverlength-strings" /* An assembly kernel is one string. */
 #define IRC_KERNEL static __attribute__((noinline, unused))
 #else /* Kernels are kept apart, so that each has all of the registers and one copy of its code. */
 #define IRC_KERNEL static __attribute__((noinline, noclone, unused))

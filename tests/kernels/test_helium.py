@@ -1,0 +1,137 @@
+"""Helium convolutions and dense layers, as assembly in QEMU and as portable C under the sanitisers."""
+
+import itertools
+import subprocess
+
+import numpy as np
+import pytest
+
+from irc_compiler.backends.c.files import emit_single_file
+from irc_compiler.backends.runner import run_c
+from irc_compiler.ir.function import main_function
+from irc_compiler.ir.graph.linear import Conv2D, Dense
+from irc_compiler.ir.interpreter import interpret
+from irc_compiler.ir.targets import TARGETS
+from irc_compiler.ir.types import spec_of
+from irc_compiler.passes.kernels.base import RowKernel
+from irc_compiler.passes.kernels.helium.dense import HeliumDense
+from irc_compiler.passes.lower import select
+from support.backends import SANITIZED, STRICT, assert_same, lower, random_arguments
+from support.dsp_layers import Layers, spatial_convolutions, streamed
+from support.needs import need_tool
+
+
+@pytest.fixture(autouse=True)
+def only_helium_kernels(monkeypatch):
+    table = {name: kernel for name, kernel in select.kernel_table().items() if name.startswith("helium_")}
+    monkeypatch.setattr(select, "kernel_table", lambda: table)
+
+
+def assert_exact(layers, inputs=None):
+    need_tool("arm-none-eabi-gcc")
+    need_tool("qemu-system-arm")
+    module = layers.finish()
+    specs = [spec_of(argument) for argument in main_function(module).args]
+    extremes = [[np.full(spec.shape, end, np.int8) for spec in specs] for end in (-128, 127)]
+    runs = [inputs or random_arguments(module), *extremes]
+    expected = [interpret(module, run) for run in runs]
+    program = lower(module, "cortex-m55")
+    emulated = run_c(program, runs, flags=STRICT)
+    portable = run_c(program, runs, target="c", compiler=need_tool("gcc"), flags=[*SANITIZED, "-O0"])
+    for found, wanted in zip(emulated.outputs + portable.outputs, expected * 2, strict=True):
+        assert_same(found, wanted)
+
+
+def dense_layers(layers):
+    depths = [1, 3, 4, 8, 9, 15, 16, 17, 32, 40, 128, 129, 192, 193, 225, 240, 241, 1003]
+    for depth, channels in zip(depths, itertools.cycle([5, 4, 3, 8, 11, 1, 130])):
+        for rows in (1, 3):
+            layers.linear(Dense, (rows, depth), (channels, depth))
+
+
+def convolutions(layers):
+    spatial_convolutions(layers)
+    layers.conv((1, 3, 25, 17), (3, 3), 5, pads=(1, 1, 1, 1))  # batches of ten windows
+    layers.conv((1, 3, 4, 200), (3, 3), 4, pads=(1, 1, 1, 1))  # one window is more than a batch
+    layers.conv((1, 3, 5, 8), (2, 2), 4)
+    layers.conv((1, 2, 2, 6), (2, 2), 4, pads=(3, 3, 3, 3))  # some windows hold only padding
+    layers.conv((1, 2, 11, 2), (1, 5), 1, strides=(1, 3))
+    layers.conv((1, 3, 9, 70), (1, 1), 6, strides=(2, 3), pads=(1, 0, 0, 1))
+
+
+@pytest.mark.parametrize("add_layers", [dense_layers, convolutions])
+def test_shapes(add_layers):
+    layers = Layers()
+    add_layers(layers)
+    assert_exact(layers)
+
+
+def test_every_rounding_tie():
+    """One weight of 1 and every input make every accumulator near the bias."""
+    layers = Layers()
+    cases = [
+        ([0.25, 0.125, 0.375, 0.3, 0.4999999], 0),
+        ([0.5, 0.75, 0.999, 0.25, 0.03], 0),
+        ([1.0, 1.5, 300.7, 0.25, 2.0**30], 0),
+        ([2.0**-31, 2.0**-30, 2.0**-26, 1e-12, 0.5], [1 << 30, -(1 << 29), 3 << 25, 77, 9]),
+        ([2.0**-25, 2.0**-24, 0.1, 0.9, 2.0], [2**31 - 1, -(2**31), 2**31 - 9, -(2**31) + 5, 2**30]),
+    ]
+    ends = [(-128, (-128, 127)), (9, (-128, 127)), (0, (-100, 90))]
+    for (multipliers, bias), (zero_point, clamp) in itertools.product(cases, ends):
+        numbers = {"multipliers": multipliers, "bias": bias, "zero_points": (0, zero_point), "clamp": clamp}
+        layers.linear(Dense, (256, 1), np.ones((5, 1)), **numbers)
+    assert_exact(layers, [np.arange(-128, 128, dtype=np.int8).reshape(256, 1)] * len(layers.results))
+
+
+@pytest.mark.parametrize("schedule", [(1, True, False), (3, True, True)])
+def test_row_ranges_and_rings(monkeypatch, schedule):
+    monkeypatch.setattr(RowKernel, "emit", streamed(*schedule))
+    layers = Layers()
+    spatial_convolutions(layers)
+    assert_exact(layers)
+
+
+@pytest.mark.parametrize(
+    ("core", "rounding", "fits"),
+    [("m55", "tflite", True), ("m4", "tflite", False), ("m55", "half_away", False)],
+)
+def test_other_cores_and_roundings_are_refused(core, rounding, fits):
+    op = Layers().linear(Dense, (1, 16), (4, 16), rounding=rounding)
+    assert HeliumDense(op, TARGETS[f"cortex-{core}"]).fits() == fits
+
+
+def test_clang_assembles_the_kernels(tmp_path):
+    layers = Layers()
+    dense_layers(layers)
+    convolutions(layers)
+    layers.linear(Dense, (3, 20), (7, 20), multipliers=1.5)
+    (tmp_path / "model.c").write_text(emit_single_file(lower(layers.finish(), "cortex-m55")))
+    # clang brings no C library for this target, so it borrows the headers of gcc's.
+    probe = [need_tool("arm-none-eabi-gcc"), "-M", "-xc", "-"]
+    headers = subprocess.run(probe, input="#include <math.h>", capture_output=True, text=True, check=True)
+    folder = next(word for word in headers.stdout.split() if word.endswith("/math.h")).removesuffix("/math.h")
+    target = ["--target=arm-none-eabi", "-mcpu=cortex-m55", "-mfloat-abi=hard", "-isystem", folder]
+    command = [need_tool("clang"), *target, *STRICT, "-O0", "-S", "model.c"]
+    built = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert (built.returncode, built.stderr) == (0, "")
+    assert "vqrdmulh.s32" in (tmp_path / "model.s").read_text()
+
+
+@pytest.mark.parametrize(
+    ("kind", "shape", "weights", "pads", "most_per_mac"),
+    [
+        (Conv2D, (1, 8, 8, 64), (64, 1, 1, 64), 0, 0.178),
+        (Conv2D, (1, 16, 16, 16), (16, 3, 3, 16), 1, 0.184),
+        (Conv2D, (1, 16, 16, 3), (16, 3, 3, 3), 1, 0.312),
+        (Dense, (1, 256), (128, 256), None, 0.165),
+    ],
+)
+def test_instructions_per_multiply(kind, shape, weights, pads, most_per_mac):
+    need_tool("arm-none-eabi-gcc")
+    need_tool("qemu-system-arm")
+    layers = Layers()
+    window = {} if pads is None else {"pads": (pads,) * 4}
+    macs = layers.linear(kind, shape, weights, zero_points=(-128, -128), **window).macs()
+    module = layers.finish()
+    figures = run_c(lower(module, "cortex-m55"), [random_arguments(module)]).figures
+    assert figures.instructions / macs < most_per_mac

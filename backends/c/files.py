@@ -7,6 +7,7 @@ import numpy as np
 from irc_compiler.backends.c.expressions import Expressions, number
 from irc_compiler.backends.c.functions import FunctionPrinter
 from irc_compiler.backends.c.text import comment
+from irc_compiler.backends.llvm.module import OVERREAD_BYTES
 from irc_compiler.ir.errors import IrcError
 from irc_compiler.ir.literals import float_text
 from irc_compiler.ir.loop.program import Program
@@ -137,6 +138,11 @@ def _port_macros(prefix: str, port: Port) -> str:
     return "\n".join(lines) + "\n"
 
 
+def _arena_bytes(program: Program) -> int:
+    spare = OVERREAD_BYTES if program.model.target == "host" else 0
+    return max(program.model.arena_bytes + spare, 16)
+
+
 def emit_header(program: Program, name: str = "model") -> str:
     check_name(name)
     macro = name.upper()
@@ -153,7 +159,7 @@ def emit_header(program: Program, name: str = "model") -> str:
 #include <stdint.h>
 
 /* The arena is all the memory that the model uses beside the stack. The caller owns it. */
-#define {macro}_ARENA_BYTES {max(program.model.arena_bytes, 16)}
+#define {macro}_ARENA_BYTES {_arena_bytes(program)}
 #define {macro}_ARENA_ALIGNMENT 16
 #define {macro}_INPUT_COUNT {len(program.inputs)}
 #define {macro}_OUTPUT_COUNT {len(program.outputs)}

@@ -5,6 +5,7 @@ import subprocess
 import numpy as np
 import pytest
 
+from irc_compiler.backends.c import emit_header
 from irc_compiler.backends.llvm.jit import JitProgram
 from irc_compiler.backends.llvm.machine import compile_object
 from irc_compiler.ir import targets
@@ -90,6 +91,11 @@ def test_float_layers(features, instructions, tmp_path):
     code = disassembly(program, tmp_path)
     assert all(instruction in code for instruction in instructions)
     assert_same(run_on_any_host(program, inputs), interpret(module, inputs), 2e-6)
+
+
+def test_the_header_leaves_room_for_the_widest_read_past_a_tensor():
+    program = lower(dense((1, 1), 16), features="avx512vnni")
+    assert f"_ARENA_BYTES {program.model.arena_bytes + 128}\n" in emit_header(program)
 
 
 def test_a_feature_brings_those_that_it_builds_on():

@@ -15,6 +15,7 @@ from irc_compiler.passes.kernels.base import Rows
 from irc_compiler.passes.kernels.vector.add import exact_plane
 from irc_compiler.passes.kernels.vector.linear import VectorDense
 from irc_compiler.passes.kernels.vector.requantization import Form
+from irc_compiler.passes.kernels.vector.winograd import VectorWinograd
 from irc_compiler.passes.lower.select import kernel_table
 from support.backends import assert_same, from_tflite, lower, random_arguments, run_jit, run_on
 from support.int8_layers import convolution, dense, depthwise, int8, linear_layer, pool
@@ -215,6 +216,34 @@ def test_row_ranges_over_rings(features, monkeypatch, kernel, chunk, result_ring
     }[kernel]
     stream(monkeypatch, kernel, chunk, result_ring)
     assert_exact(module, kernel, features)
+
+
+@pytest.mark.parametrize(
+    ("shape", "channels", "properties"),
+    [
+        ((2, 7, 9, 17), 35, {"pads": SAME_3X3, "clamp": (-20, 90)}),
+        ((1, 11, 38, 16), 16, {}),
+        ((1, 1, 2, 33), 3, {"pads": (3, 0, 0, 2)}),
+    ],
+)
+def test_winograd(features, monkeypatch, shape, channels, properties):
+    monkeypatch.setattr(VectorWinograd, "cost", lambda self: 0)
+    assert_exact(convolution(shape, channels, (3, 3), **properties), "vector_winograd", features)
+
+
+@pytest.mark.parametrize(("chunk", "result_ring"), [(1, True), (3, True), (4, False)])
+def test_winograd_over_rings(monkeypatch, chunk, result_ring):
+    stream(monkeypatch, "vector_winograd", chunk, result_ring)
+    assert_exact(convolution((1, 9, 7, 32), 32, (3, 3), pads=SAME_3X3), "vector_winograd", "none")
+
+
+@pytest.mark.parametrize(("inputs", "kernel"), [(3640, "vector_winograd"), (3648, "vector_conv2d")])
+def test_winograd_stops_where_four_times_a_sum_would_overflow(monkeypatch, inputs, kernel):
+    monkeypatch.setattr(VectorWinograd, "cost", lambda self: 0)
+    weights, shape = np.full((1, 3, 3, inputs), -128, np.int8), (2, 4, 4, inputs)
+    module = linear_layer(Conv2D, shape, weights, multipliers=[2.0**-23], zero_points=(0, 0))
+    x = np.stack([np.full(shape[1:], extreme, np.int8) for extreme in (-128, 127)])
+    assert_exact(module, kernel, "none", [x])
 
 
 def test_intrinsics_equal_their_portable_bodies():

@@ -86,13 +86,17 @@ def tile_shapes(registers: int) -> Iterator[tuple[int, int]]:
                 yield pixels, vectors
 
 
-def tile_cycles(product: Product, pixels: int, vectors: int, steps: int, *, lanewise: bool) -> float:
+def step_cycles(product: Product, pixels: int, vectors: int, *, lanewise: bool) -> float:
     sums = pixels * vectors
     loads = vectors + (sums if lanewise else pixels)
     # Weights come from further away than the staged input, so their loads weigh more.
     operations = sums * product.operations + (loads + vectors) / 2
-    step = max(operations / _VECTOR_PIPES, loads / _LOAD_PIPES, product.latency)
-    return steps * step + sums * _FINISH_OPERATIONS / _VECTOR_PIPES + _TILE_OVERHEAD_CYCLES
+    return max(operations / _VECTOR_PIPES, loads / _LOAD_PIPES, product.latency)
+
+
+def tile_cycles(product: Product, pixels: int, vectors: int, steps: int, *, lanewise: bool) -> float:
+    step = step_cycles(product, pixels, vectors, lanewise=lanewise)
+    return steps * step + pixels * vectors * _FINISH_OPERATIONS / _VECTOR_PIPES + _TILE_OVERHEAD_CYCLES
 
 
 def specialize(depth: Depth, sums: int) -> tuple[Depth, int]:

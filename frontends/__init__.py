@@ -70,6 +70,12 @@ def is_model_file(path: str | os.PathLike[str]) -> bool:
     return _format_of(path, head) is not None or (path.suffix != ".mlir" and b"\0" in head)
 
 
+def format_name(path: Path) -> str | None:
+    """The frontend that reads the file, such as `onnx`. None for IR text."""
+    found = _format_of(path, _read_bytes(path))
+    return found.module.rpartition(".")[2] if found else None
+
+
 @contextmanager
 def _naming(path: Path) -> Iterator[None]:
     """Put the file's name before an error, which keeps its class and its op."""

@@ -15,6 +15,7 @@ from irc_compiler.ir.targets import TARGETS
 _EXAMPLES = {
     "compile": "irc compile kws.tflite --target cortex-m4 -o build/kws --name kws",
     "profile": "irc profile kws.tflite --target cortex-m4",
+    "verify": "irc verify kws.tflite --target cortex-m4",
     "run": "irc run kws.tflite --target cortex-m4 --input x.npy --output y.npz",
 }
 
@@ -133,7 +134,7 @@ def _parser() -> argparse.ArgumentParser:
         )
         _add_model_options(added)
         _add_quantization_options(added)
-        _add_training_options(added, compiles=name != "run")
+        _add_training_options(added, compiles=name in ("compile", "profile"))
         return added
 
     compile = command("compile", "write C, or LLVM IR and an object file for the host")
@@ -143,6 +144,11 @@ def _parser() -> argparse.ArgumentParser:
     run = command("run", "compile and run once; Cortex-M targets run in QEMU")
     run.add_argument("--input", type=Path, metavar="X.npy|X.npz", help="default: seeded random values")
     run.add_argument("--output", type=Path, metavar="Y.npz", help="save the outputs under their names")
+    run.add_argument("--dump", type=Path, metavar="LAYERS.npz", help="save every layer's result too")
+
+    verify = command("verify", "compare with the source framework, and name the first layer that differs")
+    verify.add_argument("--input", type=Path, metavar="X.npy|X.npz", help="default: seeded random values")
+    verify.add_argument("--runs", type=int, choices=range(1, 1001), default=3, metavar="N", help="default: 3")
 
     profile = command("profile", "show each layer's kernel and what it costs")
     profile.add_argument("--input", type=Path, metavar="X.npy|X.npz", help="default: seeded random values")

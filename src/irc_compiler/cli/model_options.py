@@ -1,6 +1,8 @@
 """From the options that all of `irc`'s commands share to a compiled model."""
 
 from argparse import Namespace
+from dataclasses import replace
+from typing import Any
 
 from irc_compiler.api.compiled import CompiledModel
 from irc_compiler.api.entry import lower
@@ -9,10 +11,11 @@ from irc_compiler.api.session import Session
 from irc_compiler.api.sources import import_source
 from irc_compiler.api.training import add_training, reading_for_training
 from irc_compiler.frontends.options import ReadOptions
+from irc_compiler.ir.layers import also_return, layer_results
 from irc_compiler.passes.pipelines.standard import Compile
 
 
-def compiled_model(arguments: Namespace) -> CompiledModel:
+def pipeline_of(arguments: Namespace, **changes: Any) -> Compile:
     pipeline = Compile(
         target=arguments.target,
         features=arguments.features,
@@ -23,8 +26,18 @@ def compiled_model(arguments: Namespace) -> CompiledModel:
         stream_input=arguments.stream_input,
         threads=arguments.threads,
     )
+    return replace(pipeline, **changes)
+
+
+def read_options(arguments: Namespace) -> ReadOptions:
+    return ReadOptions(dict(arguments.input_shape), params=arguments.params, scales=arguments.scales)
+
+
+def compiled_model(arguments: Namespace, *, every_layer: bool = False) -> CompiledModel:
+    """With `every_layer`, each layer's result is a further output."""
+    pipeline = pipeline_of(arguments, **({"ram_budget": None} if every_layer else {}))
     with Session(arguments.artifacts, origin=str(arguments.model)) as session:
-        options = ReadOptions(dict(arguments.input_shape), params=arguments.params, scales=arguments.scales)
+        options = read_options(arguments)
         if arguments.train:
             options = reading_for_training(options, arguments.training)
         module = import_source(arguments.model, session, None, options)
@@ -36,5 +49,7 @@ def compiled_model(arguments: Namespace) -> CompiledModel:
             session.note("report", str(report))
         if arguments.train:
             pipeline = add_training(module, session, pipeline, arguments.training)
+        if every_layer:
+            also_return(module, layer_results(module))
         lower(module, pipeline, session)
         return CompiledModel(module, load=False, threads=arguments.threads)

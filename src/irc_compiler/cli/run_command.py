@@ -10,14 +10,18 @@ from irc_compiler.ir.errors import IrcError
 
 
 def main(arguments: Namespace) -> None:
-    if arguments.output and arguments.output.exists():
-        for source in filter(None, (arguments.model, arguments.input)):
-            if source.exists() and source.samefile(arguments.output):
-                raise IrcError(f"--output would overwrite {source}")
+    for flag, path in (("--output", arguments.output), ("--dump", arguments.dump)):
+        for source in filter(None, (arguments.model, arguments.input, arguments.params)):
+            if path and path.exists() and source.exists() and source.samefile(path):
+                raise IrcError(f"{flag} would overwrite {source}")
     model = compiled_model(arguments)
     inputs = read_inputs(arguments.input, model.inputs) if arguments.input else random_inputs(model.inputs)
     result = model._run([inputs])
     (outputs,), figures = result.outputs, result.figures
+    if arguments.dump:
+        probed = compiled_model(arguments, every_layer=True)
+        layers = list(zip(probed.outputs, probed._run([inputs]).outputs[0], strict=True))
+        write_outputs(arguments.dump, {info.name: array for info, array in layers})
     if arguments.output:
         write_outputs(
             arguments.output, {info.name: y for info, y in zip(model.outputs, outputs, strict=True)}

@@ -15,7 +15,9 @@ from irc_compiler.ir.loop.structure import Call, Func
 from irc_compiler.ir.types import Array
 
 _MARK = "profile_mark_"
-_LISTED = re.compile(r"0x([0-9a-f]+):  [0-9a-f]{4}( [0-9a-f]{4})? +(\S+) *(.*)")
+_LISTED = re.compile(r"0x([0-9a-f]+):  ([0-9a-f]{4})( [0-9a-f]{4})? +(\S+) *(.*)")
+_FIRST_WIDE = 0xE800
+"""A halfword from here up starts a 32-bit instruction."""
 
 
 def _add_marks(module: ModuleOp, calls: Sequence[Call]) -> None:
@@ -27,6 +29,17 @@ def _add_marks(module: ModuleOp, calls: Sequence[Call]) -> None:
     for index, call in enumerate(calls):
         Rewriter.insert_op(Call.build(symbol=f"{_MARK}{index}"), InsertPoint.before(call))
         Rewriter.insert_op(Call.build(symbol=f"{_MARK}{len(calls)}"), InsertPoint.after(call))
+
+
+def _length(listing: Iterable[re.Match[str]]) -> int:
+    """In instructions. QEMU's disassembler does not know Helium, and lists its instructions in pieces."""
+    halfwords = (int(text, 16) for row in listing for text in row.group(2, 3) if text)
+    count = 0
+    for halfword in halfwords:
+        count += 1
+        if halfword >= _FIRST_WIDE:
+            next(halfwords, None)
+    return count
 
 
 def _count(trace: Iterable[str], layers: int) -> tuple[list[int], list[int]]:
@@ -41,9 +54,9 @@ def _count(trace: Iterable[str], layers: int) -> tuple[list[int], list[int]]:
             continue
         key = line.split(" ", 3)[2]
         if listing:  # the block has just been translated
-            end = int(listing[-1][1], 16) + (4 if listing[-1][2] else 2)
-            cost, mark = straight_cycles((row[3], row[4]) for row in listing), line.partition(_MARK)[2]
-            blocks[key] = int(listing[0][1], 16), end, len(listing), cost, int(mark) if mark else None
+            end = int(listing[-1][1], 16) + (4 if listing[-1][3] else 2)
+            cost, mark = straight_cycles((row[4], row[5]) for row in listing), line.partition(_MARK)[2]
+            blocks[key] = int(listing[0][1], 16), end, _length(listing), cost, int(mark) if mark else None
             listing = []
         start, end, count, cost, marked = blocks[key]
         if marked is None:

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from irc_compiler.backends.c.files import emit_single_file
+from irc_compiler.backends.profiling.traced import profile_emulated
 from irc_compiler.backends.runner import run_c
 from irc_compiler.ir.function import main_function
 from irc_compiler.ir.graph.convert import Dequantize, Quantize, Requantize
@@ -133,3 +134,14 @@ def test_clang_assembles_the_kernels(tmp_path):
     command = [need_tool("clang"), *core, "-isystem", folder, "-O1", *STRICT, "-c", "model.c"]
     built = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert (built.returncode, built.stderr) == (0, "")
+
+
+def test_the_profile_counts_each_instruction_once():
+    need_tool("arm-none-eabi-gcc")
+    need_tool("qemu-system-arm")
+    layers = Layers()
+    layers.depthwise((1, 12, 12, 16), (3, 3))
+    module = layers.finish()
+    program, inputs = lower(module, "cortex-m55"), random_arguments(module)
+    (layer,) = profile_emulated(program.model.parent_op(), inputs)
+    assert layer.instructions == pytest.approx(run_c(program, [inputs]).figures.instructions, rel=0.01)

@@ -34,6 +34,7 @@ func.func @main(%x: tensor<3xf32>, %y: tensor<1xi32>) -> (tensor<3xf32>, tensor<
 }"""
 LAYERS = {
     "convolution": lambda: int8_layers.convolution((1, 23, 21, 16), 24, (3, 3), **SAME),
+    "winograd": lambda: int8_layers.convolution((1, 13, 14, 64), 64, (3, 3), **SAME),
     "two rows": lambda: int8_layers.convolution((1, 2, 400, 8), 32),
     "depthwise": lambda: int8_layers.depthwise((1, 57, 55, 32), strides=(2, 2), **SAME),
     "pool": lambda: int8_layers.pool(MaxPool2D, (1, 31, 31, 32), (3, 3)),

@@ -152,7 +152,7 @@ class RowKernel(Kernel[G]):
     """A kernel from one NHWC tensor to another that computes any range of output rows."""
 
     def rows_per_tile(self) -> int:
-        """Ranges that start on multiples of this round floats just as the whole image does."""
+        """Ranges that start on multiples of this waste no work, and round as the whole image does."""
         return 1
 
     @abstractmethod

@@ -22,6 +22,8 @@ _UNITS = {
 def main(arguments: Namespace) -> None:
     if arguments.target == "c":
         raise IrcError("the target c names no machine to measure; profile host or a Cortex-M")
+    if arguments.threads != 1:
+        raise IrcError("layers are profiled on one thread; leave out --threads")
     model = compiled_model(arguments)
     inputs = read_inputs(arguments.input, model.inputs) if arguments.input else random_inputs(model.inputs)
     module = model._program.model.parent_op()

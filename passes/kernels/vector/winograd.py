@@ -163,9 +163,6 @@ class VectorWinograd(Int8Linear[Conv2D], RowKernel[Conv2D]):
     def scratch_bytes(self) -> int:
         return CACHE_LINE + sum(self._scratch_parts)
 
-    def rows_per_tile(self) -> int:
-        return 2
-
     def emit_rows(self, frame: Frame, source: Rows, result: Rows, first: Index, end: Index) -> None:
         b, scratch, height = frame.b, aligned_scratch(frame), 2 * self.band_rows
         sums, spare, patches, rows = (scratch + sum(self._scratch_parts[:i]) for i in range(4))

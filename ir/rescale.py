@@ -1,4 +1,4 @@
-"""Requantisation: from an int32 accumulator to a stored value."""
+"""Requantisation: from an accumulator to a stored value."""
 
 from dataclasses import dataclass
 
@@ -50,11 +50,19 @@ class Rescale:
     def fixed_point(self) -> tuple[Array, Array]:
         return self.split or quantize_multiplier(self.multipliers)
 
+    def short_fixed_point(self) -> tuple[Array, Array]:
+        """For the rounding `wide`: mantissas of 15 bits, and right shifts."""
+        mantissas, shifts = self.fixed_point()
+        return np.minimum((mantissas + (1 << 15)) >> 16, 0x7FFF), 15 - shifts
+
     def __call__(self, accumulators: Array) -> Array:
         """Channels are along the last axis. The result is int64."""
         if self.curve:
             argument = multiply_by_quantized(accumulators, *self.fixed_point())
             scaled = self.curve(np.clip(argument, Curve.LOW, Curve.HIGH))
+        elif self.rounding == "wide":
+            mantissas, shifts = self.short_fixed_point()
+            scaled = wrap32((((accumulators * mantissas >> shifts - 1) + 1) >> 1) + self.zero_point)
         elif self.rounding == "tflite":
             scaled = wrap32(multiply_by_quantized(accumulators, *self.fixed_point()) + self.zero_point)
         else:

@@ -11,6 +11,7 @@ from irc_compiler.frontends.tflite.tensors import widened_contents
 from irc_compiler.ir.graph.base import GraphOp
 from irc_compiler.ir.graph.convert import Dequantize, Quantize, Requantize
 from irc_compiler.ir.graph.elementwise import Add, HardSwish, LeakyRelu, Logistic, Mul, Sub, Tanh
+from irc_compiler.ir.graph.int16 import Int16Sigmoid, Int16Softmax
 from irc_compiler.ir.graph.reduce import Mean, Softmax
 from irc_compiler.ir.types import Array, spec_of
 
@@ -50,7 +51,14 @@ def _leaky_relu(node: Node) -> SSAValue:
 
 
 def _softmax(node: Node) -> SSAValue:
-    return node.add(Softmax, node.input(), beta=node.options["beta"])
+    kind = Int16Softmax if spec_of(node.input()).dtype == np.int16 else Softmax
+    return node.add(kind, node.input(), beta=node.options["beta"])
+
+
+def _sigmoid(kind: type[GraphOp], node: Node) -> SSAValue:
+    if spec_of(node.input()).dtype == np.int16:
+        return node.add(Int16Sigmoid, node.input(), function="tanh" if kind is Tanh else "logistic")
+    return _unary(kind, node)
 
 
 def _mean(node: Node) -> SSAValue:
@@ -83,7 +91,7 @@ CONVERTERS = {
     "DEQUANTIZE": Converter(_dequantize),
     "HARD_SWISH": Converter(partial(_unary, HardSwish), types=_NARROW),
     "LEAKY_RELU": Converter(_leaky_relu, "LeakyReluOptions", types=_WIDE),
-    "LOGISTIC": Converter(partial(_unary, Logistic), types=_NARROW),
+    "LOGISTIC": Converter(partial(_sigmoid, Logistic), types=_WIDE),
     "MEAN": Converter(_mean, "ReducerOptions", (2, 2), _WIDE),
     "MUL": Converter(partial(_binary, Mul), "MulOptions", (2, 2), (*_WIDE, "int32")),
     "QUANTIZE": Converter(_quantize, types=(*_STORED, "int32", "float32")),
@@ -91,7 +99,7 @@ CONVERTERS = {
     "RELU6": Converter(_relu6, types=_WIDE),
     "RELU_0_TO_1": Converter(partial(_relu, 0.0, 1.0), types=_WIDE),
     "RELU_N1_TO_1": Converter(partial(_relu, *ACTIVATIONS["RELU_N1_TO_1"]), types=_WIDE),
-    "SOFTMAX": Converter(_softmax, "SoftmaxOptions", types=_NARROW),
+    "SOFTMAX": Converter(_softmax, "SoftmaxOptions", types=_WIDE),
     "SUB": Converter(partial(_binary, Sub), "SubOptions", (2, 2), (*_WIDE, "int32")),
-    "TANH": Converter(partial(_unary, Tanh), types=_NARROW),
+    "TANH": Converter(partial(_sigmoid, Tanh), types=_WIDE),
 }

@@ -3,6 +3,7 @@
 import math
 from functools import partial
 
+import numpy as np
 import tflite
 from xdsl.ir import SSAValue
 
@@ -11,6 +12,8 @@ from irc_compiler.frontends.refusals import refuse_unless
 from irc_compiler.frontends.tflite import hybrid
 from irc_compiler.frontends.tflite.node import Converter, Node
 from irc_compiler.ir.graph.base import constant_of
+from irc_compiler.ir.graph.elementwise import Mul
+from irc_compiler.ir.graph.functions import LIBRARY
 from irc_compiler.ir.graph.linear import Conv2D, Dense, DepthwiseConv2D
 from irc_compiler.ir.graph.pool import AvgPool2D, MaxPool2D, Pool
 from irc_compiler.ir.graph.products import ConvTranspose2D, MatMul
@@ -42,19 +45,36 @@ def _window(node: Node, x: Spec, size: Shape) -> dict[str, tuple[int, ...]]:
     return {"strides": strides, "dilations": dilations, "pads": pads}
 
 
-def _linear_operands(node: Node, weight_rank: int) -> list[SSAValue]:
-    operands = [node.input(0), node.input(1), *([node.input(2)] if node.has(2) else [])]
+def _linear_operands(node: Node, weight_rank: int, source: int = 0, bias: int = 2) -> list[SSAValue]:
+    operands = [node.input(source), node.input(1), *([node.input(bias)] if node.has(bias) else [])]
     if hybrid.is_hybrid(*operands[:2]):
         operands[1] = hybrid.real_weights(node, operands[1])
     x, w = spec_of(operands[0]), spec_of(operands[1])
     refuse_unless(w.rank == weight_rank, f"the weights must have rank {weight_rank}, found {w.rank}")
-    for role, spec in (("weights", w), ("result", node.output)):
-        refuse_unless(spec.dtype == x.dtype, f"{x.dtype} input with {spec.dtype} {role} is not supported")
+    is_int16 = x.dtype == np.int16
+    for role, spec, dtype in (
+        ("weights", w, np.int8 if is_int16 else x.dtype),
+        ("result", node.output, x.dtype),
+    ):
+        refuse_unless(spec.dtype == dtype, f"{x.dtype} input with {spec.dtype} {role} is not supported")
+    if is_int16:
+        symmetric = all(spec.quant and not any(spec.q.zero_points) for spec in (x, node.output))
+        refuse_unless(symmetric, "an int16 input and result must have a zero point of 0")
     if w.quant and (weight_rank == 4 or w.q.axis is not None):  # here the reference would ignore them
         refuse_unless(not any(w.q.zero_points), "the weights' zero points must be 0")
     accumulator = node.options.get("quantized_bias_type", 0)
-    refuse_unless(accumulator in (0, tflite.TensorType.INT32), "only int32 accumulators are supported")
+    known = accumulator in (0, tflite.TensorType.INT32) or (
+        is_int16 and accumulator == tflite.TensorType.INT64
+    )
+    refuse_unless(known, "accumulators must be int32, or int64 for an int16 input")
     return operands
+
+
+def _rounding(operands: list[SSAValue], wide_without_bias: bool = True) -> str:
+    """The reference sums int16 in its bias's type. Without a bias, its kernels differ."""
+    x, _, *bias = map(spec_of, operands)
+    wide = bias[0].dtype == np.int64 if bias else wide_without_bias
+    return "wide" if x.dtype == np.int16 and wide else "tflite"
 
 
 def _conv2d(node: Node) -> SSAValue:
@@ -65,7 +85,9 @@ def _conv2d(node: Node) -> SSAValue:
     if hybrid.is_hybrid(node.input(0), node.input(1)):
         pointwise = w.shape[1:3] == window["strides"] == (1, 1) and groups == 1
         operands[0] = hybrid.rounded_input(node, operands[0], [3] if pointwise else [1, 2, 3])
-    return node.add(Conv2D, *operands, groups=groups, **window)
+    return node.add(
+        Conv2D, *operands, groups=groups, rounding=_rounding(operands, wide_without_bias=False), **window
+    )
 
 
 def _depthwise_conv2d(node: Node) -> SSAValue:
@@ -78,7 +100,7 @@ def _depthwise_conv2d(node: Node) -> SSAValue:
     )
     if hybrid.is_hybrid(node.input(0), node.input(1)):
         operands[0] = hybrid.rounded_input(node, operands[0], [1, 2, 3])
-    return node.add(DepthwiseConv2D, *operands, **window)
+    return node.add(DepthwiseConv2D, *operands, rounding=_rounding(operands), **window)
 
 
 def _fully_connected(node: Node) -> SSAValue:
@@ -96,24 +118,27 @@ def _fully_connected(node: Node) -> SSAValue:
         x = node.add(Reshape, x, element=spec.element, shape=(*leading, depth))
     if hybrid.is_hybrid(node.input(0), node.input(1)):
         x = hybrid.rounded_input(node, x, [-1])
-    return node.add(Dense, x, *parameters)
+    return node.add(Dense, x, *parameters, rounding=_rounding([x, *parameters]))
 
 
 def _transpose_conv(node: Node) -> SSAValue:
     """Inputs: the result's shape, the weights, the input and a bias. The pads are the forward layer's."""
-    shape, weights, x = node.integers(0, "the result's shape"), node.input(1), node.input(2)
-    source, w = spec_of(x), spec_of(weights)
-    refuse_unless(
-        source.is_float and w.is_float, f"{source.dtype} input with {w.dtype} weights is not supported"
-    )
+    # The reference never reads the shape, so where that is computed at run time the declared one stands.
+    shape = list(node.output.shape) if node.known(0) is None else node.integers(0, "the result's shape")
+    refuse_unless(not hybrid.is_hybrid(node.input(2), node.input(1)), "hybrid weights are not supported")
+    operands = _linear_operands(node, 4, source=2, bias=3)
+    source, w = map(spec_of, operands[:2])
+    refuse_unless(source.dtype.name in _LINEAR, f"{source.dtype} input is not supported")
     refuse_unless(source.rank == w.rank == len(shape) == 4, "input, weights and result must have rank 4")
     window = _window(node, source.with_shape(shape), w.shape[1:3])
     before, strides = window["pads"][:2], window["strides"]
     after = [
         (source.shape[1 + i] - 1) * strides[i] + w.shape[1 + i] - before[i] - shape[1 + i] for i in (0, 1)
     ]
-    bias = [node.input(3)] if node.has(3) else []
-    return node.add(ConvTranspose2D, x, weights, *bias, strides=strides, pads=(*before, *after))
+    if source.dtype == np.int16 and node.has(3) and node.tensor(3).type == "int16":
+        operands[2] = node.b.constant(node.constant(3, "an int16 bias").astype(np.int64))
+    pads = (*before, *after)
+    return node.add(ConvTranspose2D, *operands, strides=strides, pads=pads, rounding=_rounding(operands))
 
 
 def _batch_matmul(node: Node) -> SSAValue:
@@ -138,7 +163,13 @@ def _pool(kind: type[Pool], node: Node) -> SSAValue:
     return node.add(kind, x, window=size, **_window(node, spec_of(x), size))
 
 
-_LINEAR = ("int8", "float32")
+def _l2_pool(node: Node) -> SSAValue:
+    x, size = node.input(), (node.options["filter_height"], node.options["filter_width"])
+    means = node.add(AvgPool2D, node.add(Mul, x, x), window=size, **_window(node, spec_of(x), size))
+    return node.add(LIBRARY["sqrt"], means)
+
+
+_LINEAR = ("int8", "int16", "float32")
 _POOLED = ("int8", "int16", "float32")
 
 CONVERTERS = {
@@ -147,6 +178,7 @@ CONVERTERS = {
     "CONV_2D": Converter(_conv2d, "Conv2DOptions", (2, 3), _LINEAR),
     "DEPTHWISE_CONV_2D": Converter(_depthwise_conv2d, "DepthwiseConv2DOptions", (2, 3), _LINEAR),
     "FULLY_CONNECTED": Converter(_fully_connected, "FullyConnectedOptions", (2, 3), _LINEAR),
+    "L2_POOL_2D": Converter(_l2_pool, "Pool2DOptions", types=("float32",)),
     "MAX_POOL_2D": Converter(partial(_pool, MaxPool2D), "Pool2DOptions", types=_POOLED),
     "TRANSPOSE_CONV": Converter(_transpose_conv, "TransposeConvOptions", (3, 4)),
 }

@@ -14,6 +14,9 @@ _DTYPES = {dtype.name: dtype for dtype in ELEMENT_TYPES}
 def declared_spec(tensor: Tensor) -> Spec:
     if tensor.peculiarity:
         raise IrcError(f"tensor {tensor.name!r} {tensor.peculiarity}, which is not supported")
+    if tensor.type == "int4" and tensor.data is not None and tensor.scales:
+        spec = declared_spec(replace(tensor, type="int8"))
+        return Spec.of(spec.shape, replace(spec.q, bits=4))
     if tensor.type not in _DTYPES:
         raise IrcError(f"tensor {tensor.name!r} has type {tensor.type}, which is not supported")
     spec = Spec(tensor.shape, _DTYPES[tensor.type], _quantizer(tensor))
@@ -44,8 +47,12 @@ def contents(tensor: Tensor) -> Array:
         return np.zeros(0, np.int32)
     assert tensor.data is not None
     spec = declared_spec(tensor)
-    if len(tensor.data) != spec.bytes:
+    is_packed = tensor.type == "int4"
+    if len(tensor.data) != ((spec.size + 1) // 2 if is_packed else spec.bytes):
         raise IrcError(f"tensor {tensor.name!r} is {spec} but has {len(tensor.data):,} bytes of data")
+    if is_packed:  # two to a byte, the low half first
+        halves = np.stack([tensor.data << 4, tensor.data], axis=-1).view(np.int8) >> 4
+        return halves.reshape(-1)[: spec.size].reshape(spec.shape)
     return tensor.data.view(spec.dtype).reshape(spec.shape)
 
 

@@ -19,12 +19,15 @@ class Linear(Clamped, Rounded):
 
     The rounding `curve` fuses an activation: the sum is brought to 16 bits, in steps of `curve_scale`, and
     goes through the `Curve` of `knots` and `slopes`, which gives stored values.
+
+    The rounding `wide` is TensorFlow Lite Micro's for int16: bias and sum are int64, and the multiplier is
+    cut to 15 bits.
     """
 
     arity = (2, 3)
     channel_axis = 0
     """The axis of the weights that indexes output channels."""
-    rounding = Choice(*ROUNDINGS, "curve")
+    rounding = Choice(*ROUNDINGS, "curve", "wide")
     curve_scale = Float(0.0)
     knots = Ints(())
     slopes = Ints(())
@@ -42,6 +45,10 @@ class Linear(Clamped, Rounded):
     @property
     def requantizes(self) -> bool:
         return not self.output.is_float and self.output.dtype.itemsize < 4
+
+    @property
+    def is_wide(self) -> bool:
+        return self.rounding == "wide"
 
     @property
     def packed_bits(self) -> int:
@@ -71,7 +78,7 @@ class Linear(Clamped, Rounded):
         if self.rounding == "curve":
             curve = Curve(np.array(self.knots), np.array(self.slopes) if self.slopes else None)
             return Rescale(scales / self.curve_scale, self.rounding, 0, low, high, curve=curve)
-        if self.rounding != "tflite":
+        if self.rounding not in ("tflite", "wide"):
             scales = scales.astype(np.float32) / np.float32(output.scale)
         else:
             scales = scales / output.scale
@@ -94,6 +101,9 @@ class Linear(Clamped, Rounded):
             require(few, f"the weights hold more than {1 << self.table_bits} distinct values")
         for spec in bias:
             require(spec.shape == (self.channels,), f"the bias must have shape [{self.channels}]")
+        if self.is_wide:
+            int16 = all(spec.quant and spec.dtype == np.int16 for spec in (x, self.output))
+            require(int16, "the rounding 'wide' is for a quantised int16 input and result")
         if x.is_float:
             same = all(spec.dtype == x.dtype for spec in (w, *bias, self.output))
             require(same, f"weights, bias and result must be {x.dtype}, as the input is")
@@ -103,13 +113,18 @@ class Linear(Clamped, Rounded):
         require(x.q.bits <= 16 and w.q.bits <= 8, "expected up to 16 bits of input and 8 bits of weights")
         per_channel = w.q.axis in (None, self.channel_axis)
         require(per_channel, f"weights must be quantised per tensor or along axis {self.channel_axis}")
-        require(all(spec.dtype == np.int32 for spec in bias), "the bias must be int32")
+        sum_type = "int64" if self.is_wide else "int32"
+        require(all(spec.dtype == sum_type for spec in bias), f"the bias must be {sum_type}")
         if self.requantizes:
             require(
                 self.output.quant and self.output.q.axis is None, "the result must be quantised per tensor"
             )
         else:
             require(self.output.dtype == np.int32, "the result must be quantised, or an int32 accumulator")
+        if self.is_wide:
+            require(
+                self.rescale().multipliers.max() < 1 << 13, "the result's scale is too small for its sums"
+            )
 
     def _check_curve(self) -> None:
         if self.rounding != "curve":
@@ -128,7 +143,8 @@ class Linear(Clamped, Rounded):
         if self.output.is_float:
             return np.clip(self.accumulate(x, w) + bias, *self.bounds)
         sums = self.accumulate(x - self.input.zero_point, w - self.weights.q.broadcast(w.ndim)[1])
-        accumulators = wrap32(sums.astype(np.int64) + bias)
+        accumulators = sums.astype(np.int64) + bias
+        accumulators = accumulators if self.is_wide else wrap32(accumulators)
         return self.rescale()(accumulators) if self.requantizes else np.clip(accumulators, *self.bounds)
 
 

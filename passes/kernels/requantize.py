@@ -70,13 +70,18 @@ class ChannelValues:
 
 
 class Requantizer:
-    """Applies any `Rescale` to int32 accumulators. A vector's lanes are successive channels."""
+    """Applies any `Rescale` to int32 accumulators, or int64 if `wide`. A vector's lanes are successive channels."""
 
     def __init__(self, frame: Frame, rescale: Rescale) -> None:
         self.frame, self.rescale = frame, rescale
         self.in_float = rescale.rounding in ("half_even", "half_away")
         if self.in_float:
             self.multipliers = ChannelValues(frame, "multipliers", rescale.multipliers, F32)
+            return
+        if rescale.rounding == "wide":
+            mantissas, shifts = rescale.short_fixed_point()
+            self.multipliers = ChannelValues(frame, "multipliers", mantissas, I16)
+            self.right = ChannelValues(frame, "shifts", shifts - 1, I8)
             return
         mantissas, shifts = rescale.fixed_point()
         self.multipliers = ChannelValues(frame, "multipliers", np.where(shifts < 32, mantissas, 0), I32)
@@ -89,6 +94,9 @@ class Requantizer:
         if self.in_float:
             steps = accumulator.to(F32) * self.multipliers.at(channel, F32.x(type.lanes))
             return round_to_stored(steps, rescale.rounding, rescale.zero_point, rescale.low, rescale.high)
+        if rescale.rounding == "wide":
+            halves = accumulator * self.multipliers.at(channel, type) >> self.right.at(channel, type)
+            return clamp(((halves + 1) >> 1).to(I32) + rescale.zero_point, rescale.low, rescale.high)
         if self.left.values.any():
             accumulator <<= self.left.at(channel, type)
         scaled = doubling_high_mul(accumulator, self.multipliers.at(channel, type))

@@ -7,7 +7,7 @@ import numpy as np
 from irc_compiler.ir.graph.linear import Conv2D, Convolution, Dense, DepthwiseConv2D, Linear
 from irc_compiler.ir.graph.products import ConvTranspose2D, MatMul
 from irc_compiler.ir.loop.builder import FunctionBuilder
-from irc_compiler.ir.loop.types import I32, INDEX
+from irc_compiler.ir.loop.types import I32, I64, INDEX
 from irc_compiler.ir.loop.values import Index, Pointer, Value, Variable
 from irc_compiler.passes.kernels.base import Frame, Kernel, RowKernel, Rows, stored_type
 from irc_compiler.passes.kernels.epilogue import store_results
@@ -24,12 +24,13 @@ class _Sum:
     def __init__(self, frame: Frame, op: Linear, channel: Index) -> None:
         self.frame, self.op, self.channel = frame, op, channel
         self.type = stored_type(op.output) if op.output.is_float else I32
-        start = frame.operand(2)[channel] if len(op.operands) == 3 else frame.b.const(0, self.type)
+        zero = frame.b.const(0, I64 if op.is_wide else self.type)
+        start = frame.operand(2)[channel] if len(op.operands) == 3 else zero
         self.total: Variable = frame.b.var(start, "sum")
 
     def add(self, x: Value, weight_index: Index) -> None:
         x = x.to(self.type) - self.op.input.zero_point if self.op.input.quant else x
-        self.total.add(x * self._weight(weight_index))
+        self.total.add((x * self._weight(weight_index)).to(self.total.type))
 
     def _weight(self, index: Index) -> Value:
         """Less its zero point."""

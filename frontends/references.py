@@ -96,7 +96,8 @@ def _onnx_runtime(path: Path, module: ModuleOp) -> Reference:
     model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in added)
     settings = runtime.SessionOptions()
     settings.log_severity_level = 3
-    settings.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    settings.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+    settings.add_session_config_entry("session.x64quantprecision", "1")  # or its AVX2 sums would saturate
     engine = runtime.InferenceSession(model.SerializeToString(), settings, ["CPUExecutionProvider"])
     function = main_function(module)
     names, wanted = (

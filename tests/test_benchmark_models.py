@@ -17,7 +17,8 @@ from support.backends import STRICT, assert_same, from_tflite, lower, run_on
 from support.needs import need_tool, shared_model
 from support.reference import random_inputs, run_tflm
 
-MODELS = "anomaly kws mcunet_detection mcunet_vww micro_speech person_detect resnet8 vww wakeword".split()
+MODELS = ["anomaly", "kws", "micro_speech", "person_detect", "resnet8", "vww", "wakeword"]
+MODELS += ["mcunet_detection", "mcunet_vww"]
 
 
 @functools.cache

@@ -16,7 +16,7 @@ def operators() -> str:
         rows.append(
             f"| [{title}]({title.lower()}.md) | {len(names)} | {', '.join(f'`{n}`' for n in names)} |"
         )
-    intro = "Each frontend's page gives its limits. A model with other operators is refused, with all of them named."
+    intro = "Each frontend's page gives its limits. One error names all of a model's other operators."
     table = ["| Frontend | Count | Operators |", "|---|--:|---|", *rows]
     return "\n".join([NOTICE, "# Supported operators", "", textwrap.fill(intro, 110), "", *table, ""])
 

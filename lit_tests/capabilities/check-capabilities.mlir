@@ -53,7 +53,7 @@ func.func @main(%x: tensor<1x2x!x>) -> tensor<1x1x!x> {
 !x = !quant.uniform<i8:f32, 0.25>
 func.func @main(%x: tensor<2x!x>) -> tensor<2x!x> {
   // expected-error @+1 {{the target has no such operator}}
-  %y = graph.atan %x : tensor<2x!x>
+  %y = graph.hypot %x, %x : tensor<2x!x>
   func.return %y : tensor<2x!x>
 }
 

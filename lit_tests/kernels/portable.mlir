@@ -26,7 +26,8 @@ func.func @main(%image: tensor<1x4x4x2x!x>, %row: tensor<1x2x!x>, %rows: tensor<
   // Two products of -128 and -128 overflow half a word.
   // CHECK: %overflow = {{.*}}irc.kernel = "plain_convolution"
   %overflow = graph.conv2d %image, %lowest {rounding = "tflite"} : tensor<1x4x4x2x!x>
-  // CHECK: %even = {{.*}}irc.kernel = "plain_convolution"
+  // Other roundings share the inner loop.
+  // CHECK: %even = {{.*}}irc.kernel = "portable_conv"
   %even = graph.conv2d %image, %filters {rounding = "half_even"} : tensor<1x4x4x2x!x>
   func.return %conv : tensor<1x4x4x2x!x>
 }

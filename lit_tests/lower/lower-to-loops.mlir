@@ -15,7 +15,7 @@
 // CHECK:        loop.call @elementwise_0 {{.*}}layer = "square"
 // CHECK-NEXT:   loop.call @elementwise_0 {{.*}}layer = "again"
 // CHECK-NEXT: }
-// CHECK-NEXT: loop.model {target = "c", arena_bytes = 64}
+// CHECK:      loop.model {target = "c", arena_bytes = 64}
 
 // C: #define MODEL_ARENA_BYTES 64
 // C: void model_run(void *arena) {

@@ -35,9 +35,12 @@ func.func @main(%x: tensor<1x8x8x8x!a>, %grey: tensor<1x8x8x1x!a>, %row: tensor<
   // CHECK-NEXT: graph.dense {{.*}}irc.kernel = "dsp_dense", irc.scratch_bytes = 32
   %7 = graph.dense %row, %matrix {rounding = "half_even"} : tensor<1x8x!a>
 
-  // Weights that are not constant, and broadcasting, go to other kernels.
-  // CHECK-NOT: dsp_
+  // Weights in RAM are packed while running.
+  // CHECK-NEXT: graph.dense {{.*}}irc.kernel = "dsp_
   %8 = graph.dense %row, %given : tensor<1x8x!a>
+
+  // Broadcasting goes to another kernel.
+  // CHECK-NOT: dsp_
   %9 = graph.add %x, %grey : tensor<1x8x8x8x!a>
   func.return
 }

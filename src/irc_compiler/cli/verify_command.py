@@ -33,7 +33,8 @@ def difference(found: Array, expected: Array, steps: int) -> str | None:
     if not wrong.any():
         return None
     at = tuple(map(int, np.argwhere(wrong)[0]))
-    return f"{wrong.sum():,} of {wrong.size:,} elements; at {list(at)} ours is {ours[at]:g} and theirs {theirs[at]:g}"
+    example = f"at {list(at)} ours is {ours[at]:g} and theirs {theirs[at]:g}"
+    return f"{wrong.sum():,} of {wrong.size:,} elements; {example}"
 
 
 @contextmanager

@@ -12,13 +12,12 @@ from xdsl.dialects.builtin import ModuleOp
 from irc_compiler.frontends.options import ReadOptions
 from irc_compiler.ir.diagnostics import show_in_graph
 from irc_compiler.ir.errors import IrcError, OpError
+from irc_compiler.ir.limits import MOST_FILE_BYTES
 from irc_compiler.ir.text import parse_module
 from irc_compiler.ir.verify import verify_module
 
 __all__ = ["is_model_file", "load"]
 
-MOST_FILE_BYTES = 1 << 31
-"""Neither a flatbuffer nor a protocol buffer can be longer."""
 _HEAD_BYTES = 64
 
 

@@ -9,10 +9,25 @@ if TYPE_CHECKING:
 
 LAYER = "layer"
 """The attribute that holds an op's name in the source model."""
+_LONGEST_LINE = 2000
+
+
+def inert(text: str) -> str:
+    """With an escape for each character that a terminal would obey or could not encode."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def _shortened(line: str) -> str:
+    half = _LONGEST_LINE // 2
+    return line if len(line) <= _LONGEST_LINE else f"{line[: half - 5]} ... {line[-half:]}"
 
 
 class IrcError(Exception):
     """Bad input or a missing tool. The command line prints it without a traceback."""
+
+    def __str__(self) -> str:
+        """A message may quote the input, which must neither drive the terminal nor flood it."""
+        return "\n".join(inert(_shortened(line.expandtabs(1))) for line in super().__str__().split("\n"))
 
 
 class OpError(IrcError):

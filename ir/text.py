@@ -16,6 +16,7 @@ from xdsl.utils.mlir_lexer import MLIRLexer, MLIRToken, MLIRTokenKind, StringLit
 from irc_compiler.ir.errors import IrcError
 from irc_compiler.ir.function import FORMAT_VERSION, VERSION
 from irc_compiler.ir.graph import GRAPH
+from irc_compiler.ir.limits import MOST_REGION_NESTING, MOST_TEXT_LINES
 from irc_compiler.ir.literals import ElidingPrinter
 from irc_compiler.ir.loop import LOOP
 from irc_compiler.ir.quant import QUANT
@@ -26,7 +27,7 @@ class ParseFailure(IrcError):
         shown = source[max(column - 81, 0) : column + 80].rstrip()
         excerpt = f"\n{shown}\n{' ' * min(column - 1, 80)}^" if shown else ""
         super().__init__(f"{name}:{line}:{column}: {reason}{excerpt}")
-        self.line, self.column, self.reason = line, column, reason
+        self.line, self.column, self.reason = line, column, str(IrcError(reason))  # made fit to print
 
 
 def new_context(allow_unregistered: bool = False) -> Context:
@@ -56,7 +57,7 @@ class _Utf8Lexer(MLIRLexer):
 class _LocatingParser(Parser):
     """Gives each op its place in the text. Positions only rise, so lines are counted once."""
 
-    counted_to, line = 0, 1
+    counted_to, line, depth = 0, 1, 0
 
     def __init__(self, ctx: Context, text: str, name: str) -> None:
         super().__init__(ctx, "", name)
@@ -73,12 +74,19 @@ class _LocatingParser(Parser):
     def parse_operation(self) -> Operation:
         line, column = self.place(self.pos)
         start = self.pos
+        if self.depth > MOST_REGION_NESTING:
+            raise self.failure(
+                start, f"the text is nested too deeply: the limit is {MOST_REGION_NESTING} regions"
+            )
+        self.depth += 1
         try:
             op = super().parse_operation()
         except ParseError as error:
             if error.msg.startswith("Operation ") and "is not registered" in error.msg:
                 raise self.failure(start, error.msg) from None  # xdsl points past the name
             raise
+        finally:
+            self.depth -= 1
         op.location = FileLineColLoc(StringAttr(self.lexer.input.name), IntAttr(line), IntAttr(column))
         return op
 
@@ -90,6 +98,8 @@ class _LocatingParser(Parser):
 
 def parse_module(text: str, name: str = "<text>", ctx: Context | None = None) -> ModuleOp:
     """Parse without verifying."""
+    if text.count("\n") > MOST_TEXT_LINES:
+        raise IrcError(f"{name}: the text is over the limit of {MOST_TEXT_LINES:,} lines")
     try:
         parser = _LocatingParser(ctx or new_context(), text, name)
     except ParseError as error:  # the first token is read at once

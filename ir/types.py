@@ -11,15 +11,13 @@ from xdsl.dialects.builtin import IntegerType, Signedness, TensorType
 from xdsl.ir import Attribute, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
+from irc_compiler.ir.limits import MOST_RANK, MOST_TENSOR_BYTES
 from irc_compiler.ir.quant import Array, Quant, UniformType
 
-__all__ = ["ELEMENT_TYPES", "MOST_TENSOR_BYTES", "Array", "DType", "Quant", "Shape", "Spec", "spec_of"]
+__all__ = ["ELEMENT_TYPES", "Array", "DType", "Quant", "Shape", "Spec", "spec_of"]
 
 DType = np.dtype[Any]
 Shape = tuple[int, ...]
-
-MOST_TENSOR_BYTES = 1 << 30
-"""Keeps every offset within the 32 bits that generated code indexes with."""
 
 ELEMENT_TYPES: dict[DType, Attribute] = {
     np.dtype(bool): builtin.i1,
@@ -94,6 +92,8 @@ class Spec:
         return TensorType(UniformType(self.quant) if self.quant else ELEMENT_TYPES[self.dtype], self.shape)
 
     def problem(self) -> str | None:
+        if self.rank > MOST_RANK:
+            return f"a tensor of rank {self.rank} is over the limit of {MOST_RANK}"
         if any(extent < 1 for extent in self.shape):
             return f"every dimension must be static and at least 1, found {list(self.shape)}"
         if self.bytes > MOST_TENSOR_BYTES:

@@ -13,8 +13,11 @@ from irc_compiler.ir.literals import float_text
 from irc_compiler.ir.loop.program import Program
 from irc_compiler.ir.loop.structure import ENTRY_POINTS, Global, Port
 from irc_compiler.ir.loop.types import Type
+from irc_compiler.ir.types import Array
 
 _LINE = 110
+_BLOCK = 22 * 4096
+"""Elements spelt at a time, since a string for each of a large array takes sixty times its bytes."""
 _SYSTEM_HEADERS = ("features", "limits", "math", "stddef", "stdint", "string")
 
 _PRELUDE = """\
@@ -191,17 +194,26 @@ const void *{name}_output(void *arena, int index);
 """
 
 
-def _data(data: Global, render: Expressions) -> str:
-    array = data.array
-    element = Type.of(array.dtype)
+def _rows(array: Array, element: Type) -> str:
     if array.dtype == np.float32 and np.isfinite(array).all():  # the bulk of a model, so it must be quick
         items = [f"{value:#.9g}f" for value in array.tolist()]
     elif array.dtype.kind == "f" or array.itemsize >= 4:
         items = [number(value, element).text for value in array]
+    elif array.itemsize == 1:
+        spellings = np.array(
+            [str(n) for n in np.arange(256, dtype=np.uint8).view(array.dtype).tolist()], object
+        )
+        items = spellings[array.view(np.uint8)].tolist()
     else:
         items = list(map(str, array.tolist()))
     count = max(1, _LINE // (1 + max(map(len, items))))
-    rows = "".join(f"  {','.join(items[at : at + count])},\n" for at in range(0, len(items), count))
+    return "".join(f"  {','.join(items[at : at + count])},\n" for at in range(0, len(items), count))
+
+
+def _data(data: Global, render: Expressions) -> str:
+    array = data.array
+    element = Type.of(array.dtype)
+    rows = "".join(_rows(array[at : at + _BLOCK], element) for at in range(0, array.size, _BLOCK))
     head = f"IRC_DATA {render.type_name(element)} {data.symbol}[{array.size}]"
     return f"{comment(data.layer) + chr(10) if data.layer else ''}{head} = {{\n{rows}}};\n"
 

@@ -40,6 +40,7 @@ from irc_compiler.frontends.refusals import Refusals, reason_of, refuse_unless
 from irc_compiler.ir.errors import IrcError
 from irc_compiler.ir.graph.base import constant_of
 from irc_compiler.ir.graph.logic import Select
+from irc_compiler.ir.limits import MOST_NESTING, MOST_OPS, check_limit
 from irc_compiler.ir.types import Spec, spec_of
 
 CONVERTERS: dict[str, Converter] = {
@@ -54,8 +55,6 @@ CONVERTERS: dict[str, Converter] = {
     **resize.CONVERTERS,
     **windows.CONVERTERS,
 }
-_MOST_DEPTH = 32
-"""Of functions and branches within each other."""
 _MISFITS = (ValueError, IndexError, TypeError, ArithmeticError, RuntimeError)
 """How NumPy and onnx meet operands and attributes that do not fit together."""
 
@@ -96,6 +95,8 @@ class Importer:
     def __init__(self, model: ModelProto, folder: Path | None) -> None:
         self.b = FoldingBuilder()
         self.folder = folder
+        self.nodes_met = 0
+        """Counts each call of a function anew, since a few that call each other can stand for billions."""
         self.functions = {(f.domain, f.name, f.overload): f for f in model.functions}
 
     def load_initializers(self, graph: GraphProto, scope: Scope) -> None:
@@ -106,6 +107,7 @@ class Importer:
 
     def convert_main(self, graph: GraphProto, scope: Scope, inferred: Callable[[str], Spec | None]) -> None:
         """A refused node's results become inputs where their types are known, so later nodes are checked."""
+        check_limit(len(graph.node), MOST_OPS, "nodes")
         refusals, lost = Refusals(), set[str]()
         for node in graph.node:
             self.b.layer = layer_of(node)
@@ -115,6 +117,8 @@ class Importer:
                     self._convert(node, scope)
                     continue
             except IrcError as error:
+                if self.nodes_met > MOST_OPS:
+                    raise
                 refusals.add(definitions.kind_of(node), layer_of(node), reason_of(error))
             for name in filter(None, node.output):
                 if spec := inferred(name):
@@ -137,6 +141,8 @@ class Importer:
             refuse_unless(schema or "." in kind, f"opset {scope.opsets.get('')} does not have it")
 
     def _convert(self, node: NodeProto, scope: Scope) -> None:
+        self.nodes_met += 1
+        check_limit(self.nodes_met, MOST_OPS, "nodes")
         operands = scope.operands(node.input)
         try:
             with np.errstate(all="ignore"):
@@ -185,7 +191,9 @@ class Importer:
 
     def _convert_inner(self, nodes: Iterable[NodeProto], scope: Scope) -> None:
         """Their ops take the layer name of the outermost node."""
-        refuse_unless(scope.depth <= _MOST_DEPTH, f"functions and branches nest more than {_MOST_DEPTH} deep")
+        refuse_unless(
+            scope.depth <= MOST_NESTING, f"functions and branches nest more than {MOST_NESTING} deep"
+        )
         for node in nodes:
             try:
                 self._check_known(node, scope)

@@ -17,9 +17,9 @@ from irc_compiler.ir.graph.indexing import Gather, ResizeLinear
 from irc_compiler.ir.graph.linear import Dense
 from irc_compiler.ir.graph.logic import Select
 from irc_compiler.ir.graph.shape import ResizeNearest
+from irc_compiler.ir.limits import MOST_RESIZED_EXTENT
 from irc_compiler.ir.types import Array
 
-_MOST_EXTENT = 1 << 16
 _TRANSFORMATIONS = (
     "asymmetric",
     "align_corners",
@@ -98,8 +98,10 @@ def _axes(node: Node, cropped: bool) -> list[_Axis]:
     axes = [_Axis(extent, extent, 1) for extent in shape]
     for i, axis in enumerate(chosen):
         axes[axis] = _Axis(shape[axis], int(sizes[i]), float(scales[i]), region[i], region[len(chosen) + i])
-    valid = all(1 <= axis.size <= max(axis.extent, _MOST_EXTENT) for axis in axes)
-    refuse_unless(valid, f"new sizes must lie within 1..{_MOST_EXTENT}, found {[axis.size for axis in axes]}")
+    valid = all(1 <= axis.size <= max(axis.extent, MOST_RESIZED_EXTENT) for axis in axes)
+    refuse_unless(
+        valid, f"new sizes must lie within 1..{MOST_RESIZED_EXTENT}, found {[axis.size for axis in axes]}"
+    )
     return axes
 
 

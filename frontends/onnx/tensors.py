@@ -9,7 +9,8 @@ from onnx import SparseTensorProto, TensorProto, helper, numpy_helper
 
 from irc_compiler.frontends.refusals import refuse_unless
 from irc_compiler.ir.errors import IrcError
-from irc_compiler.ir.types import ELEMENT_TYPES, MOST_TENSOR_BYTES, Array, DType, Shape
+from irc_compiler.ir.limits import MOST_TENSOR_BYTES
+from irc_compiler.ir.types import ELEMENT_TYPES, Array, DType, Shape
 
 
 class Unrepresentable(IrcError):

@@ -13,9 +13,9 @@ from irc_compiler.frontends.tflite.node import Converter, Node, normalized_axis
 from irc_compiler.ir.fixed_point import round_half_away
 from irc_compiler.ir.graph.indexing import Broadcast, ResizeLinear
 from irc_compiler.ir.graph.shape import Concat, Pad, Reshape, ResizeNearest, Transpose
+from irc_compiler.ir.limits import MOST_RESIZED_EXTENT
 from irc_compiler.ir.types import Array, spec_of
 
-MOST_RESIZED_EXTENT = 1 << 16
 MOST_FOLDED_ELEMENTS = 1 << 16
 
 
@@ -95,7 +95,7 @@ def _nearest_indices(source: int, target: int, align_corners: bool, half_pixel_c
     return [min(int(index), source - 1) for index in (round_half_away(places) if align_corners else places)]
 
 
-def _new_size(node: Node) -> list[tuple[int, int]]:
+def new_size(node: Node) -> list[tuple[int, int]]:
     """The old and the new extent, for the height and for the width."""
     shape, size = shape_of(node.input()), node.integers(1, "the new size")
     refuse_unless(len(shape) == 4 and len(size) == 2, "expected an input of rank 4, a height and a width")
@@ -108,7 +108,7 @@ def _resize_bilinear(node: Node) -> SSAValue:
     corners, half = node.options["align_corners"], 0.5 * node.options["half_pixel_centers"]
     refuse_unless(not (corners and half), "align_corners and half_pixel_centers cannot both be set")
     places = []
-    for source, target in _new_size(node):
+    for source, target in new_size(node):
         ends = 1 if corners and target > 1 else 0
         at = (np.arange(target) + half) * (source - ends) / (target - ends) - half
         places.append(at.clip(0, source - 1).tolist())
@@ -119,7 +119,7 @@ def _resize_nearest(node: Node) -> SSAValue:
     x = node.relabelled(node.input())
     rows, columns = (
         _nearest_indices(source, target, node.options["align_corners"], node.options["half_pixel_centers"])
-        for source, target in _new_size(node)
+        for source, target in new_size(node)
     )
     return node.add(ResizeNearest, x, rows=rows, columns=columns)
 
@@ -169,6 +169,19 @@ def _broadcast(value: int, shape: int, node: Node) -> SSAValue:
     return node.add(Broadcast, node.input(value), shape=tuple(node.integers(shape, "the shape")))
 
 
+def _broadcast_args(node: Node) -> Array:
+    shapes = [node.integers(index, "the shapes") for index in (0, 1)]
+    rank = max(map(len, shapes))
+    a, b = (np.array([1] * (rank - len(shape)) + shape, node.output.dtype) for shape in shapes)
+    refuse_unless(((a == b) | (a == 1) | (b == 1)).all(), f"{shapes[0]} and {shapes[1]} do not broadcast")
+    return np.where(a == 1, b, a)
+
+
+def _zeros_like(node: Node) -> SSAValue:
+    """Stored zeros, whatever the zero point."""
+    return node.add(Broadcast, node.b.constant(0, node.output.element), shape=shape_of(node.input()))
+
+
 def _tile(node: Node) -> SSAValue:
     x, repeats = node.input(), node.integers(1, "the multiples")
     refuse_unless(len(repeats) == spec_of(x).rank, "expected a multiple for each axis")
@@ -179,6 +192,7 @@ def _tile(node: Node) -> SSAValue:
 
 
 CONVERTERS = {
+    "BROADCAST_ARGS": Converter(_broadcast_args, inputs=(2, 2)),
     "BROADCAST_TO": Converter(partial(_broadcast, 0, 1), inputs=(2, 2)),
     "CONCATENATION": Converter(_concatenation, "ConcatenationOptions", (1, math.inf)),
     "EXPAND_DIMS": Converter(_expand_dims, inputs=(2, 2)),
@@ -194,4 +208,5 @@ CONVERTERS = {
     "SQUEEZE": Converter(_squeeze, "SqueezeOptions"),
     "TILE": Converter(_tile, inputs=(2, 2)),
     "TRANSPOSE": Converter(_transpose, inputs=(2, 2)),
+    "ZEROS_LIKE": Converter(_zeros_like),
 }

@@ -4,7 +4,7 @@ import inspect
 import re
 import struct
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -13,12 +13,10 @@ import tflite
 from flatbuffers import number_types
 
 from irc_compiler.ir.errors import IrcError
+from irc_compiler.ir.limits import MOST_OPS, MOST_TFLITE_RANK
 from irc_compiler.ir.types import Array, Shape
 
 SCHEMA_VERSION = 3
-MOST_RANK = 8
-MOST_ITEMS = 1 << 20
-"""Of tensors, and of operators."""
 _EMPTY_TABLE = b"\x04\x00\x04\x00\x04\x00\x00\x00"
 """A table at offset 4 with no fields, in which every option has the schema's default."""
 
@@ -47,6 +45,8 @@ class Tensor:
     """Bytes, if it is a constant."""
     peculiarity: str
     """A way of storing it that we do not read, or an empty string."""
+    variable: bool = False
+    """Whether it keeps its contents between runs."""
 
 
 @dataclass(frozen=True)
@@ -59,11 +59,13 @@ class Operator:
     options_table: str
     options: dict[str, Any]
     """By the schema's field names."""
+    initializer: tuple["Operator", ...] = ()
+    """The subgraph that a CALL_ONCE runs."""
 
 
 @dataclass(frozen=True)
 class Model:
-    """The main subgraph. Others are reached only through control flow, which is refused."""
+    """The main subgraph. Others are initialisers, or belong to control flow, which is refused."""
 
     file_bytes: int
     tensors: tuple[Tensor, ...]
@@ -125,7 +127,21 @@ class _Reader:
         metadata = {self.text(root.Metadata(i).Name()) for i in self.indices(root.MetadataLength())}
         if "COMPRESSION_METADATA" in metadata:
             raise IrcError("compressed weights are not supported; use the model from before compression")
-        graph = root.Subgraphs(0)
+        main = self.subgraph(0)
+        return replace(main, operators=tuple(map(self.with_initializer, main.operators)))
+
+    def with_initializer(self, operator: Operator) -> Operator:
+        if operator.kind != "CALL_ONCE":
+            return operator
+        index = operator.options.get("init_subgraph_index", 0)
+        if not 0 < index < self.root.SubgraphsLength():
+            raise _corrupt(f"its initialiser is subgraph {index} of {self.root.SubgraphsLength()}")
+        initializer = self.subgraph(index)
+        self.spend(16 * (len(initializer.tensors) + len(initializer.operators)))
+        return replace(operator, initializer=initializer.operators)
+
+    def subgraph(self, index: int) -> Model:
+        graph = self.root.Subgraphs(index)
         self.tensors = tuple(self.tensor(graph.Tensors(i)) for i in self.indices(graph.TensorsLength()))
         operators = tuple(self.operator(graph.Operators(i), i) for i in self.indices(graph.OperatorsLength()))
         inputs, outputs = (
@@ -142,8 +158,8 @@ class _Reader:
     def indices(self, length: int) -> range:
         if 4 * length > len(self.data):
             raise _corrupt(f"a list of {length:,} items cannot fit in {len(self.data):,} bytes")
-        if length > MOST_ITEMS:
-            raise IrcError(f"{length:,} tensors or operators are over the limit of {MOST_ITEMS:,}")
+        if length > MOST_OPS:
+            raise IrcError(f"{length:,} tensors or operators are over the limit of {MOST_OPS:,}")
         return range(length)
 
     def vector(self, array: Array | int) -> tuple[Any, ...]:
@@ -173,13 +189,12 @@ class _Reader:
 
     def tensor(self, table: Any) -> Tensor:
         name, shape = self.text(table.Name()), self.vector(table.ShapeAsNumpy())
-        if len(shape) > MOST_RANK:
-            raise IrcError(f"tensor {name!r} has rank {len(shape)}, over the limit of {MOST_RANK}")
+        if len(shape) > MOST_TFLITE_RANK:
+            raise IrcError(f"tensor {name!r} has rank {len(shape)}, over the limit of {MOST_TFLITE_RANK}")
         signature = self.vector(table.ShapeSignatureAsNumpy())
         quantization = table.Quantization()
         peculiarities = {
             "is sparse": table.Sparsity(),
-            "holds state between runs": table.IsVariable(),
             "has a custom or blockwise quantiser": quantization and quantization.DetailsType(),
         }
         return Tensor(
@@ -192,6 +207,7 @@ class _Reader:
             quantized_axis=quantization.QuantizedDimension() if quantization else 0,
             data=self.buffer(table.Buffer()),
             peculiarity=next((what for what, present in peculiarities.items() if present), ""),
+            variable=table.IsVariable(),
         )
 
     def operator_kind(self, index: int) -> str:

@@ -18,9 +18,9 @@ from torch._export.serde import serialize
 from irc_compiler.frontends.torch.program import Graph, Input, Program, Ref, Step, argument_names, leaf_names
 from irc_compiler.frontends.torch.table import first_line, refuse_unless
 from irc_compiler.ir.errors import IrcError
+from irc_compiler.ir.limits import MOST_UNPACKED_BYTES
 
 SCHEMA_MAJOR = 8
-MOST_UNPACKED_BYTES = 1 << 32
 _POSITIONAL = 1
 _STORED_AS = {
     "parameter": "parameter_name",

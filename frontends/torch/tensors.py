@@ -20,7 +20,8 @@ from irc_compiler.frontends.torch.overlay import overlay
 from irc_compiler.frontends.torch.table import refuse_unless
 from irc_compiler.ir.errors import IrcError
 from irc_compiler.ir.graph.builder import GraphBuilder
-from irc_compiler.ir.types import ELEMENT_TYPES, MOST_TENSOR_BYTES, Array, DType
+from irc_compiler.ir.limits import MOST_TENSOR_BYTES
+from irc_compiler.ir.types import ELEMENT_TYPES, Array, DType
 
 _DTYPES = {getattr(torch, dtype.name): dtype for dtype in ELEMENT_TYPES}
 STATELESS = "a compiled model keeps no state (was it exported in training mode?)"

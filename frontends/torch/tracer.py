@@ -20,7 +20,8 @@ from irc_compiler.frontends.torch.rules import RULES
 from irc_compiler.frontends.torch.table import refuse_unless
 from irc_compiler.frontends.torch.tensors import Tensors, is_known, numpy_type
 from irc_compiler.ir.errors import IrcError
-from irc_compiler.ir.types import MOST_TENSOR_BYTES, spec_of
+from irc_compiler.ir.limits import MOST_TENSOR_BYTES
+from irc_compiler.ir.types import spec_of
 
 aten = torch.ops.aten
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from irc_compiler.frontends.refusals import refuse_unless
 from irc_compiler.ir.errors import IrcError
+from irc_compiler.ir.limits import MOST_OPS, check_limit
 from irc_compiler.ir.types import ELEMENT_TYPES, Spec
 
 INPUT, LABEL = FEEDS = ("input", "label")
@@ -108,6 +109,7 @@ def parse_graph(data: bytes) -> Graph:
     refuse_unless(
         isinstance(entries, list), "this is no Tiny Training Engine graph, which is a list of nodes"
     )
+    check_limit(len(entries), MOST_OPS, "nodes")
     nodes = []
     for index, entry in enumerate(entries):
         try:

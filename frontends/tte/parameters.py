@@ -13,12 +13,14 @@ import numpy as np
 from irc_compiler.frontends.refusals import refuse_unless
 from irc_compiler.frontends.tte.graph import parameter_name, parse_json
 from irc_compiler.ir.errors import IrcError
+from irc_compiler.ir.limits import MOST_FILE_BYTES, MOST_UNPACKED_BYTES, check_limit
 from irc_compiler.ir.types import Array
 
 
 def read_bytes(path: Path) -> bytes:
     try:
         refuse_unless(not path.exists() or path.is_file() or path.is_fifo(), f"{path} is not a file")
+        check_limit(path.stat().st_size, MOST_FILE_BYTES, f"bytes in {path}")
         return path.read_bytes()
     except OSError as error:
         raise IrcError(f"cannot read {path}: {error.strerror}") from None
@@ -78,6 +80,8 @@ def read_parameters(path: Path) -> dict[str, Array]:
         if data.startswith(b"PK"):
             refuse_unless(zipfile.is_zipfile(io.BytesIO(data)), "the archive is damaged")
             with np.load(io.BytesIO(data), allow_pickle=False) as archive:
+                unpacked = sum(member.file_size for member in archive.zip.infolist())
+                check_limit(unpacked, MOST_UNPACKED_BYTES, "unpacked bytes")
                 found = dict(archive)
         else:
             found = _ArrayUnpickler(io.BytesIO(data), encoding="latin1").load()

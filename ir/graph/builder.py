@@ -16,6 +16,7 @@ from irc_compiler.ir.errors import OpError
 from irc_compiler.ir.function import NAME, new_module
 from irc_compiler.ir.graph.base import Constant, GraphOp
 from irc_compiler.ir.graph.state import State
+from irc_compiler.ir.limits import MOST_OPS, check_limit
 from irc_compiler.ir.types import Quant, Shape, Spec, spec_of
 from irc_compiler.ir.verify import verify_op
 
@@ -26,6 +27,7 @@ class GraphBuilder:
     def __init__(self, builder: Builder, layer: str = "") -> None:
         self.builder = builder
         self.layer = layer
+        self._added = 0
 
     def add(
         self,
@@ -66,6 +68,8 @@ class GraphBuilder:
 
     def _insert(self, op: GraphOp) -> SSAValue:
         verify_op(op)
+        self._added += 1
+        check_limit(self._added, MOST_OPS, "graph ops")
         self.builder.insert(op)
         return op.result
 

@@ -7,6 +7,7 @@ from xdsl.ir import Operation
 from xdsl.utils.exceptions import VerifyException
 
 from irc_compiler.ir.errors import IrcError, OpError
+from irc_compiler.ir.limits import MOST_ARENA_BYTES
 from irc_compiler.ir.loop.structure import ENTRY_POINTS, Address, Call, Func, Global, Model, Port, Symbol
 from irc_compiler.ir.op import require
 
@@ -62,6 +63,9 @@ def check_program(model: Model) -> None:
     module = model.parent_op()
     require(module is not None and model.next_op is None, "loop.model must end its module")
     assert module is not None
+    require(
+        0 <= model.arena_bytes <= MOST_ARENA_BYTES, f"the arena must have 0 to {MOST_ARENA_BYTES:,} bytes"
+    )
     program = Program.of(module)
     for port in (*program.inputs[program.streams_input :], *program.outputs):
         inside = port.offset >= 0 and port.offset + port.spec.bytes <= model.arena_bytes

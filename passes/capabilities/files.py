@@ -8,11 +8,11 @@ from pathlib import Path
 import tomli_w
 
 from irc_compiler.ir.errors import IrcError
+from irc_compiler.ir.limits import MOST_CAPABILITY_BYTES
 from irc_compiler.passes.capabilities.schema import Capabilities
 
 BUILT_IN = ("tflite-int8", "imx500", "affine")
 FORMAT_VERSION = 1
-_MOST_BYTES = 1 << 20
 
 CapabilitiesLike = Capabilities | str | os.PathLike[str]
 
@@ -27,8 +27,8 @@ def load_capabilities(source: CapabilitiesLike) -> Capabilities:
     if not path.is_file():
         raise IrcError(f"{source}: no such capability file; the built-in names are {', '.join(BUILT_IN)}")
     try:
-        if path.stat().st_size > _MOST_BYTES:
-            raise IrcError(f"{path}: a capability file may have at most {_MOST_BYTES:,} bytes")
+        if path.stat().st_size > MOST_CAPABILITY_BYTES:
+            raise IrcError(f"{path}: a capability file may have at most {MOST_CAPABILITY_BYTES:,} bytes")
         return _parse(path.read_bytes(), str(path))
     except OSError as error:
         raise IrcError(f"cannot read {path}: {error.strerror}") from None

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 from irc_compiler.ir.errors import IrcError
 
+_SHOWN_EACH_SIDE = 200
+
 
 @dataclass(frozen=True)
 class Position:
@@ -15,8 +17,8 @@ class Position:
     offset: int
 
     def underlined(self) -> str:
-        start = self.text.rfind("\n", 0, self.offset) + 1
-        line = self.text[start:].partition("\n")[0].replace("\t", " ")
+        start = max(self.text.rfind("\n", 0, self.offset) + 1, self.offset - _SHOWN_EACH_SIDE)
+        line = self.text[start : self.offset + _SHOWN_EACH_SIDE].partition("\n")[0].replace("\t", " ")
         return f"  {line}\n  {' ' * (self.offset - start)}^"
 
 

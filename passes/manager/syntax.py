@@ -14,6 +14,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
+from irc_compiler.ir.limits import MOST_NESTING
 from irc_compiler.passes.manager.errors import PipelineError, Position
 
 _NAME = re.compile(r"[\w.-]+")
@@ -73,15 +74,15 @@ class _Parser:
         self.text = text
         self.offset = 0
 
-    def pipeline(self) -> tuple[Element, ...]:
+    def pipeline(self, depth: int = 0) -> tuple[Element, ...]:
         if self.peek() in ("", ")"):
             return ()
-        elements = [self.element()]
+        elements = [self.element(depth)]
         while self.accept(","):
-            elements.append(self.element())
+            elements.append(self.element(depth))
         return tuple(elements)
 
-    def element(self) -> Element:
+    def element(self, depth: int) -> Element:
         position = self.position()
         match = self.match(_NAME)
         if not match:
@@ -90,7 +91,9 @@ class _Parser:
         if self.accept("("):
             if _KEY.match(self.text, self.position().offset):
                 raise misplaced_options(name)
-            children = self.pipeline()
+            if depth >= MOST_NESTING:
+                raise PipelineError(f"pipelines nest more than {MOST_NESTING} deep", position)
+            children = self.pipeline(depth + 1)
             if not self.accept(")"):
                 raise self.expected(f"',' or the ')' that closes '{name.text}('")
             return Element(name, children=children)

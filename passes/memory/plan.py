@@ -10,6 +10,7 @@ from xdsl.ir import Operation
 from irc_compiler.ir import plan
 from irc_compiler.ir.function import TRAIN_STEP
 from irc_compiler.ir.graph.state import state_behind, states_of
+from irc_compiler.ir.limits import MOST_ARENA_BYTES, check_limit
 from irc_compiler.passes.base import FunctionPass, option
 from irc_compiler.passes.memory.dataflow import Dataflow
 from irc_compiler.passes.memory.lifetimes import ChooseOverwritten, tenancy_of
@@ -49,6 +50,7 @@ class PlanMemory(FunctionPass):
             placement = _smallest_placement(flow, [offset - base for offset in _settled_inputs(function)])
         else:
             placement = place_apart(tenancy_of(flow, None).slots, plan.ARENA_ALIGNMENT)
+        check_limit(base + _arena_bytes(placement), MOST_ARENA_BYTES, "bytes of arena")
         plan.clear_plan(function)
         plan.set_arena_bytes(function, base + _arena_bytes(placement))
         for slot, offset in zip(placement.slots, placement.offsets, strict=True):

@@ -10,7 +10,7 @@ from pathlib import Path
 from xdsl.dialects.builtin import FileLineColLoc
 from xdsl.ir import Operation
 
-from irc_compiler.ir.errors import IrcError, OpError
+from irc_compiler.ir.errors import IrcError, OpError, inert
 from irc_compiler.ir.text import ParseFailure
 
 SPLIT_MARKER = "// -----"
@@ -90,5 +90,5 @@ def _excerpt(line: str, offset: int) -> str:
     end = start + _EXCERPT_WIDTH
     head = "..." if start else ""
     tail = "..." if end < len(line) else ""
-    shown = line[start:end].replace("\t", " ")
+    shown = inert(line[start:end].replace("\t", " ").rstrip("\r"))
     return f"{head}{shown}{tail}\n{' ' * (len(head) + offset - start)}^"

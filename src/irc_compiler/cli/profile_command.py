@@ -10,7 +10,7 @@ from irc_compiler.backends.profiling.timed import profile_on_host
 from irc_compiler.backends.profiling.traced import profile_emulated
 from irc_compiler.cli.arrays import random_inputs, read_inputs
 from irc_compiler.cli.model_options import compiled_model
-from irc_compiler.ir.errors import IrcError
+from irc_compiler.ir.errors import IrcError, inert
 
 _UNITS = {
     "microseconds": "microseconds",
@@ -46,7 +46,7 @@ def table(layers: Sequence[LayerCost]) -> str:
     per_mac = "ps/MAC" if timed else f"{units[-1]}/MAC"
     rows = [["kernel", "MACs", *(_UNITS[unit] for unit in units), per_mac, "share", "layer"]]
     for layer in layers:
-        name = layer.layer if len(layer.layer) <= 40 else layer.layer[:37] + "..."
+        name = inert(layer.layer if len(layer.layer) <= 40 else layer.layer[:37] + "...")
         costs = [getattr(layer, unit) for unit in units]
         rows.append([layer.kernel, *figures(layer.macs, costs), f"{layer.work} {name!r}"])
     rows.append(["in all", *figures(sum(layer.macs for layer in layers), totals), ""])

@@ -1,0 +1,206 @@
+"""Damages generated files and gives them to each reader.
+
+A case passes if it loads, or if it is refused with an IrcError of one paragraph. Some of those that load
+are compiled to C, and some of these run on the JIT against the interpreter. A case is fixed by its reader,
+the seed and its number, so `--readers onnx --first 812 --cases 1` repeats one.
+"""
+
+import argparse
+import faulthandler
+import random
+import resource
+import signal
+import sys
+import tempfile
+import traceback
+import warnings
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib import resources
+from pathlib import Path
+
+from irc_compiler import frontends
+from irc_compiler.backends.c.files import emit_single_file
+from irc_compiler.frontends.options import ReadOptions
+from irc_compiler.ir.errors import IrcError
+from irc_compiler.ir.graph.base import GraphOp
+from irc_compiler.ir.interpreter import interpret
+from irc_compiler.ir.loop.program import Program
+from irc_compiler.passes.capabilities.files import BUILT_IN, load_capabilities, to_toml
+from irc_compiler.passes.manager import PassManager
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+from support import backends, fuzz_seeds, mutations
+
+READERS = ("tflite", "onnx", "json", "graph", "loop", "pipeline", "capabilities")
+CPU_SECONDS = 10
+ADDRESS_SPACE = 4 << 30
+LONGEST_MESSAGE = 10_000
+MOST_ELEMENTS_RUN = 1 << 18
+
+
+class OutOfTime(BaseException):
+    """Not an Exception, so that no reader can turn it into a refusal."""
+
+
+@dataclass(frozen=True)
+class Reader:
+    suffix: str
+    seeds: list[bytes]
+    mutate: Callable
+    read: Callable
+    """From a path to what was loaded."""
+    use: Callable
+    """Takes that further, and says how far."""
+
+
+def compile_graph(module, rng):
+    target = rng.choice(("host", "host", "c", "cortex-m4"))
+    program = backends.lower(module, target)
+    emit_single_file(program)
+    ops = [op for op in module.walk() if isinstance(op, GraphOp)]
+    sizes = [spec.size for op in ops for spec in (op.output, *op.inputs)]
+    if target != "host" or max([program.model.arena_bytes, *sizes]) > MOST_ELEMENTS_RUN:
+        return ["compiled"]
+    inputs = backends.random_arguments(module)
+    backends.assert_same(backends.run_jit(program, inputs), interpret(module, inputs), 1e-3)
+    return ["compiled", "ran"]
+
+
+def print_loops(module, rng):
+    """Loop IR addresses memory as freely as C does, so a damaged program is printed but never run."""
+    emit_single_file(Program.of(module))
+    return ["compiled"]
+
+
+def mutate_onnx(data, rng):
+    import onnx
+
+    if rng.random() < 0.15:
+        return mutations.mutate_bytes(data, rng)
+    model = onnx.load_model_from_string(data)
+    mutations.mutate_protobuf(model, rng)
+    return model.SerializeToString()
+
+
+def make_reader(name, folder, variety):
+    load, text = frontends.load, mutations.mutate_text
+    if name == "tflite":
+        return Reader(
+            ".tflite", fuzz_seeds.tflite_files(variety), mutations.mutate_bytes, load, compile_graph
+        )
+    if name == "onnx":
+        return Reader(".onnx", fuzz_seeds.onnx_files(), mutate_onnx, load, compile_graph)
+    if name == "graph":
+        return Reader(".mlir", fuzz_seeds.graph_texts(variety), text, load, compile_graph)
+    if name == "loop":
+        return Reader(".mlir", fuzz_seeds.loop_texts(1 + variety // 20), text, load, print_loops)
+    if name == "json":
+        graph, params, scales = fuzz_seeds.training_files(folder)
+
+        def read_step(path):
+            return load(path, ReadOptions({}, params, scales, train=path.stat().st_size % 2 == 0))
+
+        return Reader(".json", [graph.read_bytes()], mutations.mutate_json, read_step, compile_graph)
+    if name == "pipeline":
+        model = backends.from_tflite(fuzz_seeds.tflite_files(2)[0])
+
+        def parse(path):
+            return PassManager.parse(path.read_text("utf-8", "surrogateescape"))  # as an argument arrives
+
+        def run(manager, rng):
+            manager.run(model.clone())
+            return ["compiled"]
+
+        return Reader(".txt", list(fuzz_seeds.PIPELINES), text, parse, run)
+
+    def save_again(capabilities, rng):
+        (folder / "again.toml").write_text(to_toml(capabilities), "utf-8")
+        assert load_capabilities(folder / "again.toml") == capabilities
+        return ["saved"]
+
+    package = resources.files("irc_compiler.passes.capabilities")
+    seeds = [package.joinpath(f"{built_in}.toml").read_bytes() for built_in in BUILT_IN]
+    return Reader(".toml", seeds, text, load_capabilities, save_again)
+
+
+def judge(reader, path, rng, share, counts):
+    """Raises whatever is a fault."""
+    stage = "refused"
+    signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS)
+    try:
+        loaded = reader.read(path)
+        counts["loaded"] += 1
+        stage = "refused later"
+        if rng.random() < share:
+            counts.update(reader.use(loaded, rng))
+    except IrcError as error:
+        message = str(error)
+        assert not isinstance(error.__context__, MemoryError), "a huge allocation"
+        assert message and "\n\n" not in message, "not one paragraph"
+        assert len(message) <= LONGEST_MESSAGE, f"a message of {len(message)} characters"
+        assert message.replace("\n", "").isprintable(), f"control characters in {message!a}"
+        counts[stage] += 1
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
+
+
+def fuzz(name, folder, arguments):
+    """Prints the first fault from each place in the code, and then the counts."""
+    reader, counts, seen = make_reader(name, folder, arguments.variety), Counter(), set()
+    path = folder / f"case{reader.suffix}"  # a crash leaves it behind
+    for number in range(arguments.first, arguments.first + arguments.cases):
+        rng = random.Random(f"{name} {arguments.seed} {number}")
+        path.write_bytes(reader.mutate(rng.choice(reader.seeds), rng))
+        try:
+            judge(reader, path, rng, arguments.compile_share, counts)
+        except (Exception, OutOfTime) as error:
+            counts["faults"] += 1
+            frames = traceback.extract_tb(error.__traceback__)
+            ours = [frame for frame in frames if "site-packages" not in frame.filename]
+            trail = " < ".join(f"{Path(frame.filename).name}:{frame.lineno}" for frame in ours[:-5:-1])
+            if trail not in seen:
+                seen.add(trail)
+                print(f"FAULT {name} {number}: {type(error).__name__} {str(error)[:240]!a} at {trail}")
+            if arguments.keep:
+                arguments.keep.mkdir(parents=True, exist_ok=True)
+                (arguments.keep / f"{name}-{number}{reader.suffix}").write_bytes(path.read_bytes())
+    print(
+        f"{name}: {arguments.cases} cases, " + ", ".join(f"{n} {what}" for what, n in sorted(counts.items()))
+    )
+    return counts["faults"]
+
+
+def out_of_time(*_):
+    raise OutOfTime(f"over {CPU_SECONDS} s")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--readers", nargs="+", choices=READERS, default=READERS)
+    parser.add_argument("--cases", type=int, default=3000, help="for each reader")
+    parser.add_argument("--first", type=int, default=0, help="the first case's number")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--variety", type=int, default=40, help="how many random models to start from")
+    parser.add_argument("--compile-share", type=float, default=0.05, help="of the cases that load")
+    parser.add_argument("--keep", type=Path, help="a folder for the files that show faults")
+    arguments = parser.parse_args()
+    sys.stdout.reconfigure(line_buffering=True)
+    faulthandler.enable()
+    warnings.simplefilter("error", RuntimeWarning)  # NumPy's would reach the user's terminal
+    signal.signal(signal.SIGPROF, out_of_time)
+    faults = 0
+    with tempfile.TemporaryDirectory(prefix="irc-fuzz-") as folder:
+        if "json" in arguments.readers:
+            import torch  # noqa: F401  (it writes that seed, and maps more than the guard allows)
+        mapped = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (mapped + ADDRESS_SPACE,) * 2)
+        for name in arguments.readers:
+            faults += fuzz(name, Path(folder), arguments)
+    print(f"{faults} faults; peak memory {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10} MB")
+    return int(faults > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

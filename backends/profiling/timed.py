@@ -22,9 +22,9 @@ _FEWEST_ROUNDS, _SECONDS = 5, 0.5
 
 def _only_when_chosen(call: Call, index: int, selector_offset: int) -> None:
     function = call.parent_op()
-    while not isinstance(function, Func):
-        assert function is not None
+    while function is not None and not isinstance(function, Func):
         function = function.parent_op()
+    assert function is not None
     b, place = FunctionBuilder(ProgramBuilder()), call.prev_op
     block = call.parent
     assert block is not None

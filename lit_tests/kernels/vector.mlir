@@ -31,8 +31,7 @@ func.func @main(%x: tensor<1x4x4x16x!x>, %given: tensor<16x1x1x16x!w>) -> tensor
   %2 = graph.add %0, %1 : tensor<1x4x4x16x!y>
 
   // Weights that come at run time cannot be packed.
-  // CHECK-NEXT: graph.conv2d
-  // CHECK-NOT:  "vector_conv2d"
+  // CHECK-NEXT: graph.conv2d {{.*}}irc.kernel = "plain_convolution"
   %3 = graph.conv2d %2, %given : tensor<1x4x4x16x!y>
   // CHECK: rounding = half_even, irc.kernel = "vector_conv2d"
   %4 = graph.conv2d %3, %pointwise {rounding = half_even} : tensor<1x4x4x16x!y>

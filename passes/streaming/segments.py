@@ -70,7 +70,8 @@ class Segments:
 
     def all(self) -> list[Segment]:
         """Every segment that might lower the peak."""
-        found, peak = [], max((segment.bytes for segment in self.whole), default=0)
+        found: list[Segment] = []
+        peak = max((segment.bytes for segment in self.whole), default=0)
         for start, step in enumerate(self.steps):
             if isinstance(step.op, Receive):  # rows come one by one, so this must be a stream
                 found += self._from(start, 1, None)

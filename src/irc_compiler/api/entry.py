@@ -8,8 +8,8 @@ from typing import Any, Literal
 
 from xdsl.dialects.builtin import ModuleOp
 
+from irc_compiler.api.compilation import Artifacts, Compilation
 from irc_compiler.api.compiled import CompiledModel
-from irc_compiler.api.session import Artifacts, Session
 from irc_compiler.api.sources import import_source, is_lowered, origin_of
 from irc_compiler.frontends.options import ReadOptions
 from irc_compiler.ir.errors import IrcError
@@ -65,9 +65,9 @@ def compile(
     check_threads(threads, find_target(target, features))
 
     def build(source: Any, load: bool) -> CompiledModel:
-        with Session(artifacts, show_mlir, origin_of(source)) as session:
-            module = import_source(source, session, example_inputs, options)
-            lower(module, pipeline, session)
+        with Compilation(artifacts, show_mlir, origin_of(source)) as compilation:
+            module = import_source(source, compilation, example_inputs, options)
+            lower(module, pipeline, compilation)
             return CompiledModel(module, load=load, threads=threads)
 
     is_file = isinstance(model, str | os.PathLike) and example_inputs is None
@@ -107,8 +107,8 @@ def _through_cache(
     return compiled
 
 
-def lower(module: ModuleOp, pipeline: Compile, session: Session) -> None:
+def lower(module: ModuleOp, pipeline: Compile, compilation: Compilation) -> None:
     if not is_lowered(module):
-        session.run([pipeline], module)
+        compilation.run([pipeline], module)
     elif (target := Program.of(module).model.target) != pipeline.target:
-        raise IrcError(f"{session.origin}: this is already lowered for {target}, not {pipeline.target}")
+        raise IrcError(f"{compilation.origin}: this is already lowered for {target}, not {pipeline.target}")

@@ -12,8 +12,8 @@ from typing import Any
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
+from irc_compiler.api.compilation import Artifacts, Compilation
 from irc_compiler.api.compiled import CompiledModel, generated_files
-from irc_compiler.api.session import Artifacts, Session
 from irc_compiler.frontends.numpy import LookupTable, trace
 from irc_compiler.frontends.numpy.signature import Signature, Slot
 from irc_compiler.ir.errors import IrcError
@@ -135,8 +135,8 @@ def compile_numpy_function(
 
     Each integer argument is assumed to stay within the lowest and highest value that it has there.
     """
-    with Session(artifacts, show_mlir) as session:
-        session.note("function", _source_of(function))
+    with Compilation(artifacts, show_mlir) as compilation:
+        compilation.note("function", _source_of(function))
         find_target(target, "native")
         samples = _argument_tuples(inputset)
         first = next(samples, None)
@@ -144,22 +144,22 @@ def compile_numpy_function(
             raise IrcError("the inputset is empty")
         traced = trace(function, *first)
         module, parameters = traced.module, traced.signature.parameters
-        session.note("parameters", "\n".join(f"{slot.name}: {slot}" for slot in parameters))
-        session.stage("trace", module)
-        session.run([Cse()], module)  # equal values must be one value for a table to find its source
+        compilation.note("parameters", "\n".join(f"{slot.name}: {slot}" for slot in parameters))
+        compilation.stage("trace", module)
+        compilation.run([Cse()], module)  # equal values must be one value for a table to find its source
 
         count = measure_bounds(module, _tensors(chain([first], samples), parameters))
         if count < FEWEST_SAMPLES:
             reason = f"the inputset has only {count} of the {FEWEST_SAMPLES} or more samples that bounds need"
             warnings.warn(f"{reason}, so calls may fall outside them", stacklevel=2)
-        session.stage("measure-bounds", module)
+        compilation.stage("measure-bounds", module)
 
         tables = [FuseTables(numpy_casts=True), ProveBounds(), FoldConstants(), ExpandUfuncs()]
-        session.run([*tables, NarrowIntegers(), ProveBounds()], module)
+        compilation.run([*tables, NarrowIntegers(), ProveBounds()], module)
         graph = module.clone()
-        session.note("bounds", "\n".join(map(str, _bounds_in(graph))))
+        compilation.note("bounds", "\n".join(map(str, _bounds_in(graph))))
         # A folded scale could turn `(x @ w / 49).astype(int)` from 3 into 2.
-        session.run([StripBounds(), Compile(target=target, fold_scales=False)], module)
+        compilation.run([StripBounds(), Compile(target=target, fold_scales=False)], module)
         return CompiledFunction(traced.signature, graph, module)
 
 

@@ -11,9 +11,9 @@ from xdsl.dialects.builtin import ModuleOp
 
 from irc_compiler import frontends
 from irc_compiler.api.batches import as_batch, merged, one_or_tuple
+from irc_compiler.api.compilation import Compilation
 from irc_compiler.api.compiled import CompiledModel
 from irc_compiler.api.loss_report import QuantizationReport
-from irc_compiler.api.session import Session
 from irc_compiler.api.sources import is_lowered
 from irc_compiler.api.tensors import TensorInfo, as_array, checked_input
 from irc_compiler.ir.errors import IrcError
@@ -26,19 +26,21 @@ from irc_compiler.passes.pipelines.standard import Compile
 class QuantizedModule:
     """Every method takes batches of any size, one for each input, and returns NumPy arrays."""
 
-    def __init__(self, module: ModuleOp, target: str = "host", _session: Session | None = None) -> None:
+    def __init__(
+        self, module: ModuleOp, target: str = "host", _compilation: Compilation | None = None
+    ) -> None:
         self._module = module
         self.target = target
-        self._integers = self._compiled(Compile(target=target, quantized_io=True), _session)
+        self._integers = self._compiled(Compile(target=target, quantized_io=True), _compilation)
         self.inputs, self.outputs = self._integers.inputs, self._integers.outputs
         """Of `forward`, for one sample."""
         self._input_quants = [port.spec.quant for port in self._integers._program.inputs]
         self._output_quants = [port.spec.quant for port in self._integers._program.outputs]
 
-    def _compiled(self, pipeline: Compile, session: Session | None = None) -> CompiledModel:
+    def _compiled(self, pipeline: Compile, compilation: Compilation | None = None) -> CompiledModel:
         lowered = self._module.clone()
-        with Session() as quiet:
-            (session or quiet).run([pipeline], lowered)
+        with Compilation() as quiet:
+            (compilation or quiet).run([pipeline], lowered)
         return CompiledModel(lowered, load=False)
 
     def _one_each(self, arrays: Sequence[Any], infos: Sequence[TensorInfo]) -> Sequence[Any]:

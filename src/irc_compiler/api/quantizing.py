@@ -8,9 +8,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
 
+from irc_compiler.api.compilation import Artifacts, Compilation
 from irc_compiler.api.inputsets import samples_of, spool
 from irc_compiler.api.quantized import QuantizedModule
-from irc_compiler.api.session import Artifacts, Session
 from irc_compiler.api.sources import import_source, origin_of
 from irc_compiler.frontends.options import ReadOptions
 from irc_compiler.ir.errors import IrcError
@@ -22,12 +22,12 @@ from irc_compiler.passes.quantize.pipeline import Quantize
 
 
 @contextmanager
-def _working_folder(session: Session) -> Iterator[Path]:
+def _working_folder(compilation: Compilation) -> Iterator[Path]:
     folder = Path(tempfile.mkdtemp(prefix="irc-"))
     try:
         yield folder
     finally:
-        if not session.has_reproducer:  # which reads the samples
+        if not compilation.has_reproducer:  # which reads the samples
             shutil.rmtree(folder)
 
 
@@ -60,7 +60,10 @@ def compile_torch_model(
             raise IrcError(f"{name} must be a whole number from 2 to 8, found {bits!r}")
     find_target(target)
     description = load_capabilities(capabilities)
-    with Session(artifacts, show_mlir, origin_of(model)) as session, _working_folder(session) as folder:
+    with (
+        Compilation(artifacts, show_mlir, origin_of(model)) as compilation,
+        _working_folder(compilation) as folder,
+    ):
         (data := folder / "samples").mkdir()
         (folder / "capabilities.toml").write_text(to_toml(description), encoding="utf-8")
         pipeline = Quantize(
@@ -76,9 +79,9 @@ def compile_torch_model(
         samples = samples_of(model, inputset)
         if (first := next(samples, None)) is None:
             raise IrcError("the inputset is empty")
-        module = import_source(model, session, tuple(first), ReadOptions())
+        module = import_source(model, compilation, tuple(first), ReadOptions())
         spool(itertools.chain([first], samples), input_names(main_function(module)), data)
-        session.run([pipeline], module)
-        quantized = QuantizedModule(module, target, session)
-        session.note("report", str(quantized.report()))
+        compilation.run([pipeline], module)
+        quantized = QuantizedModule(module, target, compilation)
+        compilation.note("report", str(quantized.report()))
         return quantized

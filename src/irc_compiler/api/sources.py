@@ -7,7 +7,7 @@ from typing import Any
 from xdsl.dialects.builtin import ModuleOp
 
 from irc_compiler import frontends
-from irc_compiler.api.session import Session
+from irc_compiler.api.compilation import Compilation
 from irc_compiler.frontends.options import ReadOptions
 from irc_compiler.ir.errors import IrcError
 from irc_compiler.ir.function import input_names, main_function
@@ -39,9 +39,11 @@ def _source_text(model: Any) -> str:
         return str(model)
 
 
-def import_source(model: Any, session: Session, example_inputs: Any, options: ReadOptions) -> ModuleOp:
-    if session.artifacts:
-        session.note("function", _source_text(model))
+def import_source(
+    model: Any, compilation: Compilation, example_inputs: Any, options: ReadOptions
+) -> ModuleOp:
+    if compilation.artifacts:
+        compilation.note("function", _source_text(model))
     if _comes_from(model, "torch"):
         from irc_compiler.frontends.torch import import_module
 
@@ -61,9 +63,9 @@ def import_source(model: Any, session: Session, example_inputs: Any, options: Re
         raise IrcError(
             f"expected a path, a PyTorch module or an ONNX model, found {type(model).__name__}{advice}"
         )
-    if session.artifacts and not is_lowered(module):
+    if compilation.artifacts and not is_lowered(module):
         function = main_function(module)
         pairs = zip(input_names(function), function.args, strict=True)
-        session.note("parameters", "\n".join(f"{name}: {spec_of(value)}" for name, value in pairs))
-    session.stage("import", module)
+        compilation.note("parameters", "\n".join(f"{name}: {spec_of(value)}" for name, value in pairs))
+    compilation.stage("import", module)
     return module

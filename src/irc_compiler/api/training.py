@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from xdsl.dialects.builtin import ModuleOp
 
+from irc_compiler.api.compilation import Artifacts, Compilation
 from irc_compiler.api.quantized import QuantizedModule
-from irc_compiler.api.session import Artifacts, Session
 from irc_compiler.api.sources import import_source, is_lowered, origin_of
 from irc_compiler.frontends.options import ReadOptions
 from irc_compiler.ir.errors import IrcError
@@ -31,22 +31,26 @@ def reading_for_training(options: ReadOptions, settings: Mapping[str, Any]) -> R
 
 
 def add_training(
-    module: ModuleOp, session: Session, pipeline: Compile, settings: Mapping[str, Any]
+    module: ModuleOp, compilation: Compilation, pipeline: Compile, settings: Mapping[str, Any]
 ) -> Compile:
     """Derive a training step unless there is one. Returns what is left to run."""
     from irc_compiler.passes.training.pipeline import Train
 
     if is_lowered(module):
-        raise IrcError(f"{session.origin}: this is already lowered to loops, so it cannot be made to train")
+        raise IrcError(
+            f"{compilation.origin}: this is already lowered to loops, so it cannot be made to train"
+        )
     if TRAIN_STEP in graph_functions(module):
         for name in settings.keys() & {"update", "loss"}:
             raise IrcError(
-                f"{session.origin}: this graph has its own training step, so `{name}` does not apply"
+                f"{compilation.origin}: this graph has its own training step, so `{name}` does not apply"
             )
         return pipeline
     if "update" not in settings:
         raise IrcError("say what learns with `update`, as in bias:4,weights:-1")
-    session.run([Train(**settings, quantized_io=pipeline.quantized_io, io_layout=pipeline.io_layout)], module)
+    compilation.run(
+        [Train(**settings, quantized_io=pipeline.quantized_io, io_layout=pipeline.io_layout)], module
+    )
     return replace(pipeline, quantized_io=False, io_layout="model")
 
 
@@ -79,12 +83,16 @@ def compile_trainer(
         params=Path(params) if params else None,
         scales=Path(scales) if scales else None,
     )
-    with Session(artifacts, origin=origin_of(model)) as session:
+    with Compilation(artifacts, origin=origin_of(model)) as compilation:
         if isinstance(model, QuantizedModule):
             module = model._module.clone()
         else:
-            module = import_source(model, session, example_inputs, reading_for_training(options, settings))
-        pipeline = add_training(module, session, Compile(target=target, quantized_io=quantized_io), settings)
+            module = import_source(
+                model, compilation, example_inputs, reading_for_training(options, settings)
+            )
+        pipeline = add_training(
+            module, compilation, Compile(target=target, quantized_io=quantized_io), settings
+        )
         states, first_state = states_of(module.clone()), first_saved(module)
-        session.run([pipeline], module)
+        compilation.run([pipeline], module)
         return Trainer(module, states, first_state)

@@ -4,10 +4,10 @@ from argparse import Namespace
 from dataclasses import replace
 from typing import Any
 
+from irc_compiler.api.compilation import Compilation
 from irc_compiler.api.compiled import CompiledModel
 from irc_compiler.api.entry import lower
 from irc_compiler.api.loss_report import QuantizationReport
-from irc_compiler.api.session import Session
 from irc_compiler.api.sources import import_source
 from irc_compiler.api.training import add_training, reading_for_training
 from irc_compiler.frontends.options import ReadOptions
@@ -36,20 +36,20 @@ def read_options(arguments: Namespace) -> ReadOptions:
 def compiled_model(arguments: Namespace, *, every_layer: bool = False) -> CompiledModel:
     """With `every_layer`, each layer's result is a further output."""
     pipeline = pipeline_of(arguments, **({"ram_budget": None} if every_layer else {}))
-    with Session(arguments.artifacts, origin=str(arguments.model)) as session:
+    with Compilation(arguments.artifacts, origin=str(arguments.model)) as compilation:
         options = read_options(arguments)
         if arguments.train:
             options = reading_for_training(options, arguments.training)
-        module = import_source(arguments.model, session, None, options)
+        module = import_source(arguments.model, compilation, None, options)
         if arguments.calibration:
             from irc_compiler.passes.quantize.pipeline import Quantize
 
-            session.run([Quantize(data=arguments.calibration, **arguments.quantization)], module)
+            compilation.run([Quantize(data=arguments.calibration, **arguments.quantization)], module)
             print(report := QuantizationReport._of(module), end="\n\n")
-            session.note("report", str(report))
+            compilation.note("report", str(report))
         if arguments.train:
-            pipeline = add_training(module, session, pipeline, arguments.training)
+            pipeline = add_training(module, compilation, pipeline, arguments.training)
         if every_layer:
             also_return(module, layer_results(module))
-        lower(module, pipeline, session)
+        lower(module, pipeline, compilation)
         return CompiledModel(module, load=False, threads=arguments.threads)

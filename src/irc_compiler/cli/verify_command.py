@@ -7,9 +7,9 @@ from contextlib import contextmanager
 import numpy as np
 from xdsl.ir import SSAValue
 
+from irc_compiler.api.compilation import Compilation
 from irc_compiler.api.compiled import CompiledModel
 from irc_compiler.api.entry import lower
-from irc_compiler.api.session import Session
 from irc_compiler.cli.arrays import random_inputs, read_inputs
 from irc_compiler.cli.model_options import pipeline_of, read_options
 from irc_compiler.frontends.references import reference_for
@@ -69,9 +69,9 @@ def main(arguments: Namespace) -> None:
     checked = [*reference.layers.values(), *outputs_of(main_function(probed))]
     slacks = [reference.steps * _step(value) for value in checked]
     also_return(probed, reference.layers)
-    with Session(origin=str(arguments.model)) as session:
-        lower(shipped, pipeline_of(arguments), session)
-        lower(probed, pipeline_of(arguments, ram_budget=None), session)
+    with Compilation(origin=str(arguments.model)) as compilation:
+        lower(shipped, pipeline_of(arguments), compilation)
+        lower(probed, pipeline_of(arguments, ram_budget=None), compilation)
     model = CompiledModel(shipped, load=False)
     runs = [random_inputs(model.inputs, seed) for seed in range(arguments.runs)]
     runs = [read_inputs(arguments.input, model.inputs)] if arguments.input else runs
@@ -90,7 +90,7 @@ def main(arguments: Namespace) -> None:
                 raise IrcError(
                     f"in run {number}, {label} is the first to differ from {reference.framework}: {found}"
                 )
-    checked = (
+    summary = (
         f"{len(reference.layers)} layers and {count} outputs, over {len(runs)} runs on {arguments.target}"
     )
     print(f"{summary}, agree with {reference.framework}")

@@ -36,7 +36,7 @@ _MOST_ELEMENTS_SHOWN = 64
 _DRAWING_SECONDS = 20
 
 
-class Session(Instrumentation):
+class Compilation(Instrumentation):
     def __init__(self, artifacts: Artifacts = None, show_mlir: bool = False, origin: str = "") -> None:
         """`origin` names the model in errors."""
         self.artifacts = (

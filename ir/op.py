@@ -21,6 +21,11 @@ def require(holds: object, otherwise: str) -> None:
         raise VerifyException(otherwise)
 
 
+def name_attribute(name: str) -> StringAttr:
+    """JSON and Python allow a lone surrogate in a name, which no file could then hold."""
+    return StringAttr(name.encode(errors="backslashreplace").decode())
+
+
 class Bytes(Property[bytes]):
     """Constant data. It is typed i8 because mlir-opt empties dense data of a type it does not know."""
 
@@ -74,7 +79,7 @@ class Op(Operation):
     @layer.setter
     def layer(self, name: str) -> None:
         if name:
-            self.attributes[LAYER] = StringAttr(name)
+            self.attributes[LAYER] = name_attribute(name)
 
     def settings(self) -> dict[str, Any]:
         """Every property's value, ready to be passed to `build`."""

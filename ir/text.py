@@ -110,6 +110,9 @@ def parse_module(text: str, name: str = "<text>", ctx: Context | None = None) ->
         raise parser.failure(error.span.start, error.msg) from None
     except (VerifyException, ValueError, OverflowError) as error:
         raise parser.failure(parser.pos, str(error)) from None
+    except (LookupError, AssertionError, AttributeError, TypeError, NotImplementedError) as error:
+        # xdsl's parsers of types and attributes trust parts of their input.
+        raise parser.failure(parser.pos, f"this is malformed ({type(error).__name__}: {error})") from None
     except RecursionError:
         raise parser.failure(parser.pos, "the text is nested too deeply") from None
     version = module.attributes.get(VERSION)

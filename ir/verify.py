@@ -23,6 +23,11 @@ def verify_op(op: Operation) -> None:
             op.verify(verify_nested_ops=False)
     except (VerifyException, DiagnosticException) as error:
         raise OpError(op, str(error).strip().removeprefix("Operation does not verify: ")) from None
+    except (LookupError, AssertionError, AttributeError, TypeError, ValueError) as error:
+        if isinstance(op, Op):
+            raise
+        # xdsl's verifiers read some properties before they have checked that they are there.
+        raise OpError(op, f"it is malformed ({type(error).__name__}: {error})") from None
 
 
 def _verify(op: Operation, visible: set[SSAValue]) -> None:

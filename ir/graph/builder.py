@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 from xdsl.builder import Builder
-from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp, StringAttr
+from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, Region, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
@@ -17,6 +17,7 @@ from irc_compiler.ir.function import NAME, new_module
 from irc_compiler.ir.graph.base import Constant, GraphOp
 from irc_compiler.ir.graph.state import State
 from irc_compiler.ir.limits import MOST_OPS, check_limit
+from irc_compiler.ir.op import name_attribute
 from irc_compiler.ir.types import Quant, Shape, Spec, spec_of
 from irc_compiler.ir.verify import verify_op
 
@@ -93,6 +94,8 @@ class ModelBuilder(GraphBuilder):
         function = FuncOp(
             "main", (self.block.arg_types, [value.type for value in values]), Region(self.block)
         )
-        function.arg_attrs = ArrayAttr(DictionaryAttr({NAME: StringAttr(name)}) for name in self.input_names)
-        function.res_attrs = ArrayAttr(DictionaryAttr({NAME: StringAttr(name)}) for name, _ in named)
+        function.arg_attrs = ArrayAttr(
+            DictionaryAttr({NAME: name_attribute(name)}) for name in self.input_names
+        )
+        function.res_attrs = ArrayAttr(DictionaryAttr({NAME: name_attribute(name)}) for name, _ in named)
         return new_module([function])

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -49,7 +50,10 @@ class Arena:
 
 
 class JitProgram:
-    """Each thread gets an arena of its own, and the GIL is released while the model runs."""
+    """Each thread gets an arena of its own, and the GIL is released while the model runs.
+
+    A model that keeps state has one arena for all threads, so its callers must take turns.
+    """
 
     def __init__(self, program: Program | Image, threads: int = 1) -> None:
         image = program if isinstance(program, Image) else Image.of(program)
@@ -79,7 +83,7 @@ class JitProgram:
             self.run = self._run_with_team
         if image.streams_input:
             self._run_pushed, self.run = self.run, self._push_and_run
-        self._local = threading.local()
+        self._local = SimpleNamespace() if image.keeps_state else threading.local()
 
     @property
     def _team(self) -> Team:
@@ -114,7 +118,7 @@ class JitProgram:
 
     @property
     def arena(self) -> Arena:
-        """The calling thread's."""
+        """The calling thread's, unless the model keeps state."""
         try:
             arena: Arena = self._local.arena
         except AttributeError:

@@ -4,20 +4,31 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import SSAValue
 
 from irc_compiler.frontends.input_shapes import check_given_shapes
 from irc_compiler.frontends.options import ReadOptions
 from irc_compiler.frontends.refusals import Refusals, reason_of, refuse_unless
-from irc_compiler.frontends.tflite import arithmetic, blocks, floats, layers, movement, slicing
+from irc_compiler.frontends.tflite import (
+    arithmetic,
+    blocks,
+    floats,
+    layers,
+    movement,
+    recurrent,
+    resources,
+    slicing,
+)
 from irc_compiler.frontends.tflite.node import Converter, Node, Scope
 from irc_compiler.frontends.tflite.reader import Model, Operator, Tensor, default_options
 from irc_compiler.frontends.tflite.tensors import check_shape, declared_spec
 from irc_compiler.ir.errors import IrcError
+from irc_compiler.ir.function import FINGERPRINT
 from irc_compiler.ir.graph.base import GraphOp
 from irc_compiler.ir.interpreter import evaluate
 from irc_compiler.ir.types import Array, Shape, spec_of
+from irc_compiler.passes.training.identity import identity_of
 
 CONVERTERS: dict[str, Converter] = {
     **arithmetic.CONVERTERS,
@@ -25,6 +36,8 @@ CONVERTERS: dict[str, Converter] = {
     **floats.CONVERTERS,
     **layers.CONVERTERS,
     **movement.CONVERTERS,
+    **recurrent.CONVERTERS,
+    **resources.CONVERTERS,
     **slicing.CONVERTERS,
 }
 _MOST_SHAPE_ELEMENTS = 64
@@ -41,7 +54,7 @@ def import_model(model: Model, options: ReadOptions | None = None) -> Imported:
     scope, refusals = Scope(model.file_bytes), Refusals()
     _add_inputs(scope, model, (options or ReadOptions()).input_shapes)
     lost: set[Tensor] = set()
-    for operator in model.operators:
+    for operator in (step for outer in model.operators for step in (*outer.initializer, outer)):
         try:
             refuse_unless(operator.kind in CONVERTERS, "")
             if lost.isdisjoint(operator.inputs):
@@ -54,7 +67,11 @@ def import_model(model: Model, options: ReadOptions | None = None) -> Imported:
     refusals.raise_if_any()
     refuse_unless(model.outputs, "the model has no outputs")
     scope.builder.layer = ""
-    module = scope.builder.finish([(tensor.name, scope.value(tensor)) for tensor in model.outputs])
+    outputs = [(tensor.name, scope.value(tensor)) for tensor in model.outputs]
+    scope.variables.store()
+    module = scope.builder.finish(outputs)
+    if scope.variables.states:
+        module.attributes[FINGERPRINT] = StringAttr(identity_of(module))
     values = {i: scope.values[tensor] for i, tensor in enumerate(model.tensors) if tensor in scope.values}
     return Imported(module, values)
 
@@ -73,7 +90,7 @@ def _add_inputs(scope: Scope, model: Model, shapes: Mapping[str, Shape]) -> None
 def _convert(scope: Scope, operator: Operator, converter: Converter) -> None:
     (fewest, most), count = converter.inputs, len(operator.inputs)
     refuse_unless(fewest <= count <= most, f"it cannot take {count} inputs")
-    refuse_unless(operator.outputs, "it has no output")
+    refuse_unless(operator.outputs or not converter.has_results, "it has no output")
     for result in operator.outputs:
         fresh = result.data is None and result not in scope.values and result not in scope.folded
         refuse_unless(fresh, f"tensor {result.name!r} already has a value")
@@ -89,6 +106,10 @@ def _convert(scope: Scope, operator: Operator, converter: Converter) -> None:
         refuse_unless(x.dtype.name in converter.types, f"{x.dtype} input is not supported")
         refuse_unless(x.quant or x.dtype.itemsize >= 4, f"its {x.dtype} input has no scale")
     converted = converter.convert(node)
+    if not converter.has_results:
+        return
+    if converter.activates:
+        node = Node(scope, operator, {})
     values = converted if isinstance(converted, list) else [converted]
     found = len(operator.outputs)
     refuse_unless(len(values) == found, f"it has {len(values)} results, but the file lists {found}")
@@ -108,6 +129,9 @@ def _record(node: Node, result: Tensor, value: SSAValue | Array) -> None:
     check_shape(result, spec.shape)
     same = spec.element == declared.element
     refuse_unless(same, f"the result is {spec.element}, but the file says {declared.element}")
+    if result.variable:
+        scope.variables.write(result, node.activated(value))
+        return
     scope.values[result] = node.activated(value)
     is_shape = spec.dtype.kind == "i" and not spec.quant and spec.size <= _MOST_SHAPE_ELEMENTS
     if is_shape and all(scope.known(x) is not None for x in node.operator.inputs if x):

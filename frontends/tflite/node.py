@@ -1,7 +1,7 @@
 """What a converter sees: one operator, the values so far, and a builder."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +12,7 @@ from xdsl.ir import SSAValue
 from irc_compiler.frontends.refusals import refuse_unless
 from irc_compiler.frontends.tflite.reader import Operator, Tensor, enum_names
 from irc_compiler.frontends.tflite.tensors import contents, declared_spec
+from irc_compiler.frontends.tflite.variables import Variables
 from irc_compiler.ir.errors import IrcError
 from irc_compiler.ir.graph.base import GraphOp
 from irc_compiler.ir.graph.builder import ModelBuilder
@@ -34,17 +35,24 @@ class Scope:
         self.folded: dict[Tensor, Array] = {}
         """Results of shape computations. They enter the graph only if something reads them as data."""
         self.constant_allowance = _MOST_REUSE * file_bytes + (1 << 26)
+        self.variables = Variables(self.builder)
+        self.handles: dict[Tensor, Hashable] = {}
+        """The resource variable that each handle names."""
 
     def known(self, tensor: Tensor) -> Array | None:
         if tensor in self.folded:
             return self.folded[tensor]
+        if tensor.variable:
+            return None
         return contents(tensor) if tensor.data is not None or tensor.shape == (0,) else None
 
     def value(self, tensor: Tensor) -> SSAValue:
+        if tensor.variable and tensor not in self.values:
+            return self.variables.read(tensor, declared_spec(tensor))
         if tensor not in self.values:
             array = self.known(tensor)
             if array is None:
-                declared_spec(tensor)  # a variable has a better explanation
+                declared_spec(tensor)  # an unsupported kind of tensor has a better explanation
                 raise IrcError(f"tensor {tensor.name!r} has no data, and no earlier operator computes it")
             self.constant_allowance -= array.nbytes
             refuse_unless(self.constant_allowance >= 0, "the constants are far larger than the file")
@@ -147,6 +155,10 @@ class Converter:
     """The fewest and the most."""
     types: tuple[str, ...] | None = None
     """What the first input may be, if it computes. Integers under 32 bits must be quantised."""
+    has_results: bool = True
+    """False if it only acts on variables."""
+    activates: bool = False
+    """Whether `convert` itself deals with the fused activation."""
 
 
 def normalized_axis(axis: int, rank: int) -> int:

@@ -1,7 +1,9 @@
 """A compiled model: call it, or export its code."""
 
 import os
+import threading
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -38,7 +40,13 @@ def generated_files(program: Program, name: str) -> dict[str, str | bytes]:
 
 
 class CompiledModel:
-    """On `host` a call runs in this process. On other targets it builds the C and runs that."""
+    """On `host` a call runs in this process. On other targets it builds the C and runs that.
+
+    A stateful model keeps one state from call to call, whichever thread calls.
+    """
+
+    _state = b""
+    """Away from the host, what the last call saved."""
 
     def __init__(self, module: ModuleOp, *, load: bool = True, threads: int = 1) -> None:
         program = Program.of(module)
@@ -52,6 +60,7 @@ class CompiledModel:
         self.arena_bytes = program.model.arena_bytes
         self.constant_bytes = program.constant_bytes
         self.macs = program.model.macs
+        self._set_stateful(program.model.persistent_bytes > 0)
         self._uses_llvm = TARGETS[self.target].backend == "llvm"
         self._jit = self._load() if load and self._uses_llvm else None
 
@@ -66,8 +75,20 @@ class CompiledModel:
         )
         self.arena_bytes, self.macs = image.arena_bytes, image.macs
         self.constant_bytes = sum(map(len, image.data.values()))
+        self._set_stateful(image.keeps_state)
         self._jit = self._load(image)
         return self
+
+    def _set_stateful(self, stateful: bool) -> None:
+        self.stateful = stateful
+        self._turn: AbstractContextManager[Any] = threading.Lock() if stateful else nullcontext()
+
+    def reset(self) -> None:
+        """Return a stateful model to its first state, as `model_init` does."""
+        with self._turn:
+            self._state = b""
+            if self._jit:
+                self._jit.init(self._jit.arena.address)
 
     @cached_property
     def _program(self) -> Program:
@@ -81,7 +102,7 @@ class CompiledModel:
     def __call__(self, *inputs: Any) -> Any:
         """One array for each input. Returns an array, or a tuple of them if there are several outputs."""
         jit = self._jit
-        if jit is None or len(inputs) != len(self.inputs):
+        if jit is None or self.stateful or len(inputs) != len(self.inputs):
             outputs = self._run([inputs]).outputs[0]
             return outputs[0] if len(outputs) == 1 else tuple(outputs)
         # Small models take microseconds, so the usual case avoids every call that it can.
@@ -94,7 +115,10 @@ class CompiledModel:
         return outputs[0].copy() if len(outputs) == 1 else tuple([output.copy() for output in outputs])
 
     def batch(self, *inputs: Any) -> Any:
-        """Like a call, but every input and output has one more leading axis, which counts samples."""
+        """Like a call, but every input and output has one more leading axis, which counts samples.
+
+        A stateful model takes the samples in order, as successive calls.
+        """
         self._check_count(inputs)
         batches = []
         for given, info in zip(inputs, self.inputs, strict=True):
@@ -109,8 +133,9 @@ class CompiledModel:
         """They must be checked already."""
         samples = sample_count(batches)
         if self._uses_llvm:
-            self._jit = self._jit or self._load()
-            return self._jit.batch(batches, samples)
+            with self._turn:
+                self._jit = self._jit or self._load()
+                return self._jit.batch(batches, samples)
         results = self._run(list(zip(*batches, strict=True))).outputs if samples else []
         return [
             np.array([each[index] for each in results], info.dtype).reshape(samples, *info.shape)
@@ -120,10 +145,13 @@ class CompiledModel:
     def _run(self, runs: Sequence[Sequence[Any]]) -> RunResult:
         """Several runs in turn. Away from the host they share one build."""
         checked = [self._checked(inputs) for inputs in runs]
-        if not self._uses_llvm:
-            return run_c(self._program, checked)
-        self._jit = self._jit or self._load()
-        return RunResult(list(map(self._jit, checked)), None)
+        with self._turn:
+            if not self._uses_llvm:
+                result = run_c(self._program, checked, state=self._state)
+                self._state = result.state
+                return result
+            self._jit = self._jit or self._load()
+            return RunResult(list(map(self._jit, checked)), None)
 
     def _check_count(self, inputs: Sequence[Any]) -> None:
         if len(inputs) != len(self.inputs):

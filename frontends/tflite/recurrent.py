@@ -1,0 +1,127 @@
+"""Converters for LSTM and SVDF. Time is unrolled, and every step reads the same weights."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import tflite
+from xdsl.ir import SSAValue
+
+from irc_compiler.frontends.composite import reshape, shape_of, sliced
+from irc_compiler.frontends.recurrence import check_steps, joined
+from irc_compiler.frontends.refusals import refuse_unless
+from irc_compiler.frontends.tflite.node import Converter, Node
+from irc_compiler.frontends.tflite.tensors import declared_spec
+from irc_compiler.ir.graph.elementwise import Add, Logistic, Mul, Tanh
+from irc_compiler.ir.graph.linear import Dense
+from irc_compiler.ir.graph.recurrent import GATE, LstmCell, LstmHidden, SvdfTime
+from irc_compiler.ir.graph.reduce import Sum
+from irc_compiler.ir.types import Quant, Shape, spec_of
+
+_INPUT_WEIGHTS, _HIDDEN_WEIGHTS, _BIASES, _HIDDEN, _CELL = range(1, 5), range(5, 9), range(12, 16), 18, 19
+_LSTM_VARIANTS = {"peepholes": range(9, 12), "a projection": range(16, 18), "layer norms": range(20, 24)}
+"""With the inputs that they add. The reference has none of them."""
+
+
+def _recall(node: Node, index: int, shape: Shape) -> SSAValue:
+    tensor = node.tensor(index)
+    refuse_unless(tensor.variable, f"tensor {tensor.name!r} must be a variable")
+    fits = math.prod(tensor.shape) == math.prod(shape)
+    refuse_unless(fits, f"tensor {tensor.name!r} must hold {list(shape)}, found {list(tensor.shape)}")
+    return reshape(node.b, node.input(index), shape)
+
+
+def _remember(node: Node, index: int, value: SSAValue) -> None:
+    tensor = node.tensor(index)
+    node.scope.variables.write(tensor, reshape(node.b, value, tensor.shape))
+
+
+def _stacked(node: Node, indices: Sequence[int], role: str) -> SSAValue:
+    """The four gates' constants as one, so that a step needs only two dense layers."""
+    arrays = [node.constant(index, role) for index in indices]
+    specs = [declared_spec(node.tensor(index)) for index in indices]
+    alike = len({(spec.shape, spec.dtype, not spec.quant) for spec in specs}) == 1
+    refuse_unless(alike and specs[0].rank, f"{role} must have one shape and type for all gates")
+    if not specs[0].quant:
+        return node.b.constant(np.concatenate(arrays))
+    plain = all(spec.dtype == np.int8 and spec.q.zero_points == (0,) for spec in specs)
+    refuse_unless(plain, f"{role} must be int8 with one scale, and zero point 0")
+    scales = np.repeat([spec.q.scale for spec in specs], len(arrays[0]))
+    return node.b.constant(np.concatenate(arrays), Quant.per_axis(scales, 0))
+
+
+def _float_step(node: Node, sums: Sequence[SSAValue], cell: SSAValue) -> tuple[SSAValue, SSAValue]:
+    """The next hidden state and cell state."""
+    b, units, limit = node.b, shape_of(cell)[1], node.options["cell_clip"]
+    total = b.add(Add, *sums)
+    admit, keep, candidate, emit = (
+        b.add(kind, sliced(b, total, {1: slice(gate * units, (gate + 1) * units)}))
+        for gate, kind in enumerate((Logistic, Logistic, Tanh, Logistic))
+    )
+    bounds = (-limit, limit) if limit > 0 else (-math.inf, math.inf)
+    cell = b.add(Add, b.add(Mul, keep, cell), b.add(Mul, admit, candidate), clamp=bounds)
+    return b.add(Mul, emit, b.add(Tanh, cell)), cell
+
+
+def _integer_step(node: Node, sums: Sequence[SSAValue], cell: SSAValue) -> tuple[SSAValue, SSAValue]:
+    spec, limit = spec_of(cell), node.options["cell_clip"]
+    refuse_unless(spec.quant, "the cell state must be int16, with a scale")
+    limit = int(min(limit / spec.q.scale, 32767)) if limit > 0 else math.inf
+    cell = node.b.add(LstmCell, *sums, cell, element=spec.element, clamp=(-limit, limit))
+    return node.b.add(LstmHidden, *sums, cell, element=declared_spec(node.tensor(_HIDDEN)).element), cell
+
+
+def _lstm(node: Node) -> SSAValue:
+    for variant, indices in _LSTM_VARIANTS.items():
+        refuse_unless(not any(map(node.has, indices)), f"an LSTM with {variant} is not supported")
+    refuse_unless(node.has(1), "an LSTM without an input gate is not supported")
+    activation = node.options["fused_activation_function"]
+    refuse_unless(activation == tflite.ActivationFunctionType.TANH, "the activation must be tanh")
+    b, x, time = node.b, node.input(), 0 if node.options["time_major"] else 1
+    spec = spec_of(x)
+    refuse_unless(spec.rank == 3, f"the input must have rank 3, found {spec.rank}")
+    check_steps(spec.shape[time])
+    input_weights = _stacked(node, _INPUT_WEIGHTS, "the weights")
+    hidden_weights = _stacked(node, _HIDDEN_WEIGHTS, "the recurrent weights")
+    bias = _stacked(node, _BIASES, "the biases")
+    batch, units = spec.shape[1 - time], shape_of(input_weights)[0] // 4
+    hidden, cell = (_recall(node, index, (batch, units)) for index in (_HIDDEN, _CELL))
+    step, element = (_float_step, spec.element) if spec.is_float else (_integer_step, GATE)
+    results = []
+    for t in range(spec.shape[time]):
+        now = reshape(b, sliced(b, x, {time: slice(t, t + 1)}), [batch, -1])
+        from_input = b.add(Dense, now, input_weights, bias, element=element)
+        hidden, cell = step(node, [from_input, b.add(Dense, hidden, hidden_weights, element=element)], cell)
+        results.append(reshape(b, hidden, [batch, 1, units] if time else [1, batch, units]))
+    _remember(node, _HIDDEN, hidden)
+    _remember(node, _CELL, cell)
+    return node.relabelled(joined(b, results, time))
+
+
+def _svdf(node: Node) -> SSAValue:
+    """Each filter's newest feature enters its memory, and each unit weighs the memories of `rank` filters."""
+    b, x, weights, rank = node.b, node.input(), node.input(2), node.options["rank"]
+    refuse_unless(spec_of(x).rank == spec_of(weights).rank == 2, "input and time weights must have rank 2")
+    batch, (filters, length) = shape_of(x)[0], shape_of(weights)
+    refuse_unless(rank > 0 and filters % rank == 0, f"rank {rank} does not divide {filters} filters")
+    memory, units = _recall(node, 4, (batch, filters, length)), filters // rank
+    features = b.add(Dense, x, node.input(1), element=spec_of(memory).element)
+    older = [sliced(b, memory, {2: slice(1, None)})] if length > 1 else []
+    memory = joined(b, [*older, reshape(b, features, [batch, filters, 1])], 2)
+    _remember(node, 4, memory)
+    memory, weights = reshape(b, memory, [batch, units, -1]), reshape(b, weights, [units, -1])
+    if spec_of(x).is_float:
+        sums = b.add(Sum, b.add(Mul, memory, weights), axes=(2,), keep_dims=False)
+        return node.activated(b.add(Add, sums, node.input(3)) if node.has(3) else sums)
+    bias = node.input(3) if node.has(3) else b.constant(np.zeros(units, np.int32))
+    return node.add(SvdfTime, memory, weights, bias)  # on integers the reference applies no activation
+
+
+_TYPES = ("int8", "float32")
+
+CONVERTERS = {
+    "SVDF": Converter(_svdf, "SVDFOptions", (5, 5), _TYPES, activates=True),
+    "UNIDIRECTIONAL_SEQUENCE_LSTM": Converter(
+        _lstm, "UnidirectionalSequenceLSTMOptions", (20, 24), (*_TYPES, "int16"), activates=True
+    ),
+}

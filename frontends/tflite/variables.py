@@ -1,0 +1,45 @@
+"""What a model keeps between runs: variable tensors, and resource variables."""
+
+from collections.abc import Hashable
+
+import numpy as np
+from xdsl.ir import SSAValue
+
+from irc_compiler.frontends.refusals import refuse_unless
+from irc_compiler.ir.graph.builder import GraphBuilder
+from irc_compiler.ir.graph.state import Assign
+from irc_compiler.ir.types import Array, Spec, spec_of
+
+
+class Variables:
+    """Reads see the latest write. Only a variable's last value is stored, when the run ends."""
+
+    def __init__(self, builder: GraphBuilder) -> None:
+        self.builder = builder
+        self.first: dict[Hashable, Array] = {}
+        """What an initialiser has set. Other variables start at zero."""
+        self.latest: dict[Hashable, SSAValue] = {}
+        self.states: dict[Hashable, SSAValue] = {}
+        """Of those that are read before they are written."""
+
+    def read(self, variable: Hashable, spec: Spec) -> SSAValue:
+        if variable not in self.latest:
+            refuse_unless(not spec.quant or spec.q.axis is None, "a variable must be quantised per tensor")
+            first = self.first.get(variable, np.broadcast_to(spec.dtype.type(spec.zero_point), spec.shape))
+            fits = (first.size, first.dtype) == (spec.size, spec.dtype)
+            refuse_unless(fits, f"a variable set to {first.dtype}{list(first.shape)} is read as {spec}")
+            key = f"variable_{len(self.states)}"
+            state = self.builder.state(key, first.reshape(spec.shape), spec.element)
+            self.latest[variable] = self.states[variable] = state
+        return self.latest[variable]
+
+    def write(self, variable: Hashable, value: SSAValue) -> None:
+        if variable in self.states:
+            held, given = spec_of(self.states[variable]), spec_of(value)
+            refuse_unless(held == given, f"a variable of type {held} cannot be set to {given}")
+        self.latest[variable] = value
+
+    def store(self) -> None:
+        for variable, state in self.states.items():
+            if self.latest[variable] is not state:
+                self.builder.add(Assign, state, self.latest[variable])

@@ -70,11 +70,18 @@ def _linear_operands(node: Node, weight_rank: int, source: int = 0, bias: int = 
     return operands
 
 
-def _rounding(operands: list[SSAValue], wide_without_bias: bool = True) -> str:
-    """The reference sums int16 in its bias's type. Without a bias, its kernels differ."""
+def _rounding(operands: list[SSAValue]) -> str:
+    """The reference sums int16 in int64, unless the bias is int32."""
     x, _, *bias = map(spec_of, operands)
-    wide = bias[0].dtype == np.int64 if bias else wide_without_bias
-    return "wide" if x.dtype == np.int16 and wide else "tflite"
+    return "wide" if x.dtype == np.int16 and all(spec.dtype == np.int64 for spec in bias) else "tflite"
+
+
+def _with_wide_bias(node: Node, operands: list[SSAValue]) -> list[SSAValue]:
+    """For the int16 layers that the reference sums only in int64. It misreads their bias if that is int32."""
+    bias = constant_of(operands[2]) if len(operands) == 3 else None
+    if spec_of(operands[0]).dtype != np.int16 or bias is None or bias.dtype not in (np.int16, np.int32):
+        return operands
+    return [*operands[:2], node.b.constant(bias.astype(np.int64))]
 
 
 def _conv2d(node: Node) -> SSAValue:
@@ -85,13 +92,11 @@ def _conv2d(node: Node) -> SSAValue:
     if hybrid.is_hybrid(node.input(0), node.input(1)):
         pointwise = w.shape[1:3] == window["strides"] == (1, 1) and groups == 1
         operands[0] = hybrid.rounded_input(node, operands[0], [3] if pointwise else [1, 2, 3])
-    return node.add(
-        Conv2D, *operands, groups=groups, rounding=_rounding(operands, wide_without_bias=False), **window
-    )
+    return node.add(Conv2D, *operands, groups=groups, rounding=_rounding(operands), **window)
 
 
 def _depthwise_conv2d(node: Node) -> SSAValue:
-    operands = _linear_operands(node, 4)
+    operands = _with_wide_bias(node, _linear_operands(node, 4))
     x, w = map(spec_of, operands[:2])
     window, multiplier = _window(node, x, w.shape[1:3]), node.options["depth_multiplier"]
     refuse_unless(
@@ -126,7 +131,7 @@ def _transpose_conv(node: Node) -> SSAValue:
     # The reference never reads the shape, so where that is computed at run time the declared one stands.
     shape = list(node.output.shape) if node.known(0) is None else node.integers(0, "the result's shape")
     refuse_unless(not hybrid.is_hybrid(node.input(2), node.input(1)), "hybrid weights are not supported")
-    operands = _linear_operands(node, 4, source=2, bias=3)
+    operands = _with_wide_bias(node, _linear_operands(node, 4, source=2, bias=3))
     source, w = map(spec_of, operands[:2])
     refuse_unless(source.dtype.name in _LINEAR, f"{source.dtype} input is not supported")
     refuse_unless(source.rank == w.rank == len(shape) == 4, "input, weights and result must have rank 4")
@@ -135,8 +140,6 @@ def _transpose_conv(node: Node) -> SSAValue:
     after = [
         (source.shape[1 + i] - 1) * strides[i] + w.shape[1 + i] - before[i] - shape[1 + i] for i in (0, 1)
     ]
-    if source.dtype == np.int16 and node.has(3) and node.tensor(3).type == "int16":
-        operands[2] = node.b.constant(node.constant(3, "an int16 bias").astype(np.int64))
     pads = (*before, *after)
     return node.add(ConvTranspose2D, *operands, strides=strides, pads=pads, rounding=_rounding(operands))
 

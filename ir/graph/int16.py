@@ -27,7 +27,7 @@ def logistic_knots() -> Array:
     """The logistic function at i / 24, times 2**16."""
     knots = np.rint(65536 / (1 + np.exp(-np.arange(256) / 24))).astype(np.int64)
     knots[list(_RAISED_KNOTS)] += 1
-    return knots
+    return np.asarray(knots)
 
 
 def _knots(function: Callable[[Array], Array], span: float, zero_point: int) -> Array:

@@ -67,7 +67,9 @@ class Linear(Clamped, Rounded):
         """The bias if it is constant, which zeros are where there is none."""
         if len(self.operands) == 3:
             return constant_of(self.operands[2])
-        return np.zeros(self.channels, self.output.dtype if self.output.is_float else np.int32)
+        if self.output.is_float:
+            return np.zeros(self.channels, self.output.dtype)
+        return np.zeros(self.channels, np.int64 if self.is_wide else np.int32)
 
     def accumulator_scales(self) -> Array:
         return np.broadcast_to(self.input.q.scale * np.array(self.weights.q.scales), self.channels)

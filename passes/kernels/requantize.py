@@ -70,7 +70,7 @@ class ChannelValues:
 
 
 class Requantizer:
-    """Applies any `Rescale` to int32 accumulators, or int64 if `wide`. A vector's lanes are successive channels."""
+    """Applies any `Rescale` to int32 accumulators, or int64 if `wide`. Lanes are successive channels."""
 
     def __init__(self, frame: Frame, rescale: Rescale) -> None:
         self.frame, self.rescale = frame, rescale

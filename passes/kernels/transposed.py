@@ -1,4 +1,4 @@
-"""An int8 transposed convolution as ordinary ones, by the portable or the vector kernels.
+"""A quantised transposed convolution as ordinary ones, by the portable, vector or int16 kernels.
 
 Outputs a stride apart form a phase, and see the same taps. Each phase is a convolution of the input with
 those taps reversed, computed into scratch and then spread over the output. No product is of a stuffed zero.
@@ -8,6 +8,7 @@ import math
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +18,8 @@ from irc_compiler.ir.graph.linear import Conv2D
 from irc_compiler.ir.graph.products import ConvTranspose2D
 from irc_compiler.ir.loop.values import Index, Pointer
 from irc_compiler.ir.types import Array
-from irc_compiler.passes.kernels.base import Frame, Kernel, Rows
+from irc_compiler.passes.kernels.base import Frame, Kernel, RowKernel, Rows
+from irc_compiler.passes.kernels.int16.products import Int16Convolution
 from irc_compiler.passes.kernels.portable.convolution import PortableConv
 from irc_compiler.passes.kernels.vector.linear import VectorConvolution
 
@@ -67,8 +69,9 @@ class PhasedConvTranspose(Kernel[ConvTranspose2D]):
     implements = ConvTranspose2D
 
     @cached_property
-    def _parts(self) -> list[tuple[_Phase, _Phase, PortableConv | VectorConvolution]]:
-        kind = VectorConvolution if self._is_host else PortableConv
+    def _parts(self) -> list[tuple[_Phase, _Phase, RowKernel[Any]]]:
+        for_bytes = VectorConvolution if self._is_host else PortableConv
+        kind = Int16Convolution if self.op.input.dtype == np.int16 else for_bytes
         phases = product(_Phase.all_of(self.op, 0), _Phase.all_of(self.op, 1))
         return [(down, along, kind(self._convolution(down, along), self.target)) for down, along in phases]
 
@@ -98,7 +101,11 @@ class PhasedConvTranspose(Kernel[ConvTranspose2D]):
 
     def fits(self) -> bool:
         op = self.op
-        if op.input.dtype != np.int8 or op.constant_weights() is None or op.constant_bias() is None:
+        if (
+            op.input.dtype not in (np.int8, np.int16)
+            or op.constant_weights() is None
+            or op.constant_bias() is None
+        ):
             return False
         return all(kernel.fits() for _, _, kernel in self._parts)
 

@@ -49,6 +49,8 @@ class Tensor:
     axis: int
     signature: tuple | None
     data: bytes | None
+    stored_as: str = ""
+    """The schema's name for a type that NumPy lacks."""
 
 
 class ModelWriter:
@@ -160,7 +162,7 @@ def _tensor(builder, tensor):
         name=tensor.name,
         shape=np.array(tensor.shape, np.int32),
         shape_signature=None if tensor.signature is None else np.array(tensor.signature, np.int32),
-        type=getattr(tflite.TensorType, tensor.dtype.name.upper()),
+        type=getattr(tflite.TensorType, tensor.stored_as or tensor.dtype.name.upper()),
         buffer=tensor.index + 1,
         quantization=quantization,
     )
@@ -168,9 +170,13 @@ def _tensor(builder, tensor):
 
 def _operator_code(builder, kind):
     code = getattr(tflite.BuiltinOperator, kind, tflite.BuiltinOperator.CUSTOM)
-    custom = kind if code == tflite.BuiltinOperator.CUSTOM else None
     return _table(
-        builder, "OperatorCode", builtin_code=code, deprecated_builtin_code=min(code, 127), custom_code=custom
+        builder,
+        "OperatorCode",
+        builtin_code=code,
+        deprecated_builtin_code=min(code, 127),
+        custom_code=kind if code == tflite.BuiltinOperator.CUSTOM else None,
+        version=2 if kind == "BROADCAST_TO" else None,  # LiteRT has no first version of it
     )
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from irc_compiler.ir.loop.builder import FunctionBuilder, Routine
-from irc_compiler.ir.loop.types import I8, I32, I64
+from irc_compiler.ir.loop.types import I8, I16, I32, I64
 from irc_compiler.ir.loop.values import Value
 from irc_compiler.passes.kernels.dsp.assembler import GUARD
 
@@ -33,6 +33,10 @@ def _widen_unsigned(first: int) -> Routine:
 
 def _multiply_high(b: FunctionBuilder, x: Value, y: Value, addend: Value) -> Value:
     return ((x.to(I64) * y.to(I64) + (1 << 31)) >> 32).to(I32) + addend
+
+
+def _multiply_pairs(b: FunctionBuilder, x: Value, y: Value, addend: Value) -> Value:
+    return addend + x.to(I16).to(I32) * y.to(I16).to(I32) + (x >> 16) * (y >> 16)
 
 
 def _larger_bytes(b: FunctionBuilder, x: Value, y: Value) -> Value:
@@ -66,6 +70,8 @@ UNSIGNED_BYTES = _widen_unsigned(0), _widen_unsigned(1)
 """The even and the odd bytes, without their signs."""
 MULTIPLY_HIGH = _intrinsic("multiply_high", "smmlar %0, %1, %2, %3", _multiply_high, "x", "y", "addend")
 """x * y / 2**32 with halves rounded up, plus the addend."""
+MULTIPLY_PAIRS = _intrinsic("multiply_pairs", "smlad %0, %1, %2, %3", _multiply_pairs, "x", "y", "addend")
+"""The products of the low and of the high int16, plus the addend."""
 LARGER_BYTES = _intrinsic("larger_bytes", "ssub8 %0, %1, %2\nsel %0, %1, %2", _larger_bytes, "x", "y")
 SMALLER_BYTES = _intrinsic("smaller_bytes", "ssub8 %0, %1, %2\nsel %0, %2, %1", _smaller_bytes, "x", "y")
 ADD_BYTE = tuple(map(_add_byte, range(4)))

@@ -1,7 +1,8 @@
-"""The activations in `ir.graph.int16`."""
+"""The activations in `ir.graph.int16`, and leaky ReLU, for which a whole table would be too large."""
 
 import numpy as np
 
+from irc_compiler.ir.graph.elementwise import LeakyRelu
 from irc_compiler.ir.graph.int16 import (
     HIGH,
     LOW,
@@ -39,6 +40,20 @@ def sigmoid(frame: Frame, table: SigmoidTable, x: Value) -> Value:
     value = b.select(piece < 255, (before << bits) + fraction * (after - before), table.saturated)
     positive, negative, dropped = table.finish
     return b.select(x < 0, negative - value, value + positive) >> dropped
+
+
+class Int16LeakyReluKernel(MapKernel[LeakyRelu]):
+    name = "int16_leaky_relu"
+    implements = LeakyRelu
+
+    def fits(self) -> bool:
+        return self.op.is_fixed_point and self.op.input.dtype.itemsize == 2
+
+    def compute(self, frame: Frame, values: list[Value], channel: Index) -> Value:
+        op = self.op
+        x = values[0].to(I32) - op.input.zero_point
+        above, below = (multiply_by_quantized(x, *multiplier) for multiplier in op.multipliers())
+        return clamp(frame.b.select(x >= 0, above, below) + op.output.zero_point, *op.output.range)
 
 
 class Int16SigmoidKernel(MapKernel[Int16Sigmoid]):

@@ -1,0 +1,103 @@
+"""int16 activations and int4 weights, against TensorFlow Lite Micro."""
+
+import numpy as np
+import pytest
+
+from irc_compiler.ir.errors import IrcError
+from irc_compiler.ir.graph.linear import Linear
+from irc_compiler.ir.interpreter import interpret
+from irc_compiler.ir.targets import find_target
+from irc_compiler.passes.lower.select import candidates
+from support.backends import assert_same, from_tflite, run_on
+from support.exactness import assert_interpreter_is_exact
+from support.int16_models import LINEAR, OTHERS, Layers, chain, side_by_side
+from support.reference import random_inputs, run_tflm
+from support.tflite_writer import ModelWriter
+
+TARGETS = ("host", "c", "cortex-m4")
+
+
+def assert_exact(model, target, inputs=None, **options):
+    inputs = random_inputs(model) if inputs is None else inputs
+    assert_same(run_on(from_tflite(model), target, inputs, **options), run_tflm(model, inputs))
+
+
+def linear_ops(model):
+    return [op for op in from_tflite(model).walk() if isinstance(op, Linear)]
+
+
+def dense(weights, bias_type=np.int64, zero_point=0):
+    writer = ModelWriter()
+    x = writer.input((3, weights.shape[1]), np.int16, scale=1e-3, zero_point=zero_point)
+    bias = writer.constant(np.arange(len(weights), dtype=bias_type) << 20, scale=1e-5)
+    y = writer.tensor((3, len(weights)), np.int16, scale=3.1)
+    return writer.finish([writer.op("FULLY_CONNECTED", [x, writer.constant(weights, scale=0.01), bias], y)])
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_interpreter_is_exact(seed):
+    assert_interpreter_is_exact(side_by_side(LINEAR + OTHERS, seed))
+    assert_interpreter_is_exact(chain(seed))
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_every_operator_is_exact(target):
+    assert_exact(side_by_side(LINEAR + OTHERS, seed=TARGETS.index(target)), target)
+
+
+def test_the_plain_kernels_are_exact():
+    assert_exact(side_by_side(LINEAR, seed=3), "host", tuned=False)
+
+
+@pytest.mark.parametrize("kind", ["LOGISTIC", "TANH"])
+def test_sigmoids_are_exact_on_every_value(kind):
+    writer, outputs = ModelWriter(), []
+    for scale in (2**-12, 2**-11, 2**-15, 3.3e-4, 0.01):
+        x = writer.input((65536,), np.int16, scale=scale)
+        outputs.append(writer.op(kind, [x], writer.tensor(x.shape, np.int16, scale=2**-15)))
+    model, inputs = writer.finish(outputs), [np.arange(-32768, 32768, dtype=np.int16)] * len(outputs)
+    assert_interpreter_is_exact(model, inputs)
+    assert_exact(model, "host", inputs)
+
+
+@pytest.mark.parametrize("target", ["host", "cortex-m4"])
+def test_sums_beyond_int32(target):
+    weights = np.repeat(np.int8([[-128], [127], [3]]), 1301, axis=1)
+    inputs = [np.repeat(np.int16([[-32768], [32767], [-5]]), 1301, axis=1)]
+    assert_exact(dense(weights), target, inputs)
+
+
+@pytest.mark.parametrize("target", ["host", "c", "cortex-m0", "cortex-m4", "cortex-m55"])
+def test_only_the_int16_and_plain_kernels_fit(target):
+    for op in linear_ops(side_by_side(LINEAR * 3, seed=0)):
+        names = {kernel.name.split("_")[0] for kernel in candidates(op, find_target(target))}
+        assert names <= {"plain", "int16", "phased"}
+        assert len(names) == 2 or op.multiplier > 1
+
+
+@pytest.mark.parametrize("target", ["host", "cortex-m4"])
+def test_int4_weights_stay_packed_and_exact(target):
+    model = side_by_side(LINEAR[:3], seed=1, dtype=np.int8, weight_bits=4)
+    assert [op.packed_bits for op in linear_ops(model)] == [4, 4, 4]
+    assert_exact(model, target)
+
+
+def test_int8_transposed_convolution():
+    assert_exact(side_by_side(["TRANSPOSE_CONV"] * 2, seed=2, dtype=np.int8), "host")
+
+
+def test_a_shape_that_is_an_input_stays_unused():
+    layers = Layers(seed=0)
+    layers.add("TRANSPOSE_CONV", layers.input())
+    fixed = layers.finish()
+    layers.writer.operators[0][1][0] = layers.writer.input((4,), np.int32)
+    inputs = random_inputs(layers.finish())
+    assert_same(interpret(from_tflite(layers.finish()), inputs), run_tflm(fixed, inputs[:1]))
+
+
+def test_refusals():
+    weights = np.ones((2, 4), np.int8)
+    with pytest.raises(IrcError, match="must have a zero point of 0"):
+        from_tflite(dense(weights, zero_point=3))
+    with pytest.raises(IrcError, match="int16 input with int16 weights"):
+        from_tflite(dense(weights.astype(np.int16)))

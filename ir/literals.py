@@ -84,4 +84,9 @@ def array_bytes(literal: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> b
         for value in values.flat:
             if not isinstance(value, int) or not low <= value <= high:
                 raise ValueError(f"{value} is not a value of {dtype}")
-    return np.broadcast_to(values.astype(dtype), values.shape or shape).tobytes()
+    try:
+        with np.errstate(over="raise"):
+            stored = values.astype(dtype)
+    except FloatingPointError:
+        raise ValueError(f"a value is too large for {dtype}") from None
+    return np.broadcast_to(stored, values.shape or shape).tobytes()

@@ -36,6 +36,8 @@ def load_capabilities(source: CapabilitiesLike) -> Capabilities:
 
 def _parse(data: bytes, name: str) -> Capabilities:
     try:
+        if b"\0" in data:  # UTF-16 without a byte order mark would decode
+            raise IrcError("a TOML file must be saved as UTF-8")
         fields = tomllib.loads(data.decode("utf-8-sig"))
         if fields.get("version") != FORMAT_VERSION:
             raise IrcError(f"version: expected {FORMAT_VERSION}, found {fields.get('version', 'none')}")

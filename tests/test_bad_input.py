@@ -47,7 +47,7 @@ def test_names_stay_inert_in_c_dot_and_ir_text():
 
 
 def test_messages_neither_drive_nor_flood_the_terminal():
-    assert str(IrcError("a\x1b[2J\u202e\ud800\rслой\nb")) == "a\\x1b[2J\\u202e\\ud800\\rслой\nb"
+    assert str(IrcError("a\x1b[2J\u202e\ud800\r層\nb")) == "a\\x1b[2J\\u202e\\ud800\\r層\nb"
     message = str(IrcError(f"layer {'x' * 10**6}: the cause"))
     assert len(message) <= 2000 and message.endswith("x: the cause")
 

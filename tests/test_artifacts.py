@@ -31,7 +31,7 @@ def test_a_success_is_recorded_without_graphviz(tmp_path, monkeypatch, capsys):
     irc.compile(STROKES, target="c", artifacts=artifacts, show_mlir=True)
     texts = {f"{stem}.txt" for stem in ("environment", "requirements", "function", "parameters")}
     assert texts | {"01.import.mlir", "01.import.dot", "final.mlir", "model.c", "model.h"} < names(tmp_path)
-    assert not list(tmp_path.glob("*.svg")) and list(tmp_path.glob("*.plan-memory.dot"))
+    assert not list(tmp_path.glob("*.svg")) and list(tmp_path.glob("*.select-kernels.dot"))
     assert {path.name for path in artifacts.files} == names(tmp_path) - {".irc-artifacts"}
     assert "xdsl==" in (tmp_path / "requirements.txt").read_text()
     assert "graph.conv2d" in capsys.readouterr().out

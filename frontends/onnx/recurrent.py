@@ -1,0 +1,187 @@
+"""Converters for LSTM, GRU and RNN. Time is unrolled, and every step reads the same weights."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+from xdsl.ir import SSAValue
+
+from irc_compiler.frontends.composite import like, reshape, shape_of, sliced, transpose
+from irc_compiler.frontends.onnx.node import Converter, Node
+from irc_compiler.frontends.recurrence import check_steps, joined
+from irc_compiler.frontends.refusals import refuse_unless
+from irc_compiler.ir.errors import IrcError
+from irc_compiler.ir.graph.elementwise import Add, Clamp, LeakyRelu, Logistic, Mul, Sub, Tanh
+from irc_compiler.ir.graph.functions import Elu, HardSigmoid, Softplus
+from irc_compiler.ir.graph.linear import Dense
+from irc_compiler.ir.graph.logic import Less, Select
+
+_Activation = Callable[[SSAValue], SSAValue]
+_WEIGHTS, _HIDDEN_WEIGHTS, _BIASES, _LENGTHS, _FIRST_STATE, _PEEPHOLES = 1, 2, 3, 4, 5, 7
+_BACKWARDS = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}
+
+
+def _activation(node: Node, name: str, alphas: Iterator[float], betas: Iterator[float]) -> _Activation:
+    """Only the functions that have an alpha or a beta take one from the lists."""
+    match name.lower():
+        case "sigmoid":
+            return partial(node.add, Logistic)
+        case "tanh":
+            return partial(node.add, Tanh)
+        case "softplus":
+            return partial(node.add, Softplus)
+        case "relu":
+            return partial(node.add, Clamp, clamp=(0, math.inf))
+        case "leakyrelu":
+            return partial(node.add, LeakyRelu, alpha=next(alphas, 0.01))
+        case "elu":
+            return partial(node.add, Elu, alpha=next(alphas, 1.0))
+        case "hardsigmoid":
+            return partial(node.add, HardSigmoid, alpha=next(alphas, 0.2), beta=next(betas, 0.5))
+    raise IrcError(f"the activation {name!r} is not supported")
+
+
+@dataclass(frozen=True)
+class _Direction:
+    """One pass over the sequence, with its own weights and activations."""
+
+    node: Node
+    index: int
+    units: int
+    activations: list[_Activation]
+    _parameters: dict[tuple[int, int, int], SSAValue] = field(default_factory=dict)
+
+    def parameter(self, operand: int, first: int, end: int) -> SSAValue:
+        """The rows of some gates. Every step gets the same value."""
+        if (key := (operand, first, end)) not in self._parameters:
+            rows = {0: slice(self.index, self.index + 1), 1: slice(first * self.units, end * self.units)}
+            part = sliced(self.node.b, self.node.input(operand), rows)
+            self._parameters[key] = reshape(self.node.b, part, shape_of(part)[1:])
+        return self._parameters[key]
+
+    def dense(self, x: SSAValue, weights: int, first: int, end: int) -> SSAValue:
+        """The sums of some gates. The biases of the hidden weights follow those of the input's."""
+        skipped = self.node.shape(_WEIGHTS)[1] // self.units if weights == _HIDDEN_WEIGHTS else 0
+        bias = [self.parameter(_BIASES, skipped + first, skipped + end)] if self.node.has(_BIASES) else []
+        return self.node.add(Dense, x, self.parameter(weights, first, end), *bias)
+
+    def sums(self, x: SSAValue, hidden: SSAValue, gates: int) -> list[SSAValue]:
+        """For each of the first gates."""
+        parts = self.dense(x, _WEIGHTS, 0, gates), self.dense(hidden, _HIDDEN_WEIGHTS, 0, gates)
+        total, units = self.node.add(Add, *parts), self.units
+        return [sliced(self.node.b, total, {1: slice(i * units, (i + 1) * units)}) for i in range(gates)]
+
+    def gate(self, activation: int, x: SSAValue) -> SSAValue:
+        limit = self.node.attribute("clip")
+        return self.activations[activation](self.node.add(Clamp, x, clamp=(-limit, limit)) if limit else x)
+
+
+def _rnn_step(layer: _Direction, x: SSAValue, states: list[SSAValue]) -> list[SSAValue]:
+    return [layer.gate(0, layer.sums(x, states[0], 1)[0])]
+
+
+def _gru_step(layer: _Direction, x: SSAValue, states: list[SSAValue]) -> list[SSAValue]:
+    add, (hidden,) = layer.node.add, states
+    update, reset = (layer.gate(0, total) for total in layer.sums(x, hidden, 2))
+    if layer.node.attribute("linear_before_reset"):
+        recalled = add(Mul, reset, layer.dense(hidden, _HIDDEN_WEIGHTS, 2, 3))
+    else:
+        recalled = layer.dense(add(Mul, reset, hidden), _HIDDEN_WEIGHTS, 2, 3)
+    candidate = layer.gate(1, add(Add, layer.dense(x, _WEIGHTS, 2, 3), recalled))
+    return [add(Add, candidate, add(Mul, update, add(Sub, hidden, candidate)))]
+
+
+def _lstm_step(layer: _Direction, x: SSAValue, states: list[SSAValue]) -> list[SSAValue]:
+    add, (hidden, cell) = layer.node.add, states
+    sums = layer.sums(x, hidden, 4)  # input, output, forget and cell
+
+    def opening(gate: int, seen: SSAValue) -> SSAValue:
+        if not layer.node.has(_PEEPHOLES):
+            return layer.gate(0, sums[gate])
+        return layer.gate(
+            0, add(Add, sums[gate], add(Mul, seen, layer.parameter(_PEEPHOLES, gate, gate + 1)))
+        )
+
+    admit = opening(0, cell)
+    keep = add(Sub, 1, admit) if layer.node.attribute("input_forget") else opening(2, cell)
+    cell = add(Add, add(Mul, keep, cell), add(Mul, admit, layer.gate(1, sums[3])))
+    return [add(Mul, opening(1, cell), layer.activations[2](cell)), cell]
+
+
+@dataclass(frozen=True)
+class _Cell:
+    step: Callable[[_Direction, SSAValue, list[SSAValue]], list[SSAValue]]
+    gates: int
+    states: int
+    activations: tuple[str, ...]
+
+
+def _directions(cell: _Cell, node: Node, count: int) -> list[_Direction]:
+    units, width = node.attribute("hidden_size") or node.shape(_HIDDEN_WEIGHTS)[-1], len(cell.activations)
+    rows, batch = cell.gates * units, node.shape()[0 if node.attribute("layout") else 1]
+    state = (batch, count, units) if node.attribute("layout") else (count, batch, units)
+    weights = [(count, rows, node.shape()[2]), (count, rows, units), (count, 2 * rows)]
+    for index, shape in enumerate([*weights, (batch,), state, state, (count, 3 * units)], start=_WEIGHTS):
+        if node.has(index) and node.shape(index) != shape:
+            raise IrcError(f"input {index} must have shape {list(shape)}, found {list(node.shape(index))}")
+    names = node.attribute("activations") or cell.activations * count
+    refuse_unless(len(names) >= width * count, f"expected {width * count} activations, found {len(names)}")
+    alphas, betas = (iter(node.attribute(name) or ()) for name in ("activation_alpha", "activation_beta"))
+    texts = (name.decode(errors="replace") if isinstance(name, bytes) else name for name in names)
+    functions = [_activation(node, name, alphas, betas) for name in texts]
+    return [_Direction(node, i, units, functions[i * width : (i + 1) * width]) for i in range(count)]
+
+
+def _item(node: Node, x: SSAValue, axis: int, index: int) -> SSAValue:
+    shape = shape_of(x)
+    return reshape(
+        node.b, sliced(node.b, x, {axis: slice(index, index + 1)}), shape[:axis] + shape[axis + 1 :]
+    )
+
+
+def _stacked(node: Node, items: list[SSAValue], axis: int) -> SSAValue:
+    shape = shape_of(items[0])
+    return joined(node.b, [reshape(node.b, x, [*shape[:axis], 1, *shape[axis:]]) for x in items], axis)
+
+
+def _unrolled(cell: _Cell, layer: _Direction, backwards: bool) -> list[SSAValue]:
+    """Every hidden state as [time, batch, units], and then the last states."""
+    node, x, time = layer.node, layer.node.input(), layer.node.attribute("layout", 0)
+    steps, batch = node.shape()[time], node.shape()[1 - time]
+    zeros = like(node.b, np.zeros((batch, layer.units)), x)
+    given = range(_FIRST_STATE, _FIRST_STATE + cell.states)
+    states = [_item(node, node.input(i), time, layer.index) if node.has(i) else zeros for i in given]
+    lengths = node.known(_LENGTHS) if node.has(_LENGTHS) else np.array(steps)
+    results = {}
+    for t in reversed(range(steps)) if backwards else range(steps):
+        following = cell.step(layer, _item(node, x, time, t), states)
+        results[t] = following[0]
+        if lengths is None or t >= lengths.min():  # past its end, a sequence keeps its state and gives zeros
+            within = node.test(Less, t, reshape(node.b, node.input(_LENGTHS), [batch, 1]))
+            choose = partial(node.add, Select, within, element=node.dtype())
+            following = [choose(new, old) for new, old in zip(following, states, strict=True)]
+            results[t] = choose(results[t], zeros)
+        states = following
+    return [_stacked(node, [results[t] for t in range(steps)], 0), *states]
+
+
+def _recurrent(cell: _Cell, node: Node) -> list[SSAValue]:
+    node.irrelevant("output_sequence")
+    refuse_unless(len(node.shape()) == 3, f"the input must have rank 3, found {len(node.shape())}")
+    batch_first, way = node.choice("layout", (0, 1)), node.choice("direction", tuple(_BACKWARDS))
+    check_steps(node.shape()[batch_first])
+    layers = _directions(cell, node, len(_BACKWARDS[way]))
+    passes = map(partial(_unrolled, cell), layers, _BACKWARDS[way])
+    sequences, *states = map(list, zip(*passes, strict=True))
+    every = _stacked(node, sequences, 1)
+    every = transpose(node.b, every, (2, 0, 1, 3)) if batch_first else every
+    return [every, *(_stacked(node, last, batch_first) for last in states)]
+
+
+CONVERTERS: dict[str, Converter] = {
+    "GRU": partial(_recurrent, _Cell(_gru_step, 3, 1, ("Sigmoid", "Tanh"))),
+    "LSTM": partial(_recurrent, _Cell(_lstm_step, 4, 2, ("Sigmoid", "Tanh", "Tanh"))),
+    "RNN": partial(_recurrent, _Cell(_rnn_step, 1, 1, ("Tanh",))),
+}

@@ -64,12 +64,19 @@ def _select(node: Node) -> SSAValue:
 
 
 def _cast(node: Node) -> SSAValue:
-    return cast(node.b, node.input(), node.output.dtype)
+    """Of stored values, whatever the quantisers."""
+    y = cast(node.b, node.input(), node.output.dtype)
+    return node.add(logic.Cast, y) if node.output.quant else y
 
 
 def _reduction(kind: type[GraphOp], node: Node) -> SSAValue:
     x, axes = node.input(), node.integers(1, "the axes")
     return reduce(node.b, kind, x, axes, node.options["keep_dims"]) if axes else x
+
+
+def _truth(kind: type[GraphOp], node: Node) -> SSAValue:
+    refuse_unless(spec_of(node.input()).dtype == bool, "the input must be booleans")
+    return _reduction(kind, node)
 
 
 def _index_of_extreme(largest: bool, node: Node) -> SSAValue:
@@ -141,6 +148,8 @@ CONVERTERS = {
     "GREATER_EQUAL": Converter(partial(_swapped, logic.LessEqual), inputs=(2, 2)),
     "L2_NORMALIZATION": Converter(_l2_normalization, "L2NormOptions", types=_FLOAT),
     "LOGICAL_NOT": Converter(partial(_direct, logic.Not)),
+    "REDUCE_ALL": Converter(partial(_truth, ReduceMin), "ReducerOptions", (2, 2)),
+    "REDUCE_ANY": Converter(partial(_truth, ReduceMax), "ReducerOptions", (2, 2)),
     "SELECT": Converter(_select, inputs=(3, 3)),
     "SELECT_V2": Converter(partial(_direct, logic.Select), inputs=(3, 3)),
     "SQUARE": Converter(_square, types=_NUMBERS),

@@ -15,7 +15,9 @@ from irc_compiler.frontends.tflite import (
     blocks,
     floats,
     layers,
+    lookups,
     movement,
+    quantized,
     recurrent,
     resources,
     slicing,
@@ -35,10 +37,12 @@ CONVERTERS: dict[str, Converter] = {
     **blocks.CONVERTERS,
     **floats.CONVERTERS,
     **layers.CONVERTERS,
+    **lookups.CONVERTERS,
     **movement.CONVERTERS,
     **recurrent.CONVERTERS,
     **resources.CONVERTERS,
     **slicing.CONVERTERS,
+    **quantized.CONVERTERS,  # last, since it extends rows of the others
 }
 _MOST_SHAPE_ELEMENTS = 64
 

@@ -8,7 +8,6 @@ from xdsl.ir import SSAValue
 from irc_compiler.frontends.composite import reshape, shape_of, sliced
 from irc_compiler.frontends.refusals import refuse_unless
 from irc_compiler.frontends.tflite.node import Converter, Node, normalized_axis
-from irc_compiler.ir.graph.indexing import Gather
 from irc_compiler.ir.types import Array, Shape
 
 _Selection = list[int | slice | None]
@@ -17,9 +16,10 @@ _Selection = list[int | slice | None]
 
 def _strided_selection(node: Node, shape: Shape) -> _Selection:
     options = node.options
-    refuse_unless(not options["offset"], "the option offset is not supported")
     begins, ends, strides = (node.integers(i, "the bounds") for i in (1, 2, 3))
     refuse_unless(len(begins) == len(ends) == len(strides), "expected bounds for each axis")
+    if options["offset"]:
+        ends = [begin + length for begin, length in zip(begins, ends, strict=True)]
     refuse_unless(all(strides), "a stride must not be 0")
     selection: _Selection = []
     rest = None
@@ -107,17 +107,7 @@ def _reverse(node: Node) -> SSAValue:
     return sliced(node.b, node.input(), dict.fromkeys(axes, slice(None, None, -1)))
 
 
-def _gather(node: Node) -> SSAValue:
-    refuse_unless(not node.options["batch_dims"], "the option batch_dims is not supported")
-    x, known = node.input(), node.known(1)
-    axis = normalized_axis(node.options["axis"], len(shape_of(x)))
-    inside = known is None or ((known >= 0) & (known < shape_of(x)[axis])).all()
-    refuse_unless(inside, f"an index is outside axis {axis}")
-    return node.add(Gather, x, node.input(1), axis=axis)
-
-
 CONVERTERS = {
-    "GATHER": Converter(_gather, "GatherOptions", (2, 2)),
     "REVERSE_V2": Converter(_reverse, inputs=(2, 2)),
     "SLICE": Converter(_slice, inputs=(3, 3)),
     "SPLIT": Converter(_split, "SplitOptions", (2, 2)),

@@ -5,7 +5,7 @@ import numpy as np
 from irc_compiler.ir.graph.base import GraphOp
 from irc_compiler.ir.graph.shape import Movement
 from irc_compiler.ir.op import require
-from irc_compiler.ir.properties import Floats, Int, Ints
+from irc_compiler.ir.properties import Flag, Floats, Int, Ints
 from irc_compiler.ir.types import Array, Shape
 
 
@@ -105,12 +105,13 @@ class ResizeLinear(GraphOp):
     """Output pixel (i, j) of an NHWC tensor is the input interpolated at (rows[i], columns[j]).
 
     On quantised types the stored values are blended, with weights in steps of 1 / 2**10, and the result is
-    rounded with halves going up.
+    rounded with halves going up, or with `halves_away` away from a stored zero.
     """
 
     name = "graph.resize_linear"
     rows = Floats()
     columns = Floats()
+    halves_away = Flag(False)
     WEIGHT_BITS = 10
 
     def infer_shape(self) -> Shape:
@@ -142,4 +143,6 @@ class ResizeLinear(GraphOp):
             before, after, weights = self.neighbours(axis)
             weights = weights.reshape(-1, *[1] * (3 - axis))
             x = x.take(before, axis) * (whole - weights) + x.take(after, axis) * weights
-        return x if self.input.is_float else (x + whole * whole // 2) >> 2 * self.WEIGHT_BITS
+        if self.input.is_float:
+            return x
+        return np.asarray((x + whole * whole // 2 - ((x < 0) & self.halves_away)) >> 2 * self.WEIGHT_BITS)

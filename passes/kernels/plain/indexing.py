@@ -92,5 +92,6 @@ class ResizeLinearKernel(RowKernel[ResizeLinear]):
                     )
                     value = blend(upper, lower, down)
                     if not op.input.is_float:
+                        value = value + (value >> 31) if op.halves_away else value
                         value = (value + whole * whole // 2) >> 2 * op.WEIGHT_BITS
                     result.at(y).store(x * channels + channel, value.to(result.start.element))

@@ -1,0 +1,217 @@
+"""The int8 forms of the operators whose forms on plain numbers are in other modules."""
+
+import functools
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from xdsl.ir import SSAValue
+
+from irc_compiler.frontends.composite import cast, like, move_axis, reduce, reshape, running_sum, shape_of
+from irc_compiler.frontends.refusals import refuse_unless
+from irc_compiler.frontends.tflite import floats, layers, movement
+from irc_compiler.frontends.tflite.node import Converter, Node, normalized_axis
+from irc_compiler.ir.fixed_point import multiply_by_quantized, quantize_multiplier, round_half_away
+from irc_compiler.ir.fixed_rows import inverse_square_root
+from irc_compiler.ir.graph import functions, logic, micro
+from irc_compiler.ir.graph.base import GraphOp, constant_of
+from irc_compiler.ir.graph.convert import Requantize
+from irc_compiler.ir.graph.elementwise import Add, Mul, Table
+from irc_compiler.ir.graph.fixed import FixedSum
+from irc_compiler.ir.graph.indexing import ResizeLinear
+from irc_compiler.ir.graph.linear import Dense
+from irc_compiler.ir.graph.products import MatMul
+from irc_compiler.ir.graph.reduce import ReduceMax, ReduceMin
+from irc_compiler.ir.types import Array, Quant, spec_of
+
+_INT32 = np.dtype(np.int32)
+_EVERY_VALUE = np.arange(-128, 128)
+_ROOT_BITS, _COMPARISON_BITS, _SUM_BITS = 20, 8, 19
+"""The fractional bits of the reference's intermediate values."""
+
+
+def _quant(node: Node, x: SSAValue | None = None) -> Quant:
+    """Of x, or else of the result."""
+    spec = node.output if x is None else spec_of(x)
+    fits = spec.dtype == np.int8 and spec.quant and spec.q.axis is None
+    refuse_unless(fits, f"expected int8 that is quantised per tensor, found {spec.element}")
+    return spec.q
+
+
+def _inputs(node: Node) -> list[SSAValue]:
+    return [node.input(index) for index in range(len(node.operator.inputs))]
+
+
+def _direct(kind: type[GraphOp], node: Node) -> SSAValue:
+    return node.add(kind, *_inputs(node))
+
+
+def _tabulated(steps: Callable[[Array, float, float], Array], node: Node) -> SSAValue:
+    """`steps` takes inputs less their zero point and the two scales, and gives results less theirs."""
+    x, y = _quant(node, node.input()), _quant(node)
+    stored = np.clip(steps(_EVERY_VALUE - x.zero_point, x.scale, y.scale) + y.zero_point, -128, 127)
+    return node.add(Table, node.input(), node.b.constant(stored.astype(np.int8), y))
+
+
+def _abs(x: Array, source: float, target: float) -> Array:
+    return multiply_by_quantized(np.abs(x), *quantize_multiplier(source / target))
+
+
+def _rsqrt(x: Array, source: float, target: float) -> Array:
+    """Zero gives the highest result. So does less, at which the reference stops."""
+    mantissa, exponent = inverse_square_root(np.maximum(x, 0), np.where)
+    roots = multiply_by_quantized(1, mantissa, _ROOT_BITS - exponent)
+    mantissa, shift = quantize_multiplier(1 / (math.sqrt(source) * target))
+    return np.where(x > 0, multiply_by_quantized(roots, mantissa, shift - _ROOT_BITS), 255)
+
+
+def _elu(x: Array, source: float, target: float) -> Array:
+    real = np.float32(source) * x.astype(np.float32)
+    bent = np.where(real < 0, np.exp(real.astype(np.float64)).astype(np.float32) - np.float32(1), real)
+    return round_half_away(np.nan_to_num(bent * (np.float32(1) / np.float32(target))))
+
+
+def _comparison(kind: type[GraphOp], swapped: bool, node: Node) -> SSAValue:
+    """The reference compares real values, rounded to 8 fractional bits."""
+    operands, tables = _inputs(node), []
+    for quant in (_quant(node, x) for x in operands):
+        shifted = (_EVERY_VALUE - quant.zero_point) << _COMPARISON_BITS
+        tables.append(multiply_by_quantized(shifted, *quantize_multiplier(quant.scale)).astype(np.int32))
+    alike = spec_of(operands[0]).element == spec_of(operands[1]).element
+    if not (alike and (np.diff(tables[0]) > 0).all()):
+        pairs = zip(operands, tables, strict=True)
+        operands = [node.add(Table, x, node.b.constant(table), element=_INT32) for x, table in pairs]
+    return node.add(kind, *(operands[::-1] if swapped else operands))
+
+
+def _on_stored(kind: type[GraphOp], node: Node) -> SSAValue:
+    """Minimum and maximum, which ignore the quantisers."""
+    operands = _inputs(node)
+    refuse_unless({spec_of(x).dtype for x in operands} == {node.output.dtype}, "expected one type throughout")
+    return node.add(logic.Cast, node.b.add(kind, *(cast(node.b, x, node.output.dtype) for x in operands)))
+
+
+def _select(node: Node) -> SSAValue:
+    condition, x, y = _inputs(node)
+    if node.operator.kind == "SELECT" and spec_of(condition).rank == 1:
+        condition = reshape(node.b, condition, [-1, *[1] * (spec_of(x).rank - 1)])
+    return node.add(logic.Select, condition, node.relabelled(x), node.relabelled(y))
+
+
+def _extreme(kind: type[GraphOp], node: Node) -> SSAValue:
+    axes = node.integers(1, "the axes")
+    return node.relabelled(reduce(node.b, kind, node.input(), axes, node.options["keep_dims"]))
+
+
+def _sum(node: Node) -> SSAValue:
+    axes = node.integers(1, "the axes")
+    return reduce(node.b, FixedSum, node.input(), axes, node.options["keep_dims"], element=_quant(node))
+
+
+def _centred(node: Node, x: SSAValue) -> SSAValue:
+    table = (_EVERY_VALUE - _quant(node, x).zero_point).astype(np.int32)
+    return node.add(Table, x, node.b.constant(table), element=_INT32)
+
+
+def _rescaled_total(node: Node, total: SSAValue) -> SSAValue:
+    """The reference starts a sum from a stored 0, which is not a real 0 unless the zero point is."""
+    b, source = node.b, _quant(node, node.input())
+    total = b.add(Add, total, like(b, -source.zero_point, total))
+    total = b.add(Mul, total, like(b, 1 << _SUM_BITS, total))
+    fine = Quant.per_tensor(source.scale / (1 << _SUM_BITS), bits=32)
+    return node.add(Requantize, b.add(logic.Cast, total, element=fine), element=_quant(node))
+
+
+def _add_n(node: Node) -> SSAValue:
+    operands = _inputs(node)
+    refuse_unless(len(set(map(spec_of, operands))) == 1, "the inputs must have one shape and quantiser")
+    terms = (_centred(node, x) for x in operands)
+    return _rescaled_total(node, functools.reduce(partial(node.b.add, Add), terms))
+
+
+def _cumulative_sum(node: Node) -> SSAValue:
+    x, options = _centred(node, node.input()), node.options
+    axis = normalized_axis(node.integer(1, "the axis"), spec_of(x).rank)
+    sums = running_sum(node.b, x, axis, exclusive=options["exclusive"], reverse=options["reverse"])
+    return _rescaled_total(node, sums)
+
+
+def _resize_bilinear(node: Node) -> SSAValue:
+    """The reference's step between pixels is rounded to 10 fractional bits."""
+    corners, half = node.options["align_corners"], node.options["half_pixel_centers"]
+    refuse_unless(not (corners and half), "align_corners and half_pixel_centers cannot both be set")
+    whole, places = 1 << ResizeLinear.WEIGHT_BITS, []
+    for source, target in movement.new_size(node):
+        ends = 1 if corners and target > 1 else 0
+        step = (whole * (source - ends) + (target - ends) // 2) // (target - ends)
+        at = np.arange(target) * step + (step // 2 - whole // 2 if half else 0)
+        places.append((at / whole).clip(0, source - 1).tolist())
+    x = node.relabelled(node.input())
+    return node.add(ResizeLinear, x, rows=places[0], columns=places[1], halves_away=True)
+
+
+def _matrix(node: Node, x: SSAValue, transposed: bool) -> SSAValue | None:
+    """x as the weights of a dense layer, if it is one constant matrix."""
+    stored = constant_of(x)
+    if stored is None or math.prod(stored.shape[:-2]) != 1:
+        return None
+    matrix = stored.reshape(stored.shape[-2:])
+    return node.b.constant(matrix.T if transposed else matrix, spec_of(x).element)
+
+
+def _batch_matmul(node: Node) -> SSAValue:
+    b, (x, y), adjoint_x, adjoint_y = node.b, _inputs(node), node.options["adj_x"], node.options["adj_y"]
+    ranks = spec_of(x).rank, spec_of(y).rank
+    refuse_unless(min(ranks) >= 2, "the operands must have rank 2 or more")
+    for operand in (x, y, None):
+        _quant(node, operand)
+    if (weights := _matrix(node, y, not adjoint_y)) is not None:
+        product = node.add(Dense, move_axis(b, x, -1, -2) if adjoint_x else x, weights)
+    elif (weights := _matrix(node, x, adjoint_x)) is not None:
+        product = move_axis(b, node.add(Dense, y if adjoint_y else move_axis(b, y, -1, -2), weights), -1, -2)
+    else:
+        product = node.add(MatMul, move_axis(b, x, -1, -2) if adjoint_x else x, y, transposed=adjoint_y)
+    return reshape(b, product, (1,) * (max(ranks) - spec_of(product).rank) + shape_of(product))
+
+
+def _extended(plain: Converter, convert: Callable[[Node], SSAValue]) -> Converter:
+    """`plain`, but with `convert` where the data is quantised."""
+
+    def either(node: Node) -> SSAValue | Array | list[SSAValue]:
+        data = node.input(1 if convert is _select else 0)
+        return convert(node) if spec_of(data).quant else plain.convert(node)
+
+    return replace(plain, convert=either, types=plain.types and (*plain.types, "int8"))
+
+
+_PLAIN = {**floats.CONVERTERS, **layers.CONVERTERS, **movement.CONVERTERS}
+_QUANTIZED: dict[str, Callable[[Node], SSAValue]] = {
+    "ABS": partial(_tabulated, _abs),
+    "ADD_N": _add_n,
+    "BATCH_MATMUL": _batch_matmul,
+    "CUMSUM": _cumulative_sum,
+    "DIV": partial(_direct, micro.MicroDiv),
+    "ELU": partial(_tabulated, _elu),
+    "EQUAL": partial(_comparison, logic.Equal, False),
+    "GREATER": partial(_comparison, logic.Less, True),
+    "GREATER_EQUAL": partial(_comparison, logic.LessEqual, True),
+    "L2_NORMALIZATION": partial(_direct, micro.MicroL2Normalize),
+    "LESS": partial(_comparison, logic.Less, False),
+    "LESS_EQUAL": partial(_comparison, logic.LessEqual, False),
+    "LOG_SOFTMAX": partial(_direct, micro.MicroLogSoftmax),
+    "MAXIMUM": partial(_on_stored, functions.Maximum),
+    "MINIMUM": partial(_on_stored, functions.Minimum),
+    "NOT_EQUAL": partial(_comparison, logic.NotEqual, False),
+    "PRELU": partial(_direct, micro.MicroPRelu),
+    "REDUCE_MAX": partial(_extreme, ReduceMax),
+    "REDUCE_MIN": partial(_extreme, ReduceMin),
+    "RESIZE_BILINEAR": _resize_bilinear,
+    "RSQRT": partial(_tabulated, _rsqrt),
+    "SELECT": _select,
+    "SELECT_V2": _select,
+    "SQUARED_DIFFERENCE": partial(_direct, micro.MicroSquaredDifference),
+    "SUM": _sum,
+}
+CONVERTERS = {name: _extended(_PLAIN[name], convert) for name, convert in _QUANTIZED.items()}

@@ -1,0 +1,161 @@
+"""Ops that repeat TensorFlow Lite Micro's integer arithmetic, where no other op rounds as it does."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from irc_compiler.ir.fixed_functions import ONE, exp_of_negative, input_radius, reciprocal
+from irc_compiler.ir.fixed_point import (
+    doubling_high_mul,
+    multiply_by_quantized,
+    quantize_multiplier,
+    rounding_shift_right,
+    wrap32,
+)
+from irc_compiler.ir.fixed_rows import inverse_square_root, logarithm
+from irc_compiler.ir.graph.base import Elementwise, GraphOp
+from irc_compiler.ir.graph.rowwise import Rowwise
+from irc_compiler.ir.op import require
+from irc_compiler.ir.types import Array
+
+Multiplier = tuple[int, int]
+"""(mantissa, shift)."""
+
+
+def _multiplier(real: float) -> Multiplier:
+    mantissa, shift = quantize_multiplier(real)
+    return int(mantissa), int(shift)
+
+
+class Micro(GraphOp):
+    """Trait: operands and result are int8, quantised per tensor. The result saturates."""
+
+    def steps(self, *operands: Array) -> Array:
+        """The result less its zero point, from int64 operands less theirs."""
+        raise NotImplementedError
+
+    def check_types(self) -> None:
+        fits = all(s.quant and s.q.axis is None and s.dtype == np.int8 for s in (*self.inputs, self.output))
+        require(fits, "operands and result must all be int8, quantised per tensor")
+
+    def evaluate(self, *operands: Array) -> Array:
+        centred = (x.astype(np.int64) - s.zero_point for x, s in zip(operands, self.inputs, strict=True))
+        return np.asarray(np.clip(wrap32(self.steps(*centred) + self.output.zero_point), *self.output.range))
+
+
+class MicroBinary(Micro, Elementwise):
+    arity = (2, 2)
+
+    @property
+    def scales(self) -> list[float]:
+        """Of the operands, and then of the result."""
+        return [spec.q.scale for spec in (*self.inputs, self.output)]
+
+
+class MicroPRelu(MicroBinary):
+    name = "graph.micro_prelu"
+
+    def multipliers(self) -> tuple[Multiplier, Multiplier]:
+        """For x at or above its zero point, and for x times the slope below it."""
+        x, slope, y = self.scales
+        return _multiplier(x / y), _multiplier(x * slope / y)
+
+    def steps(self, *operands: Array) -> Array:
+        (x, slope), (above, below) = operands, self.multipliers()
+        return np.where(x >= 0, multiply_by_quantized(x, *above), multiply_by_quantized(x * slope, *below))
+
+
+class MicroSquaredDifference(MicroBinary):
+    name = "graph.micro_squared_difference"
+    LEFT_SHIFT = 7
+
+    def multipliers(self) -> list[Multiplier]:
+        """From each shifted operand to a common scale, and from the square to the result."""
+        a, b, y = self.scales
+        common = 2 * max(a, b)
+        return [_multiplier(real) for real in (a / common, b / common, common**2 / (4**self.LEFT_SHIFT * y))]
+
+    def steps(self, *operands: Array) -> Array:
+        *firsts, last = self.multipliers()
+        a, b = (
+            multiply_by_quantized(x << self.LEFT_SHIFT, *m) for x, m in zip(operands, firsts, strict=True)
+        )
+        return multiply_by_quantized((a - b) ** 2, *last)
+
+
+class MicroDiv(MicroBinary):
+    """The dividend, shifted up to fill an int32, times a reciprocal. A divisor of zero counts as one step."""
+
+    name = "graph.micro_div"
+    LONGEST_SHIFT = 62
+
+    def multiplier(self) -> Multiplier:
+        a, b, y = self.scales
+        return _multiplier(a / (b * y))
+
+    @staticmethod
+    def reciprocals() -> tuple[Array, Array]:
+        """Mantissas and exponents, indexed by the divisor's magnitude."""
+        return reciprocal(np.maximum(np.arange(256), 1), 31)
+
+    @staticmethod
+    def headrooms() -> Array:
+        """How far a dividend can be shifted left, indexed by its bits, inverted if it is negative."""
+        return np.array([31 - bits.bit_length() for bits in range(256)])
+
+    def steps(self, *operands: Array) -> Array:
+        a, b = operands
+        a, b = np.where(b < 0, -a, a), np.abs(b)
+        (inverses, exponents), (mantissa, shift) = self.reciprocals(), self.multiplier()
+        headroom = self.headrooms()[a ^ (a >> 63)]
+        quotient = doubling_high_mul(doubling_high_mul(a << headroom, inverses[b]), mantissa)
+        count = np.clip(exponents[b] + headroom - shift, 0, self.LONGEST_SHIFT)
+        return np.asarray(np.clip(rounding_shift_right(quotient, count), -256, 256))
+
+
+class MicroRowwise(Micro, Rowwise):
+    """The result has one fixed quantiser."""
+
+    STEPS_PER_UNIT: ClassVar[int]
+    ZERO_POINT: ClassVar[int]
+
+    def check_types(self) -> None:
+        super().check_types()
+        quant = self.output.q
+        require(
+            abs(quant.scale * self.STEPS_PER_UNIT - 1) < 1e-2 and quant.zero_point == self.ZERO_POINT,
+            f"the result needs scale 1/{self.STEPS_PER_UNIT}, zero point {self.ZERO_POINT}",
+        )
+
+
+class MicroL2Normalize(MicroRowwise):
+    name = "graph.micro_l2_normalize"
+    FRACTION_BITS = 7
+    STEPS_PER_UNIT, ZERO_POINT = 1 << FRACTION_BITS, 0
+
+    def steps(self, *operands: Array) -> Array:
+        (x,) = operands
+        mantissa, exponent = inverse_square_root(np.minimum((x * x).sum(-1, keepdims=True), ONE), np.where)
+        return multiply_by_quantized(x, mantissa, self.FRACTION_BITS - exponent)
+
+
+class MicroLogSoftmax(MicroRowwise):
+    """Distances from the row's maximum are in Q5, and their exponentials are summed in Q12."""
+
+    name = "graph.micro_log_softmax"
+    STEPS_PER_UNIT, ZERO_POINT = 16, 127
+    DISTANCE_BITS, SUM_BITS, DROPPED_BITS = 5, 12, 22
+
+    def tables(self) -> tuple[Array, Array]:
+        """x less the maximum in Q5, and its exponential in Q12. Both are indexed by the maximum less x."""
+        mantissa, shift = _multiplier(min(self.input.q.scale * 2.0 ** (31 - self.DISTANCE_BITS), ONE))
+        near = np.arange(256) <= input_radius(self.DISTANCE_BITS, shift)
+        differences = multiply_by_quantized(-np.arange(256) * near, mantissa, shift)
+        terms = rounding_shift_right(exp_of_negative(differences, self.DISTANCE_BITS), self.SUM_BITS)
+        lowest = -(1 << 30)  # gives the lowest result, and leaves room to subtract the logarithm
+        return np.where(near, np.maximum(differences, lowest), lowest), terms * near
+
+    def steps(self, *operands: Array) -> Array:
+        distances, (differences, terms) = operands[0].max(-1, keepdims=True) - operands[0], self.tables()
+        total = np.minimum(terms[distances].sum(-1, keepdims=True), ONE)
+        return rounding_shift_right(differences[distances] - logarithm(total, np.where), self.DROPPED_BITS)

@@ -1,0 +1,83 @@
+"""Checks random graphs against TensorFlow Lite Micro: on the interpreter, the JIT, and sanitised C.
+
+    python tools/random_graphs.py 2000
+    python tools/random_graphs.py 1 --first 417 --backends cortex-m4
+
+Integers must be exact, and floats within 1e-4. A build holds several graphs; if it fails, each runs alone.
+"""
+
+import argparse
+import multiprocessing
+import sys
+import time
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
+
+from irc_compiler.ir.interpreter import interpret
+from support.backends import assert_same, from_tflite, run_on
+from support.needs import need_module
+from support.random_operators import FLOAT_TOLERANCE, random_graphs
+from support.reference import random_inputs, run_tflm
+
+NO_REFERENCE = "not run by the reference"
+
+
+def reference_outputs(model, inputs):
+    """None if the reference refuses or aborts, which is why it gets a process of its own."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
+        try:
+            return pool.submit(run_tflm, model, inputs).result()
+        except (BrokenProcessPool, RuntimeError):
+            return None
+
+
+def check(seeds, backends, counts):
+    model = random_graphs(seeds)
+    inputs = random_inputs(model, seeds[0])
+    expected, failures = reference_outputs(model, inputs), {}
+    for backend in backends if expected is not None else ():
+        try:
+            module = from_tflite(model)
+            found = interpret(module, inputs) if backend == "interpreter" else run_on(module, backend, inputs)
+            assert_same(found, expected, FLOAT_TOLERANCE)
+            counts[f"match on {backend}"] += len(seeds)
+        except Exception as error:  # a crash of the compiler is a finding too
+            failures[backend] = f"{type(error).__name__}: {' '.join(str(error).split())[:400]}"
+    if expected is None and len(seeds) == 1:
+        counts[NO_REFERENCE] += 1
+        print(f"seed {seeds[0]}: {NO_REFERENCE}", flush=True)
+    for backend, reason in failures.items():
+        counts["failed builds"] += 1
+        print(f"seeds {seeds[0]} to {seeds[-1]} on {backend}: {reason}", flush=True)
+    if len(seeds) > 1 and (expected is None or failures):
+        for seed in seeds:
+            check([seed], list(failures) or backends, counts)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("count", type=int, help="how many graphs")
+    parser.add_argument("--first", type=int, default=0, help="the first seed")
+    parser.add_argument("--per-build", type=int, default=8, help="graphs in one model")
+    parser.add_argument("--backends", nargs="+", default=["interpreter", "host", "c"], help="or any target")
+    parser.add_argument("--seconds", type=float, default=float("inf"), help="start no build after this long")
+    arguments = parser.parse_args()
+    need_module("tflite_micro.python.tflite_micro.runtime")
+    seeds, counts = range(arguments.first, arguments.first + arguments.count), Counter()
+    deadline = time.monotonic() + arguments.seconds
+    for start in range(0, len(seeds), arguments.per_build):
+        if time.monotonic() > deadline:
+            break
+        batch = seeds[start : start + arguments.per_build]
+        counts["graphs"] += len(batch)
+        check(batch, arguments.backends, counts)
+    print(", ".join(f"{count} {what}" for what, count in counts.items()))
+    return int(counts["failed builds"] > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,89 @@
+"""The less common operators, against TensorFlow Lite Micro."""
+
+import numpy as np
+import pytest
+
+from irc_compiler.ir.errors import IrcError
+from irc_compiler.ir.function import main_function
+from irc_compiler.ir.interpreter import interpret
+from support.backends import assert_same, from_tflite, run_on
+from support.random_operators import FLOAT_TOLERANCE, NEW_KINDS, random_graphs
+from support.reference import random_inputs, run_tflm
+from support.tflite_writer import ModelWriter
+
+QUANTIZER = {"scale": 0.07, "zero_point": -9}
+
+
+def assert_matches_reference(model, inputs=None, target=None):
+    inputs, module = inputs or random_inputs(model), from_tflite(model)
+    found = run_on(module, target, inputs) if target else interpret(module, inputs)
+    assert_same(found, run_tflm(model, inputs), FLOAT_TOLERANCE)
+
+
+@pytest.mark.parametrize("kind", NEW_KINDS)
+def test_random_graphs_of_one_kind(kind):
+    assert_matches_reference(random_graphs([1, 2], [kind]))
+
+
+@pytest.mark.parametrize("target", [None, "host", "c", "cortex-m4"])
+def test_integer_arithmetic_on_every_pair_of_values(target):
+    w, every = ModelWriter(), np.arange(-128, 128, dtype=np.int8)
+    a, b = w.input((256, 1), **QUANTIZER), w.input((1, 256), scale=0.011, zero_point=30)
+    rows, image = w.input((2000, 3), **QUANTIZER), w.input((1, 5, 7, 9), **QUANTIZER)
+    quotient = w.tensor((256, 256), scale=0.04, zero_point=3)
+    outputs = [
+        w.op("PRELU", [a, b], w.tensor((256, 256), scale=0.09, zero_point=5)),
+        w.op("SQUARED_DIFFERENCE", [a, b], w.tensor((256, 256), scale=0.3, zero_point=-128)),
+        w.op("DIV", [a, b], quotient),
+        w.op("LESS", [a, b], w.tensor((256, 256), bool)),
+        w.op("LOG_SOFTMAX", [rows], w.tensor(rows.shape, scale=1 / 16, zero_point=127)),
+        w.op("L2_NORMALIZATION", [rows], w.tensor(rows.shape, scale=1 / 128)),
+        w.op("RESIZE_BILINEAR", [image, w.constant([10, 12])], w.like(image, (1, 10, 12, 9))),
+    ]
+    model = w.finish(outputs)
+    divisors = np.where(every == 30, 31, every)  # the reference aborts at zero
+    assert_matches_reference(model, [every[:, None], divisors[None], *random_inputs(model)[2:]], target)
+
+
+@pytest.mark.parametrize("target", ["host", "c"])
+def test_indices_from_data_stay_inside(target):
+    w = ModelWriter()
+    x, indices, starts = w.input((3, 4), np.float32), w.input((3, 2), np.int32), w.input((2,), np.int32)
+    outputs = [
+        w.op("GATHER", [x, indices], w.like(x, (3, 2)), axis=1, batch_dims=1),
+        w.op("GATHER_ND", [x, indices], w.like(x, (3,))),
+        w.op("EMBEDDING_LOOKUP", [starts, x], w.like(x, (2, 4))),
+        w.op("DYNAMIC_UPDATE_SLICE", [x, w.constant(-np.ones((1, 2), np.float32)), starts], w.like(x)),
+    ]
+    data, wild = (
+        np.arange(12, dtype=np.float32).reshape(3, 4),
+        np.int32([[2**31 - 1, -(2**31)], [3, 4], [-1, 2]]),
+    )
+    updated = data.copy()
+    updated[2, :2] = -1
+    expected = [np.float32([[3, 0], [7, 7], [8, 10]]), np.float32([8, 11, 2]), data[[2, 0]], updated]
+    assert_same(run_on(from_tflite(w.finish(outputs)), target, [data, wild, wild[0]]), expected)
+
+
+@pytest.mark.parametrize("constant_side", [0, 1])
+def test_a_product_with_a_constant_is_a_dense_layer(constant_side):
+    w = ModelWriter()
+    operands = [w.input((2, 4, 4), **QUANTIZER)]
+    operands.insert(constant_side, w.constant(np.arange(16, dtype=np.int8).reshape(1, 4, 4), scale=0.01))
+    model = w.finish([w.op("BATCH_MATMUL", operands, w.tensor((2, 4, 4), scale=0.03))])
+    assert "graph.dense" in {op.name for op in main_function(from_tflite(model)).walk()}
+    assert_matches_reference(model, target="host")
+
+
+def test_broadcast_args_is_folded():
+    w = ModelWriter()
+    shape = w.op("BROADCAST_ARGS", [w.constant([2, 1, 3]), w.constant([4, 1])], w.tensor((3,), np.int32))
+    assert_matches_reference(w.finish([w.op("ADD", [w.input((3,), np.int32), shape], w.like(shape))]))
+
+
+@pytest.mark.parametrize("kind", ["IF", "WHILE", "TFLite_Detection_PostProcess"])
+def test_control_flow_and_custom_operators_are_refused_by_name(kind):
+    w = ModelWriter()
+    x = w.input((4,), **QUANTIZER)
+    with pytest.raises(IrcError, match=kind):
+        from_tflite(w.finish([w.op(kind, [x], w.like(x))]))

@@ -67,6 +67,18 @@ def test_sums_beyond_int32(target):
     assert_exact(dense(weights), target, inputs)
 
 
+@pytest.mark.parametrize("target", ["host", "cortex-m4"])
+def test_extreme_multipliers_and_biases(target):
+    writer, rng, outputs = ModelWriter(), np.random.default_rng(0), []
+    x = writer.input((1, 4, 5, 4), np.int16, scale=1.0)
+    for scales in ([0.49, 1e-3, 2**-18, 1e-7, 1e-9, 1e-12], [3.0, 0.51, 1e-3, 1e-7, 1e-9, 1e-12]):
+        weights = writer.constant(rng.integers(-2, 3, (6, 1, 1, 4), np.int8), scale=scales)
+        bias = (rng.uniform(-1e4, 1e4, 6) / np.maximum(scales, 1e-9)).astype(np.int64)
+        operands = [x, weights, writer.constant(bias, scale=scales)]
+        outputs.append(writer.op("CONV_2D", operands, writer.like(x, (1, 4, 5, 6)), stride_h=1, stride_w=1))
+    assert_exact(writer.finish(outputs), target)
+
+
 @pytest.mark.parametrize("target", ["host", "c", "cortex-m0", "cortex-m4", "cortex-m55"])
 def test_only_the_int16_and_plain_kernels_fit(target):
     for op in linear_ops(side_by_side(LINEAR * 3, seed=0)):

@@ -20,7 +20,9 @@ BENCHMARK = ["anomaly", "kws", "mcunet_detection", "mcunet_vww", "micro_speech",
 BENCHMARK += ["resnet8", "vww", "wakeword"]
 OTHERS = [
     "tflite/mobilenet_v2",
+    "tflite/ds_cnn_int16",
     *(f"int16-ops/{name}0" for name in ("add", "sub", "leaky_relu", "pad", "quantize")),
+    *(f"int16-ops/{name}0" for name in ("conv", "strided_slice", "transpose_conv")),
 ]
 
 

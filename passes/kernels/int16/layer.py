@@ -6,12 +6,12 @@ from typing import TypeVar
 import numpy as np
 
 from irc_compiler.ir.graph.linear import Linear
-from irc_compiler.ir.loop.types import I32, I64
+from irc_compiler.ir.loop.types import I8, I32, I64
 from irc_compiler.ir.loop.values import Index, Pointer, Value
 from irc_compiler.ir.types import Array
 from irc_compiler.passes.kernels.base import Frame, Kernel
 from irc_compiler.passes.kernels.epilogue import store_results
-from irc_compiler.passes.kernels.requantize import ChannelValues
+from irc_compiler.passes.kernels.requantize import ChannelValues, clamp
 from irc_compiler.passes.kernels.stored_weights import fits_int8
 
 L = TypeVar("L", bound=Linear)
@@ -39,8 +39,35 @@ class Int16Layer(Kernel[L]):
     def is_host(self) -> bool:
         return self.target.backend == "llvm"
 
+    @cached_property
+    def _high_word_form(self) -> tuple[Array, Array, Array] | None:
+        """Factors, offsets and shifts, where the high word of sum * factor + offset, shifted, is the result.
+
+        The mantissa moves left until the `wide` rounding's shift is 32 or more, and the offset holds the bias
+        and the rounding. A sum of int32 then needs one long multiply-add, and no long shift.
+        """
+        bias = self.op.constant_bias()
+        if not self.op.is_wide or bias is None:
+            return None
+        mantissas, shifts = self.op.rescale().short_fixed_point()
+        # A multiplier that has underflowed to 0 keeps no shift.
+        shifts = np.where(mantissas == 0, 32, shifts)
+        factors, rest = mantissas << np.maximum(32 - shifts, 0), np.maximum(shifts - 32, 0)
+        if factors.max() >= 1 << 31 or np.abs(bias.astype(np.float64) * factors).max() >= 2.0**61:
+            return None
+        return factors, bias * factors + (1 << 31 + rest), rest
+
     def finish(self, frame: Frame, sums: Value, channel: Index, to: Pointer) -> None:
         """Add the bias, requantise and store. A vector's lanes are successive channels."""
+        if sums.type.scalar == I32 and self._high_word_form:
+            (factors, offsets, shifts), op = self._high_word_form, self.op
+            factor = ChannelValues(frame, "factors", factors, I32).at(channel, sums.type)
+            offset = ChannelValues(frame, "offsets", offsets, I64).at(channel, I64.x(sums.type.lanes))
+            scaled = ((sums.to(I64) * factor.to(I64) + offset) >> 32).to(I32)
+            if shifts.any():
+                scaled >>= ChannelValues(frame, "shifts", shifts, I8).at(channel, sums.type)
+            to.store(0, clamp(scaled + op.output.zero_point, *op.bounds).to(to.element))
+            return
         sums = sums.to(I64 if self.op.is_wide else I32)
         bias = self.op.constant_bias()
         if bias is None:

@@ -15,8 +15,8 @@ _PER_MAC, _PER_DEPTHWISE_MAC, _PER_RESULT = 1.0, 2.0, 7
 _PER_CALL = 70
 _HOST_CALL_FACTOR = 40
 """Host kernels do that much more in a cycle, and work best on bands of many rows."""
-_LONE_PIXEL_SHARE = 0.4
-"""Products go two pixels at a time, and one left over costs this much more."""
+_PIXEL_TILES = {True: (2, 0.4), False: (4, 1.0)}
+"""With and without DSP: how many pixels a product takes at once, and what a missing one costs, in pixels."""
 _PER_COLUMN_MAC = 5
 """An image one pixel wide has nothing to share between a row's outputs."""
 _PER_UNPACKING = 1500
@@ -32,7 +32,8 @@ class OpCost:
     whole: float
     """Of running the op in one call."""
     per_call: float
-    per_lone_pixel: float
+    tile: int
+    per_missing_pixel: float
     once: float
     width: int
 
@@ -45,14 +46,17 @@ class OpCost:
         if isinstance(op, Linear) and op.packed_bits < 8:
             per_call += _PER_UNPACKING + op.weights.size
         width = op.output.shape[2] if op.output.rank == 4 else 1
-        lone = _LONE_PIXEL_SHARE * op.weights.size if isinstance(op, Conv2D) else 0
+        tile, share = _PIXEL_TILES[target.has("dsp")]
+        missing = share * op.weights.size if isinstance(op, Conv2D) else 0
         once = _PER_COLUMN_MAC * op.macs() if depthwise and width == 1 else 0
         once += _PER_RUNNING_SUM * op.input.size if is_running_sum(op) else 0
-        return cls(whole, per_call, lone, once, width)
+        return cls(whole, per_call, tile, missing, once, width)
 
-    def extra(self, done: Array) -> float:
-        """What the op costs beyond `whole`, given its column of a timetable."""
+    def extra(self, done: Array, rings: bool) -> float:
+        """What the op costs beyond `whole`, given its column of a timetable. No tile spans rows of a ring."""
         rows = np.diff(done)
-        calls, lone = np.count_nonzero(rows), np.count_nonzero(rows & self.width & 1)
+        missing = done[-1] * (-self.width % self.tile) if rings else (-rows * self.width % self.tile).sum()
         code = CYCLES_PER_CODE_BYTE * (_CODE_BYTES + len(done))
-        return float(calls * self.per_call + lone * self.per_lone_pixel + self.once + code)
+        return float(
+            np.count_nonzero(rows) * self.per_call + missing * self.per_missing_pixel + self.once + code
+        )

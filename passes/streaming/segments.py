@@ -95,7 +95,8 @@ class Segments:
             if table:
                 table.add(member)
             table = table or Timetable(member, pace)
-            cycles += self.costs[index].extra(table.done[step.op.result])
+            cost, done = self.costs[index], table.done[step.op.result]
+            cycles += cost.extra(done, rings=True)
             sums += running_sum_bytes(step.op)
             scratch = max(scratch, 0 if is_running_sum(step.op) else step.scratch)
             whole_peak = max(whole_peak, self.whole[index].bytes)
@@ -111,7 +112,8 @@ class Segments:
                 return
             size = fixed + sum(held.values()) - _overlap(table, list(held), dying)
             if ceiling is None or size < whole_peak:
-                yield Segment(start, index + 1, pace, size, cycles)
+                extra = cycles if index > start else cost.extra(done, rings=False)
+                yield Segment(start, index + 1, pace, size, extra)
 
 
 def _overlap(table: Timetable, results: Sequence[Buffer], dying: Sequence[Buffer]) -> int:

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import re
 
 from xdsl.context import Context
 from xdsl.dialects import get_all_dialects
@@ -44,6 +45,9 @@ def new_context(allow_unregistered: bool = False) -> Context:
 
 class _Utf8Lexer(MLIRLexer):
     """xdsl prints a string's non-ASCII characters as escapes, and would read those back as raw bytes."""
+
+    # xdsl's own pattern nests two repetitions, and takes exponential time over a quote that is never closed.
+    _unescaped_characters_regex = re.compile(r'"[^"\\\n\v\f]*(?:\\(?:["nt\\]|[0-9A-Fa-f]{2})[^"\\\n\v\f]*)*"')
 
     def lex(self) -> MLIRToken:
         token = super().lex()

@@ -13,11 +13,13 @@ import pytest
 from irc_compiler import frontends
 from irc_compiler.backends.c.files import emit_single_file
 from irc_compiler.frontends.tte import read_training_graph
+from irc_compiler.frontends.tte.graph import parse_json
 from irc_compiler.ir.drawing import to_dot
 from irc_compiler.ir.errors import IrcError
 from irc_compiler.ir.function import main_function
 from irc_compiler.ir.graph import builder
 from irc_compiler.ir.text import parse_module, print_module
+from irc_compiler.ir.verify import verify_module
 from irc_compiler.passes.capabilities.files import load_capabilities
 from irc_compiler.passes.manager import PassManager
 from support import fuzz_seeds
@@ -84,17 +86,27 @@ def test_files_as_windows_saves_them(encoding, tmp_path):
                 read(path)
 
 
+def test_a_version_in_quotes_is_shown_in_quotes(tmp_path):
+    (tmp_path / "a.toml").write_text('version = "1"')
+    with pytest.raises(IrcError, match="expected 1, found '1'"):
+        load_capabilities(tmp_path / "a.toml")
+
+
 @pytest.mark.parametrize(
     ("attempt", "message"),
     [
         (lambda: PassManager.parse("builtin.module(" * 5000), "nest more than 32 deep"),
         (lambda: parse_module("builtin.module {" * 5000), "the limit is 64 regions"),
         (lambda: parse_module("\n" * 5_000_000), "limit of 4,194,304 lines"),
+        (lambda: parse_module("%0 = graph.constant dense<1.0e+40> : tensor<f32>"), "too large for float32"),
+        (lambda: parse_module('"' + "never closed " * 100), "closing string literal"),
+        (lambda: verify_module(parse_module('"func.func"() ({^bb0:}) : () -> ()')), "func.func: "),
+        (lambda: parse_json(b"[1" + b"0" * 400 + b"]"), "does not fit 64 bits"),
         (lambda: from_tflite(named_model("ab", 1 << 29)), "limit of 1,073,741,824"),
         (lambda: lower(from_tflite(named_model("abcd", 1 << 28)), "c"), "bytes of arena are over the limit"),
     ],
 )
-def test_limits(attempt, message):
+def test_limits_and_malformed_text(attempt, message):
     with pytest.raises(IrcError, match=message):
         attempt()
 

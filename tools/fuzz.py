@@ -20,6 +20,8 @@ from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
 
+import numpy as np
+
 from irc_compiler import frontends
 from irc_compiler.backends.c.files import emit_single_file
 from irc_compiler.frontends.options import ReadOptions
@@ -29,6 +31,7 @@ from irc_compiler.ir.interpreter import interpret
 from irc_compiler.ir.loop.program import Program
 from irc_compiler.passes.capabilities.files import BUILT_IN, load_capabilities, to_toml
 from irc_compiler.passes.manager import PassManager
+from irc_compiler.passes.qdq.fuse import FuseQdq
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support import backends, fuzz_seeds, mutations
@@ -64,7 +67,9 @@ def compile_graph(module, rng):
     if target != "host" or max([program.model.arena_bytes, *sizes]) > MOST_ELEMENTS_RUN:
         return ["compiled"]
     inputs = backends.random_arguments(module)
-    backends.assert_same(backends.run_jit(program, inputs), interpret(module, inputs), 1e-3)
+    PassManager([FuseQdq()]).run(module)  # integer layers may round a tie otherwise than their float spelling
+    labels = [np.zeros(port.spec.shape, port.spec.dtype) for port in program.inputs[len(inputs) :]]
+    backends.assert_same(backends.run_jit(program, inputs + labels), interpret(module, inputs), 1e-3)
     return ["compiled", "ran"]
 
 

@@ -97,9 +97,14 @@ class Graph:
         return found[::-1]
 
 
+def _integer(text: str) -> int:
+    refuse_unless(len(text) <= 20 and abs(int(text)) < 1 << 63, f"the integer {text} does not fit 64 bits")
+    return int(text)
+
+
 def parse_json(data: bytes) -> Any:
     try:
-        return json.loads(data)
+        return json.loads(data, parse_int=_integer)
     except (ValueError, RecursionError) as error:
         raise IrcError(f"this is not valid JSON: {error}") from None
 

@@ -12,7 +12,7 @@ from xdsl.ir import Block, Region, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 from xdsl.utils.exceptions import VerifyException
 
-from irc_compiler.ir.errors import OpError
+from irc_compiler.ir.errors import IrcError, OpError
 from irc_compiler.ir.function import NAME, new_module
 from irc_compiler.ir.graph.base import Constant, GraphOp
 from irc_compiler.ir.graph.state import State
@@ -41,7 +41,10 @@ class GraphBuilder:
         """The element type defaults to the first operand's. The shape is inferred, where it can be."""
         first = spec_of(operands[0])
         spec = Spec.of(first.shape if shape is None else shape, first.element if element is None else element)
-        op = kind.build(operands, spec.type, **properties)
+        try:
+            op = kind.build(operands, spec.type, **properties)
+        except (ValueError, OverflowError) as error:
+            raise IrcError(f"{kind.name}: a setting is out of range: {error}") from None
         op.layer = self.layer
         try:
             if shape is None:

@@ -40,7 +40,8 @@ def _parse(data: bytes, name: str) -> Capabilities:
             raise IrcError("a TOML file must be saved as UTF-8")
         fields = tomllib.loads(data.decode("utf-8-sig"))
         if fields.get("version") != FORMAT_VERSION:
-            raise IrcError(f"version: expected {FORMAT_VERSION}, found {fields.get('version', 'none')}")
+            found = repr(fields["version"]) if "version" in fields else "none"
+            raise IrcError(f"version: expected {FORMAT_VERSION}, found {found}")
         return Capabilities(**fields)
     except UnicodeDecodeError:
         raise IrcError(f"{name}: a TOML file must be saved as UTF-8") from None

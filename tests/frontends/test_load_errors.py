@@ -87,7 +87,7 @@ def pool(writer, x, y, size=1):
 REFUSALS = {
     "must be at least 1": lambda w, x: conv(w, x, stride_h=0),
     "padding 7 is not known": lambda w, x: conv(w, x, padding=7),
-    "only int32 accumulators": lambda w, x: conv(w, x, quantized_bias_type=4),
+    "accumulators must be int32": lambda w, x: conv(w, x, quantized_bias_type=4),
     "zero points must be 0": lambda w, x: conv(w, x, weights(w, (2, 1, 1, 2), zero_point=1)),
     "expect 3 input channels": lambda w, x: conv(w, x, weights(w, (2, 1, 1, 3))),
     "but the file says": lambda w, x: conv(w, x, stride_w=2),

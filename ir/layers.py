@@ -3,7 +3,9 @@
 from collections.abc import Mapping
 
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp, StringAttr
+from xdsl.dialects.func import ReturnOp
 from xdsl.ir import SSAValue
+from xdsl.rewriter import Rewriter
 
 from irc_compiler.ir.function import NAME, main_function, output_names, outputs_of
 from irc_compiler.ir.graph.base import GraphOp, Literal
@@ -29,6 +31,6 @@ def also_return(module: ModuleOp, values: Mapping[str, SSAValue]) -> None:
     function = main_function(module)
     returned, names = function.get_return_op(), [*output_names(function), *values]
     assert returned is not None
-    returned.operands = [*outputs_of(function), *values.values()]
+    Rewriter.replace_op(returned, ReturnOp(*outputs_of(function), *values.values()))
     function.res_attrs = ArrayAttr(DictionaryAttr({NAME: StringAttr(name)}) for name in names)
     function.update_function_type()

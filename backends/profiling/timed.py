@@ -29,7 +29,8 @@ def _only_when_chosen(call: Call, index: int, selector_offset: int) -> None:
     block = call.parent
     assert block is not None
     call.detach()
-    with b.when(Pointer(Value(b, function.body.args[0], PTR), I32)[selector_offset // 4].eq(index)):
+    arena = function.regions[0].block.args[0]
+    with b.when(Pointer(Value(b, arena, PTR), I32)[selector_offset // 4].eq(index)):
         b.insert(call)
     added = [b.entry.detach_op(op) for op in list(b.entry.ops)]
     Rewriter.insert_op(added, InsertPoint.after(place) if place else InsertPoint.at_start(block))

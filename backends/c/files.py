@@ -79,7 +79,7 @@ _ENTRY_POINTS = {
     ),
     "loss": ("float", "const void *arena", "The last step's loss, until an input is next written."),
     "set_learning_rate": ("void", "void *arena, float rate", "For the steps that follow."),
-    "save_state": ("void", "const void *arena, void *buffer", "Writes STATE_BYTES of what has been learned."),
+    "save_state": ("void", "const void *arena, void *buffer", "Writes STATE_BYTES of what outlasts a run."),
     "restore_state": (
         "int",
         "void *arena, const void *buffer, uint32_t size",

@@ -12,11 +12,11 @@ from irc_compiler.frontends.recurrence import check_steps, joined
 from irc_compiler.frontends.refusals import refuse_unless
 from irc_compiler.frontends.tflite.node import Converter, Node
 from irc_compiler.frontends.tflite.tensors import declared_spec
-from irc_compiler.ir.graph.elementwise import Add, Logistic, Mul, Tanh
+from irc_compiler.ir.graph.elementwise import Add, Logistic, Mul, Table, Tanh
 from irc_compiler.ir.graph.linear import Dense
 from irc_compiler.ir.graph.recurrent import GATE, LstmCell, LstmHidden, SvdfTime
 from irc_compiler.ir.graph.reduce import Sum
-from irc_compiler.ir.types import Quant, Shape, spec_of
+from irc_compiler.ir.types import Quant, Shape, Spec, spec_of
 
 _INPUT_WEIGHTS, _HIDDEN_WEIGHTS, _BIASES, _HIDDEN, _CELL = range(1, 5), range(5, 9), range(12, 16), 18, 19
 _LSTM_VARIANTS = {"peepholes": range(9, 12), "a projection": range(16, 18), "layer norms": range(20, 24)}
@@ -98,6 +98,17 @@ def _lstm(node: Node) -> SSAValue:
     return node.relabelled(joined(b, results, time))
 
 
+def _features(node: Node, memory: Spec) -> SSAValue:
+    """The reference clamps first, and then adds the memory's zero point, which may wrap."""
+    b, operands = node.b, (node.input(0), node.input(1))
+    if not memory.zero_point:
+        return b.add(Dense, *operands, element=memory.element)
+    refuse_unless(memory.dtype == np.int8, f"an {memory.dtype} state must have zero point 0")
+    centred = b.add(Dense, *operands, element=Quant.per_tensor(memory.q.scale))
+    moved = b.constant((np.arange(-128, 128) + memory.zero_point).astype(np.int8), memory.element)
+    return b.add(Table, centred, moved, element=memory.element)
+
+
 def _svdf(node: Node) -> SSAValue:
     """Each filter's newest feature enters its memory, and each unit weighs the memories of `rank` filters."""
     b, x, weights, rank = node.b, node.input(), node.input(2), node.options["rank"]
@@ -105,7 +116,7 @@ def _svdf(node: Node) -> SSAValue:
     batch, (filters, length) = shape_of(x)[0], shape_of(weights)
     refuse_unless(rank > 0 and filters % rank == 0, f"rank {rank} does not divide {filters} filters")
     memory, units = _recall(node, 4, (batch, filters, length)), filters // rank
-    features = b.add(Dense, x, node.input(1), element=spec_of(memory).element)
+    features = _features(node, spec_of(memory))
     older = [sliced(b, memory, {2: slice(1, None)})] if length > 1 else []
     memory = joined(b, [*older, reshape(b, features, [batch, filters, 1])], 2)
     _remember(node, 4, memory)

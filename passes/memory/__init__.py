@@ -2,6 +2,7 @@
 
 PASSES = {
     "check-memory-plan": "check:CheckMemoryPlan",
+    "copy-old-state": "old_state:CopyOldState",
     "plan-memory": "plan:PlanMemory",
     "schedule": "schedule:Schedule",
 }

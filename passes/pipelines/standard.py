@@ -29,6 +29,7 @@ from irc_compiler.passes.manager import NamedPipeline
 from irc_compiler.passes.masks.fuse import FuseMasked
 from irc_compiler.passes.masks.pack import PackClampMasks
 from irc_compiler.passes.memory.check import CheckMemoryPlan
+from irc_compiler.passes.memory.old_state import CopyOldState
 from irc_compiler.passes.memory.plan import PlanMemory
 from irc_compiler.passes.memory.schedule import Schedule
 from irc_compiler.passes.qdq.fuse import FuseQdq
@@ -129,6 +130,7 @@ class Compile(NamedPipeline):
             *[StripFloatBoundary()] * self.quantized_io,
             Prepare(self.io_layout, self.fold_scales),
             Fuse(),
+            CopyOldState(),
             Updates(),
             PackClampMasks(),
             FuseMasked(),

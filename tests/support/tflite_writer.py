@@ -49,6 +49,7 @@ class Tensor:
     axis: int
     signature: tuple | None
     data: bytes | None
+    variable: bool = False
     stored_as: str = ""
     """The schema's name for a type that NumPy lacks."""
 
@@ -76,6 +77,17 @@ class ModelWriter:
     def input(self, *arguments, **settings):
         self.inputs.append(self.tensor(*arguments, **settings))
         return self.inputs[-1]
+
+    def variable(self, *arguments, **settings):
+        tensor = self.tensor(*arguments, **settings)
+        tensor.variable = True
+        return tensor
+
+    def handle(self, name):
+        """Of a resource variable."""
+        handle = self.tensor(())
+        handle.stored_as = "RESOURCE"
+        return self.op("VAR_HANDLE", [], handle, container="", shared_name=name)
 
     def constant(self, values, **settings):
         """Python integers become int32."""
@@ -164,6 +176,7 @@ def _tensor(builder, tensor):
         shape_signature=None if tensor.signature is None else np.array(tensor.signature, np.int32),
         type=getattr(tflite.TensorType, tensor.stored_as or tensor.dtype.name.upper()),
         buffer=tensor.index + 1,
+        is_variable=tensor.variable,
         quantization=quantization,
     )
 

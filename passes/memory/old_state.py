@@ -1,0 +1,47 @@
+"""Copies of a state's old contents, for readers that cannot come before it is replaced."""
+
+from dataclasses import dataclass
+
+from xdsl.builder import Builder
+from xdsl.context import Context
+from xdsl.dialects.func import FuncOp, ReturnOp
+from xdsl.ir import SSAValue
+from xdsl.rewriter import InsertPoint
+
+from irc_compiler.ir.graph.base import GraphOp, View
+from irc_compiler.ir.graph.builder import GraphBuilder
+from irc_compiler.ir.graph.indexing import Broadcast
+from irc_compiler.ir.graph.logic import Cast
+from irc_compiler.ir.graph.state import Assign
+from irc_compiler.ir.types import spec_of
+from irc_compiler.passes.base import FunctionPass
+
+
+@dataclass(frozen=True)
+class CopyOldState(FunctionPass):
+    """Copy a state that is replaced, where its old contents are an output or become another state.
+
+    %s = state                   %s = state
+    assign %s, %x         =>     %old = broadcast %s
+    return %s                    assign %s, %x
+                                 return %old
+    """
+
+    name = "copy-old-state"
+
+    def apply_to_function(self, ctx: Context, function: FuncOp) -> None:
+        ops = list(function.body.ops)
+        replaced = {op.operands[0] for op in ops if isinstance(op, Assign)}
+        for op in (op for op in ops if isinstance(op, Assign | ReturnOp)):
+            for index in range(isinstance(op, Assign), len(op.operands)):
+                value = op.operands[index]
+                if _origin(value) in replaced and isinstance(owner := value.owner, GraphOp):
+                    b = GraphBuilder(Builder(InsertPoint.after(owner)), owner.layer)
+                    op.operands[index] = b.add(Broadcast, value, shape=spec_of(value).shape)
+
+
+def _origin(value: SSAValue) -> SSAValue:
+    """A cast may yet become a view."""
+    while isinstance(value.owner, View | Cast):
+        value = value.owner.operands[0]
+    return value

@@ -24,6 +24,7 @@ from irc_compiler.passes.quantize.float_graph import Selecting, Tracer, require_
 from irc_compiler.passes.quantize.histogram import Histogram
 from irc_compiler.passes.quantize.marks import set_range
 from irc_compiler.passes.quantize.quantizers import Range, Scheme, check_width
+from irc_compiler.passes.quantize.repeats import share_ranges
 from irc_compiler.passes.quantize.samples import Samples
 
 DATA_HELP = "sample inputs: a .npy or .npz file, or a folder of them"
@@ -62,8 +63,10 @@ class Calibrate(FunctionPass):
                     raise OpError(value.owner, f"the float model gives NaN on calibration sample {index}")
                 histograms[value].add(self._what_matters(value, array))
         decisive = _decisive(list(histograms))
-        for value, histogram in histograms.items():
-            set_range(value, self._range(value, histogram, target, value in decisive))
+        ranges = {x: self._range(x, histogram, target, x in decisive) for x, histogram in histograms.items()}
+        share_ranges(function, ranges)
+        for value, found in ranges.items():
+            set_range(value, found)
 
     def _what_matters(self, value: SSAValue, array: Array) -> Array:
         """A softmax ignores scores far below their row's best, such as masked ones, so those may saturate."""

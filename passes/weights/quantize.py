@@ -1,6 +1,7 @@
 """Float weights to quantised constants."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -62,7 +63,16 @@ class QuantizeWeights(FunctionPass):
             roundings = {k: k.rounded(widths[k], Objective.without_data(k.matrix)) for k in layers}
             biases = {}
         for layer in layers:
-            _install(layer, roundings[layer], biases)
+            _install(layer, roundings[layer], _shared_between_steps(layer, biases))
+
+
+def _shared_between_steps(layer: Layer, biases: Mapping[Linear, Array]) -> dict[Linear, Array]:
+    """The steps of an unrolled layer take their mean correction, so that they can share packed weights."""
+    steps: dict[Hashable, list[Linear]] = defaultdict(list)
+    for op in (op for op in layer.ops if op in biases):
+        steps[op.layer, np.asarray(op.constant_bias()).tobytes()].append(op)
+    means = [np.mean([biases[op] for op in ops], axis=0) for ops in steps.values()]
+    return {op: mean for ops, mean in zip(steps.values(), means, strict=True) for op in ops}
 
 
 def _install(layer: Layer, rounding: Rounding, biases: Mapping[Linear, Array]) -> None:

@@ -7,6 +7,7 @@ from xdsl.ir import SSAValue
 from irc_compiler.frontends.composite import pad, reshape, shape_of, sliced, transpose
 from irc_compiler.frontends.refusals import refuse_unless
 from irc_compiler.frontends.tflite.node import Converter, Node
+from irc_compiler.ir.types import spec_of
 
 _INTERLEAVE = (0, 1, 3, 2, 4, 5)
 
@@ -47,9 +48,9 @@ def _block_first(rank: int) -> list[int]:
 
 
 def _space_to_batch(node: Node) -> SSAValue:
-    """The reference pads with a stored 0, whatever the zero point."""
+    """Pads with the zero point, as LiteRT does. The reference pads with a byte that it never sets."""
     block, before, after = _block_and_margins(node)
-    x = pad(node.b, node.input(), before, after, "constant")
+    x = pad(node.b, node.input(), before, after, "constant", spec_of(node.input()).zero_point)
     batch, *extents, depth = shape_of(x)
     counts = [extent // size for extent, size in zip(extents, block, strict=True)]
     x = reshape(node.b, x, [batch, *(n for pair in zip(counts, block, strict=True) for n in pair), depth])

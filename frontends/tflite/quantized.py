@@ -1,4 +1,4 @@
-"""The int8 forms of the operators whose forms on plain numbers are in other modules."""
+"""The quantised forms of the operators whose forms on plain numbers are in other modules."""
 
 import functools
 import math
@@ -23,8 +23,8 @@ from irc_compiler.ir.graph.fixed import FixedSum
 from irc_compiler.ir.graph.indexing import ResizeLinear
 from irc_compiler.ir.graph.linear import Dense
 from irc_compiler.ir.graph.products import MatMul
-from irc_compiler.ir.graph.reduce import ReduceMax, ReduceMin
-from irc_compiler.ir.types import Array, Quant, spec_of
+from irc_compiler.ir.graph.reduce import ReduceMax, ReduceMin, Sum
+from irc_compiler.ir.types import Array, DType, Quant, spec_of
 
 _INT32 = np.dtype(np.int32)
 _EVERY_VALUE = np.arange(-128, 128)
@@ -55,8 +55,30 @@ def _tabulated(steps: Callable[[Array, float, float], Array], node: Node) -> SSA
     return node.add(Table, node.input(), node.b.constant(stored.astype(np.int8), y))
 
 
-def _abs(x: Array, source: float, target: float) -> Array:
+def _widened(node: Node, x: SSAValue) -> SSAValue:
+    """An int16 tensor's stored values, as plain int32."""
+    spec = spec_of(x)
+    fits = spec.dtype == np.int16 and spec.quant and spec.q.axis is None and not spec.zero_point
+    refuse_unless(fits, f"expected int16 with one scale and a zero point of 0, found {spec.element}")
+    return cast(node.b, x, _INT32)
+
+
+def _requantized(node: Node, steps: SSAValue, scale: float, element: Quant | DType) -> SSAValue:
+    """From plain int32 that counts steps of `scale`."""
+    scaled = node.b.add(logic.Cast, steps, element=Quant.per_tensor(scale, bits=32))
+    return node.add(Requantize, scaled, element=element)
+
+
+def _abs_steps(x: Array, source: float, target: float) -> Array:
     return multiply_by_quantized(np.abs(x), *quantize_multiplier(source / target))
+
+
+def _abs(node: Node) -> SSAValue:
+    x = node.input()
+    if spec_of(x).dtype == np.int8:
+        return _tabulated(_abs_steps, node)
+    magnitudes = node.b.add(functions.Abs, _widened(node, x))
+    return _requantized(node, magnitudes, spec_of(x).q.scale, node.output.element)
 
 
 def _rsqrt(x: Array, source: float, target: float) -> Array:
@@ -75,7 +97,7 @@ def _elu(x: Array, source: float, target: float) -> Array:
 
 def _comparison(kind: type[GraphOp], swapped: bool, node: Node) -> SSAValue:
     """The reference compares real values, rounded to 8 fractional bits."""
-    operands, tables = _inputs(node), []
+    operands, tables = _inputs(node)[:: -1 if swapped else 1], []
     for quant in (_quant(node, x) for x in operands):
         shifted = (_EVERY_VALUE - quant.zero_point) << _COMPARISON_BITS
         tables.append(multiply_by_quantized(shifted, *quantize_multiplier(quant.scale)).astype(np.int32))
@@ -83,7 +105,7 @@ def _comparison(kind: type[GraphOp], swapped: bool, node: Node) -> SSAValue:
     if not (alike and (np.diff(tables[0]) > 0).all()):
         pairs = zip(operands, tables, strict=True)
         operands = [node.add(Table, x, node.b.constant(table), element=_INT32) for x, table in pairs]
-    return node.add(kind, *(operands[::-1] if swapped else operands))
+    return node.add(kind, *operands)
 
 
 def _on_stored(kind: type[GraphOp], node: Node) -> SSAValue:
@@ -106,8 +128,11 @@ def _extreme(kind: type[GraphOp], node: Node) -> SSAValue:
 
 
 def _sum(node: Node) -> SSAValue:
-    axes = node.integers(1, "the axes")
-    return reduce(node.b, FixedSum, node.input(), axes, node.options["keep_dims"], element=_quant(node))
+    x, axes, keep_dims = node.input(), node.integers(1, "the axes"), node.options["keep_dims"]
+    if spec_of(x).dtype == np.int8:
+        return reduce(node.b, FixedSum, x, axes, keep_dims, element=_quant(node))
+    total = reduce(node.b, Sum, _widened(node, x), axes, keep_dims)
+    return _requantized(node, total, spec_of(x).q.scale, node.output.element)
 
 
 def _centred(node: Node, x: SSAValue) -> SSAValue:
@@ -120,8 +145,7 @@ def _rescaled_total(node: Node, total: SSAValue) -> SSAValue:
     b, source = node.b, _quant(node, node.input())
     total = b.add(Add, total, like(b, -source.zero_point, total))
     total = b.add(Mul, total, like(b, 1 << _SUM_BITS, total))
-    fine = Quant.per_tensor(source.scale / (1 << _SUM_BITS), bits=32)
-    return node.add(Requantize, b.add(logic.Cast, total, element=fine), element=_quant(node))
+    return _requantized(node, total, source.scale / (1 << _SUM_BITS), _quant(node))
 
 
 def _add_n(node: Node) -> SSAValue:
@@ -176,19 +200,22 @@ def _batch_matmul(node: Node) -> SSAValue:
     return reshape(b, product, (1,) * (max(ranks) - spec_of(product).rank) + shape_of(product))
 
 
-def _extended(plain: Converter, convert: Callable[[Node], SSAValue]) -> Converter:
-    """`plain`, but with `convert` where the data is quantised."""
+def _extended(name: str, convert: Callable[[Node], SSAValue]) -> Converter:
+    """The operator's converter, but with `convert` where the data is quantised."""
+    plain = _PLAIN[name]
 
     def either(node: Node) -> SSAValue | Array | list[SSAValue]:
         data = node.input(1 if convert is _select else 0)
         return convert(node) if spec_of(data).quant else plain.convert(node)
 
-    return replace(plain, convert=either, types=plain.types and (*plain.types, "int8"))
+    types = ("int8", "int16") if name in _ON_INT16 else ("int8",)
+    return replace(plain, convert=either, types=plain.types and (*plain.types, *types))
 
 
 _PLAIN = {**floats.CONVERTERS, **layers.CONVERTERS, **movement.CONVERTERS}
+_ON_INT16 = ("ABS", "REDUCE_MAX", "REDUCE_MIN", "SQUARED_DIFFERENCE", "SUM")
 _QUANTIZED: dict[str, Callable[[Node], SSAValue]] = {
-    "ABS": partial(_tabulated, _abs),
+    "ABS": _abs,
     "ADD_N": _add_n,
     "BATCH_MATMUL": _batch_matmul,
     "CUMSUM": _cumulative_sum,
@@ -214,4 +241,4 @@ _QUANTIZED: dict[str, Callable[[Node], SSAValue]] = {
     "SQUARED_DIFFERENCE": partial(_direct, micro.MicroSquaredDifference),
     "SUM": _sum,
 }
-CONVERTERS = {name: _extended(_PLAIN[name], convert) for name, convert in _QUANTIZED.items()}
+CONVERTERS = {name: _extended(name, convert) for name, convert in _QUANTIZED.items()}

@@ -28,15 +28,18 @@ def _multiplier(real: float) -> Multiplier:
 
 
 class Micro(GraphOp):
-    """Trait: operands and result are int8, quantised per tensor. The result saturates."""
+    """Trait: operands and result are quantised per tensor. The result saturates."""
+
+    STORAGE: ClassVar[tuple[str, ...]] = ("int8",)
 
     def steps(self, *operands: Array) -> Array:
         """The result less its zero point, from int64 operands less theirs."""
         raise NotImplementedError
 
     def check_types(self) -> None:
-        fits = all(s.quant and s.q.axis is None and s.dtype == np.int8 for s in (*self.inputs, self.output))
-        require(fits, "operands and result must all be int8, quantised per tensor")
+        specs = (*self.inputs, self.output)
+        fits = all(s.quant and s.q.axis is None and s.dtype.name in self.STORAGE for s in specs)
+        require(fits, f"operands and result must be {' or '.join(self.STORAGE)}, quantised per tensor")
 
     def evaluate(self, *operands: Array) -> Array:
         centred = (x.astype(np.int64) - s.zero_point for x, s in zip(operands, self.inputs, strict=True))
@@ -54,6 +57,7 @@ class MicroBinary(Micro, Elementwise):
 
 class MicroPRelu(MicroBinary):
     name = "graph.micro_prelu"
+    STORAGE = ("int8", "int16")
 
     def multipliers(self) -> tuple[Multiplier, Multiplier]:
         """For x at or above its zero point, and for x times the slope below it."""
@@ -67,18 +71,22 @@ class MicroPRelu(MicroBinary):
 
 class MicroSquaredDifference(MicroBinary):
     name = "graph.micro_squared_difference"
-    LEFT_SHIFT = 7
+    STORAGE = ("int8", "int16")
+
+    @property
+    def left_shift(self) -> int:
+        return 7 if self.input.dtype == np.int8 else 0
 
     def multipliers(self) -> list[Multiplier]:
         """From each shifted operand to a common scale, and from the square to the result."""
         a, b, y = self.scales
         common = 2 * max(a, b)
-        return [_multiplier(real) for real in (a / common, b / common, common**2 / (4**self.LEFT_SHIFT * y))]
+        return [_multiplier(real) for real in (a / common, b / common, common**2 / (4**self.left_shift * y))]
 
     def steps(self, *operands: Array) -> Array:
         *firsts, last = self.multipliers()
         a, b = (
-            multiply_by_quantized(x << self.LEFT_SHIFT, *m) for x, m in zip(operands, firsts, strict=True)
+            multiply_by_quantized(x << self.left_shift, *m) for x, m in zip(operands, firsts, strict=True)
         )
         return multiply_by_quantized((a - b) ** 2, *last)
 

@@ -75,6 +75,38 @@ def test_a_product_with_a_constant_is_a_dense_layer(constant_side):
     assert_matches_reference(model, target="host")
 
 
+@pytest.mark.parametrize("target", ["host", "c"])
+def test_products_of_two_activations_straddle_the_tiles(target):
+    w = ModelWriter()
+    x, right = w.input((2, 1, 7, 19), **QUANTIZER), {"scale": 0.01, "zero_point": 4}
+    outputs = [
+        w.op("BATCH_MATMUL", [x, w.input(shape, **right)], w.tensor((2, 3, 7, 21), scale=0.5), adj_y=adjoint)
+        for shape, adjoint in (((3, 19, 21), False), ((3, 21, 19), True))
+    ]
+    assert_matches_reference(w.finish(outputs), target=target)
+
+
+@pytest.mark.parametrize("target", [None, "host", "c"])
+def test_int16(target):
+    w, shape = ModelWriter(), (1, 9, 11, 13)
+    x, y = w.input(shape, np.int16, scale=0.001), w.input(shape, np.int16, scale=0.0007)
+    outputs = [
+        w.op("ABS", [y], w.like(x)),
+        w.op("MAXIMUM", [x, y], w.like(x)),
+        w.op("PRELU", [x, w.input((13,), scale=0.01)], w.like(y)),
+        w.op("SQUARED_DIFFERENCE", [x, y], w.tensor(shape, np.int16, scale=0.1)),
+        w.op("SUM", [x, w.constant([3])], w.tensor(shape[:3], np.int16, scale=0.004)),
+    ]
+    assert_matches_reference(w.finish(outputs), target=target)
+
+
+def test_space_to_batch_pads_with_the_zero_point():
+    w = ModelWriter()
+    x, arguments = w.input((1, 1, 2, 1), **QUANTIZER), [w.constant([2, 2]), w.constant([[1, 0], [0, 0]])]
+    model = w.finish([w.op("SPACE_TO_BATCH_ND", [x, *arguments], w.like(x, (4, 1, 1, 1)))])
+    assert interpret(from_tflite(model), [np.int8([[[[1], [2]]]])])[0].ravel().tolist() == [-9, -9, 1, 2]
+
+
 def test_broadcast_args_is_folded():
     w = ModelWriter()
     shape = w.op("BROADCAST_ARGS", [w.constant([2, 1, 3]), w.constant([4, 1])], w.tensor((3,), np.int32))

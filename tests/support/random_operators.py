@@ -271,12 +271,12 @@ class _Generator(random_models._Generator):
         batch, height, width, depth = x.shape
         margins = np.array([[height % 2, 0], [0, width % 2]], np.int32)
         halves = -(-height // 2), -(-width // 2)
-        if kind == "SPACE_TO_BATCH_ND":
-            arguments = [constant([2, 2]), constant(margins)]
-            y = self.copying(kind, x, arguments, (4 * batch, *halves, depth))
-            return self.copying("BATCH_TO_SPACE_ND", y, arguments, x.shape) if self.chance(0.6) else y
         even = (batch, 2 * halves[0], 2 * halves[1], depth)
         x = self.copying("PAD", x, [constant(np.pad(margins, ((1, 1), (0, 0))))], even)
+        if kind == "SPACE_TO_BATCH_ND":  # the reference's own padding is uninitialised memory
+            y = self.copying(kind, x, [constant([2, 2]), constant(0 * margins)], (4 * batch, *halves, depth))
+            cropped = [constant([2, 2]), constant(margins)], (batch, height, width, depth)
+            return self.copying("BATCH_TO_SPACE_ND", y, *cropped) if self.chance(0.6) else y
         y = self.copying(kind, x, [], (batch, *halves, 4 * depth), block_size=2)
         return self.copying("DEPTH_TO_SPACE", y, [], even, block_size=2) if self.chance(0.6) else y
 

@@ -50,7 +50,7 @@ class MicroSquaredDifferenceKernel(MapKernel[MicroSquaredDifference]):
     def compute(self, frame: Frame, values: list[Value], channel: Index) -> Value:
         op, (*firsts, last) = self.op, self.op.multipliers()
         pairs = zip(_centred(op, values), firsts, strict=True)
-        a, b = (multiply_by_quantized(x << op.LEFT_SHIFT, *multiplier) for x, multiplier in pairs)
+        a, b = (multiply_by_quantized(x << op.left_shift, *multiplier) for x, multiplier in pairs)
         return _stored(op, multiply_by_quantized((a - b) * (a - b), *last))
 
 

@@ -14,21 +14,21 @@ from irc_compiler.frontends.refusals import refuse_unless
 from irc_compiler.frontends.tflite import floats, layers, movement
 from irc_compiler.frontends.tflite.node import Converter, Node, normalized_axis
 from irc_compiler.ir.fixed_point import multiply_by_quantized, quantize_multiplier, round_half_away
-from irc_compiler.ir.fixed_rows import inverse_square_root
 from irc_compiler.ir.graph import functions, logic, micro
 from irc_compiler.ir.graph.base import GraphOp, constant_of
 from irc_compiler.ir.graph.convert import Requantize
-from irc_compiler.ir.graph.elementwise import Add, Mul, Table
+from irc_compiler.ir.graph.elementwise import Add, Clamp, Mul, Table
 from irc_compiler.ir.graph.fixed import FixedSum
 from irc_compiler.ir.graph.indexing import ResizeLinear
 from irc_compiler.ir.graph.linear import Dense
 from irc_compiler.ir.graph.products import MatMul
 from irc_compiler.ir.graph.reduce import ReduceMax, ReduceMin, Sum
+from irc_compiler.ir.rescale import Rescale
 from irc_compiler.ir.types import Array, DType, Quant, spec_of
 
 _INT32 = np.dtype(np.int32)
 _EVERY_VALUE = np.arange(-128, 128)
-_ROOT_BITS, _COMPARISON_BITS, _SUM_BITS = 20, 8, 19
+_COMPARISON_BITS, _SUM_BITS = 8, 19
 """The fractional bits of the reference's intermediate values."""
 
 
@@ -55,12 +55,12 @@ def _tabulated(steps: Callable[[Array, float, float], Array], node: Node) -> SSA
     return node.add(Table, node.input(), node.b.constant(stored.astype(np.int8), y))
 
 
-def _widened(node: Node, x: SSAValue) -> SSAValue:
-    """An int16 tensor's stored values, as plain int32."""
+def _widened(node: Node, x: SSAValue, dtype: type = np.int32) -> SSAValue:
+    """An int16 tensor's stored values, as plain integers."""
     spec = spec_of(x)
     fits = spec.dtype == np.int16 and spec.quant and spec.q.axis is None and not spec.zero_point
     refuse_unless(fits, f"expected int16 with one scale and a zero point of 0, found {spec.element}")
-    return cast(node.b, x, _INT32)
+    return cast(node.b, x, np.dtype(dtype))
 
 
 def _requantized(node: Node, steps: SSAValue, scale: float, element: Quant | DType) -> SSAValue:
@@ -79,14 +79,6 @@ def _abs(node: Node) -> SSAValue:
         return _tabulated(_abs_steps, node)
     magnitudes = node.b.add(functions.Abs, _widened(node, x))
     return _requantized(node, magnitudes, spec_of(x).q.scale, node.output.element)
-
-
-def _rsqrt(x: Array, source: float, target: float) -> Array:
-    """Zero gives the highest result. So does less, at which the reference stops."""
-    mantissa, exponent = inverse_square_root(np.maximum(x, 0), np.where)
-    roots = multiply_by_quantized(1, mantissa, _ROOT_BITS - exponent)
-    mantissa, shift = quantize_multiplier(1 / (math.sqrt(source) * target))
-    return np.where(x > 0, multiply_by_quantized(roots, mantissa, shift - _ROOT_BITS), 255)
 
 
 def _elu(x: Array, source: float, target: float) -> Array:
@@ -185,10 +177,26 @@ def _matrix(node: Node, x: SSAValue, transposed: bool) -> SSAValue | None:
     return node.b.constant(matrix.T if transposed else matrix, spec_of(x).element)
 
 
+def _wide_product(node: Node, x: SSAValue, y: SSAValue, transposed: bool) -> SSAValue:
+    """On int16: sums in int64, and the rounding `wide`."""
+    b, result = node.b, node.output
+    sums = b.add(MatMul, *(_widened(node, v, np.int64) for v in (x, y)), transposed=transposed)
+    fits = result.dtype == np.int16 and result.quant and result.q.axis is None and not result.zero_point
+    refuse_unless(fits, "the result must be int16, with one scale and a zero point of 0")
+    multiplier = np.array([spec_of(x).q.scale * spec_of(y).q.scale / result.q.scale])
+    (mantissa,), (shift,) = Rescale(multiplier, "wide", 0, *result.q.range).short_fixed_point()
+    refuse_unless(shift >= 1, "the result's scale is too small")
+    raised = b.add(Add, b.add(Mul, sums, like(b, mantissa, sums)), like(b, 1 << shift - 1, sums))
+    steps = b.add(logic.ShiftRight, raised, like(b, shift, sums))
+    return node.add(logic.Cast, b.add(Clamp, steps, clamp=result.q.range))
+
+
 def _batch_matmul(node: Node) -> SSAValue:
     b, (x, y), adjoint_x, adjoint_y = node.b, _inputs(node), node.options["adj_x"], node.options["adj_y"]
     ranks = spec_of(x).rank, spec_of(y).rank
     refuse_unless(min(ranks) >= 2, "the operands must have rank 2 or more")
+    if spec_of(x).dtype == np.int16:
+        return _wide_product(node, move_axis(b, x, -1, -2) if adjoint_x else x, y, adjoint_y)
     for operand in (x, y, None):
         _quant(node, operand)
     if (weights := _matrix(node, y, not adjoint_y)) is not None:
@@ -213,7 +221,7 @@ def _extended(name: str, convert: Callable[[Node], SSAValue]) -> Converter:
 
 
 _PLAIN = {**floats.CONVERTERS, **layers.CONVERTERS, **movement.CONVERTERS}
-_ON_INT16 = ("ABS", "REDUCE_MAX", "REDUCE_MIN", "SQUARED_DIFFERENCE", "SUM")
+_ON_INT16 = ("ABS", "BATCH_MATMUL", "REDUCE_MAX", "REDUCE_MIN", "RSQRT", "SQUARED_DIFFERENCE", "SUM")
 _QUANTIZED: dict[str, Callable[[Node], SSAValue]] = {
     "ABS": _abs,
     "ADD_N": _add_n,
@@ -235,7 +243,7 @@ _QUANTIZED: dict[str, Callable[[Node], SSAValue]] = {
     "REDUCE_MAX": partial(_extreme, ReduceMax),
     "REDUCE_MIN": partial(_extreme, ReduceMin),
     "RESIZE_BILINEAR": _resize_bilinear,
-    "RSQRT": partial(_tabulated, _rsqrt),
+    "RSQRT": partial(_direct, micro.MicroRsqrt),
     "SELECT": _select,
     "SELECT_V2": _select,
     "SQUARED_DIFFERENCE": partial(_direct, micro.MicroSquaredDifference),

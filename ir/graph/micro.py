@@ -1,5 +1,6 @@
 """Ops that repeat TensorFlow Lite Micro's integer arithmetic, where no other op rounds as it does."""
 
+import math
 from typing import ClassVar
 
 import numpy as np
@@ -119,6 +120,24 @@ class MicroDiv(MicroBinary):
         quotient = doubling_high_mul(doubling_high_mul(a << headroom, inverses[b]), mantissa)
         count = np.clip(exponents[b] + headroom - shift, 0, self.LONGEST_SHIFT)
         return np.asarray(np.clip(rounding_shift_right(quotient, count), -256, 256))
+
+
+class MicroRsqrt(Micro, Elementwise):
+    """Zero gives the highest result. So does less, at which the reference stops."""
+
+    name = "graph.micro_rsqrt"
+    STORAGE = ("int8", "int16")
+    FRACTION_BITS = 20
+
+    def multiplier(self) -> Multiplier:
+        """From 1 / sqrt(steps), with `FRACTION_BITS`, to the result."""
+        mantissa, shift = _multiplier(1 / (math.sqrt(self.input.q.scale) * self.output.q.scale))
+        return mantissa, max(shift - self.FRACTION_BITS, -31)
+
+    def steps(self, *operands: Array) -> Array:
+        mantissa, exponent = inverse_square_root(np.maximum(operands[0], 0), np.where)
+        roots = multiply_by_quantized(1, mantissa, self.FRACTION_BITS - exponent)
+        return np.where(operands[0] > 0, multiply_by_quantized(roots, *self.multiplier()), 1 << 16)
 
 
 class MicroRowwise(Micro, Rowwise):

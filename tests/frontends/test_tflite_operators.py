@@ -35,6 +35,7 @@ def test_integer_arithmetic_on_every_pair_of_values(target):
         w.op("PRELU", [a, b], w.tensor((256, 256), scale=0.09, zero_point=5)),
         w.op("SQUARED_DIFFERENCE", [a, b], w.tensor((256, 256), scale=0.3, zero_point=-128)),
         w.op("DIV", [a, b], quotient),
+        w.op("RSQRT", [w.op("ABS", [a], w.like(a))], w.like(b, a.shape)),
         w.op("LESS", [a, b], w.tensor((256, 256), bool)),
         w.op("LOG_SOFTMAX", [rows], w.tensor(rows.shape, scale=1 / 16, zero_point=127)),
         w.op("L2_NORMALIZATION", [rows], w.tensor(rows.shape, scale=1 / 128)),
@@ -92,6 +93,8 @@ def test_int16(target):
     x, y = w.input(shape, np.int16, scale=0.001), w.input(shape, np.int16, scale=0.0007)
     outputs = [
         w.op("ABS", [y], w.like(x)),
+        w.op("RSQRT", [w.op("ABS", [x], w.like(x))], w.tensor(shape, np.int16, scale=0.0001)),
+        w.op("BATCH_MATMUL", [x, y], w.tensor((1, 9, 11, 11), np.int16, scale=0.05), adj_y=True),
         w.op("MAXIMUM", [x, y], w.like(x)),
         w.op("PRELU", [x, w.input((13,), scale=0.01)], w.like(y)),
         w.op("SQUARED_DIFFERENCE", [x, y], w.tensor(shape, np.int16, scale=0.1)),

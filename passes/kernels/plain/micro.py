@@ -10,6 +10,7 @@ from irc_compiler.ir.graph.micro import (
     MicroL2Normalize,
     MicroLogSoftmax,
     MicroPRelu,
+    MicroRsqrt,
     MicroSquaredDifference,
 )
 from irc_compiler.ir.loop.types import I32, I64, INDEX
@@ -78,6 +79,26 @@ class MicroDivKernel(MapKernel[MicroDiv]):
         count = clamp(exponent + headroom - shift, 0, op.LONGEST_SHIFT).to(I64)
         size = ((select(quotient < 0, -quotient, quotient) << 1 >> count) + 1 >> 1).min(256)
         return _stored(op, select(quotient < 0, -size, size).to(I32))
+
+
+class MicroRsqrtKernel(MapKernel[MicroRsqrt]):
+    """On int8 it is a table."""
+
+    name = "micro_rsqrt"
+    implements = MicroRsqrt
+
+    def lanes(self) -> int:
+        return 1
+
+    def compute(self, frame: Frame, values: list[Value], channel: Index) -> Value:
+        b, op = frame.b, self.op
+        if op.input.dtype == np.int8:
+            table = op.evaluate(np.arange(-128, 128)).astype(op.output.dtype)
+            return frame.constant("table", table)[values[0].to(INDEX) + 128]
+        (x,) = _centred(op, values)
+        mantissa, exponent = (part.to(I32) for part in inverse_square_root(x.max(0).to(I64), b.select))
+        roots = doubling_high_mul(b.const(1, I32) << op.FRACTION_BITS - exponent, mantissa)
+        return _stored(op, b.select(x > 0, multiply_by_quantized(roots, *op.multiplier()), 1 << 16))
 
 
 class MicroL2NormalizeKernel(LastAxisKernel[MicroL2Normalize]):

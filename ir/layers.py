@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp, StringAttr
+from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, FunctionType, ModuleOp, StringAttr
 from xdsl.dialects.func import ReturnOp
 from xdsl.ir import SSAValue
 from xdsl.rewriter import Rewriter
@@ -33,4 +33,5 @@ def also_return(module: ModuleOp, values: Mapping[str, SSAValue]) -> None:
     assert returned is not None
     Rewriter.replace_op(returned, ReturnOp(*outputs_of(function), *values.values()))
     function.res_attrs = ArrayAttr(DictionaryAttr({NAME: StringAttr(name)}) for name in names)
-    function.update_function_type()
+    results = [value.type for value in outputs_of(function)]
+    function.function_type = FunctionType.from_lists(function.body.block.arg_types, results)

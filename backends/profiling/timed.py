@@ -28,7 +28,7 @@ def _only_when_chosen(call: Call, index: int, selector_offset: int) -> None:
     b, place = FunctionBuilder(ProgramBuilder()), call.prev_op
     block = call.parent
     assert block is not None
-    call.detach()
+    block.detach_op(call)
     arena = function.regions[0].block.args[0]
     with b.when(Pointer(Value(b, arena, PTR), I32)[selector_offset // 4].eq(index)):
         b.insert(call)

@@ -42,9 +42,7 @@ def test_a_success_is_recorded_without_graphviz(tmp_path, monkeypatch, capsys):
 def test_pictures_show_names_as_text(tmp_path):
     need_tool("dot")
     source = tmp_path / "model.mlir"
-    source.write_text(
-        STROKES.read_text().replace('"filters"', '"<b>&\\22]; \u00e9\\0A"'), encoding="utf-8"
-    )
+    source.write_text(STROKES.read_text().replace('"filters"', '"<b>&\\22]; \u00e9\\0A"'), encoding="utf-8")
     assert main(["compile", str(source), "-o", str(tmp_path), "--artifacts", str(tmp_path / "record")]) == 0
     assert '<b>&"]; \u00e9\ufffd' in set(
         ElementTree.parse(tmp_path / "record/01.import.svg").getroot().itertext()

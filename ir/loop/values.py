@@ -125,6 +125,7 @@ class Value:
 
     def reduce(self, kind: str = "add") -> Value:
         """Combine the lanes, whose number is a power of two."""
+        assert self.type.lanes.bit_count() == 1
         half = self.type.lanes // 2
         if not half:
             return self

@@ -107,9 +107,6 @@ REFUSALS = {
         "RESIZE_NEAREST_NEIGHBOR", [x, w.constant([1 << 30, 1])], w.like(x)
     ),
     "values_count must be": lambda w, x: w.op("PACK", [x], w.like(x), values_count=2),
-    "offset is not supported": lambda w, x: w.op(
-        "STRIDED_SLICE", [w.constant([1])] * 4, w.tensor((1,), np.int32), offset=True
-    ),
     "the reference ignores it": lambda w, x: w.op(
         "ADD", [w.input((1,), np.int32)] * 2, w.tensor((1,), np.int32), activation="RELU"
     ),

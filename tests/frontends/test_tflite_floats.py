@@ -100,6 +100,8 @@ CASES = [
     *((kind, [X, [0, -1]], (3,), {}) for kind in ("SUM", "REDUCE_MAX", "REDUCE_MIN", "REDUCE_PROD")),
     *((kind, [X, [1]], (2, 4), {"dtype": I32, "output_type": 2}) for kind in ("ARG_MAX", "ARG_MIN")),
     *((kind, [bool, bool], X, {"dtype": bool}) for kind in ("LOGICAL_AND", "LOGICAL_OR")),
+    *((kind, [bool, [1]], (2, 4), {"dtype": bool}) for kind in ("REDUCE_ALL", "REDUCE_ANY")),
+    ("STRIDED_SLICE", [X, [0, 1, 1], [2, 2, 2], [1, 1, 1]], (2, 2, 2), {"offset": True}),
     ("LOGICAL_NOT", [bool], X, {"dtype": bool}),
     ("SELECT", [np.array([True, False]), X, X], X, {}),
     ("SELECT_V2", [bool, X, (4,)], X, {}),

@@ -14,6 +14,7 @@ from irc_compiler.ir.text import parse_module, print_module
 from support.exactness import assert_interpreter_is_exact
 from support.needs import shared_model
 from support.random_models import KINDS, random_model
+from support.random_operators import random_graphs
 from support.reference import random_inputs, run_tflm
 
 BENCHMARK = ["anomaly", "kws", "mcunet_detection", "mcunet_vww", "micro_speech", "person_detect"]
@@ -67,7 +68,15 @@ def test_each_operator_alone_is_exact(kind):
 
 def test_random_models_cover_every_operator_that_computes_on_int8():
     computing = {kind for kind, converter in CONVERTERS.items() if "int8" in (converter.types or ())}
-    assert computing - set(KINDS) == {"RELU_0_TO_1", "RELU_N1_TO_1"}
+    generated = {operator.kind for operator in read_model(random_graphs(range(200))).operators}
+    tested_elsewhere = {
+        "RELU_0_TO_1",
+        "RELU_N1_TO_1",
+        "SVDF",
+        "TRANSPOSE_CONV",
+        "UNIDIRECTIONAL_SEQUENCE_LSTM",
+    }
+    assert computing - set(KINDS) - generated == tested_elsewhere
 
 
 @pytest.mark.parametrize("generic", [False, True])

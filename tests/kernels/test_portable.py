@@ -66,8 +66,9 @@ class Layers(ModelBuilder):
 
     def check(self, target, kernels, **options):
         module = self.finish(self.results)
-        program = lower(module, target)
-        calls = [op.symbol for op in program.functions[-1].walk() if isinstance(op, Call)]
+        program = lower(module, target, ram_budget=1 << 28)  # whole layers, called directly
+        (entry,) = (function for function in program.functions if function.symbol == "run")
+        calls = [op.symbol for op in entry.walk() if isinstance(op, Call)]
         assert {symbol.rpartition("_")[0] for symbol in calls} == {f"portable_{name}" for name in kernels}
         if target == "c":
             run_c(program, [], compiler=need_tool("clang"), flags=[*STRICT, "-O0"])

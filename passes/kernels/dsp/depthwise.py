@@ -118,9 +118,7 @@ class DspDepthwise(RowKernel[DepthwiseConv2D]):
         def stretches(width: int) -> list[_Stretch]:
             found = []
             starts = range(0, along.outputs, width)
-            for part, group in groupby(
-                starts, lambda x: section(along, x, min(x + width, along.outputs))
-            ):
+            for part, group in groupby(starts, lambda x: section(along, x, min(x + width, along.outputs))):
                 alike = list(group)
                 tile = Tile(part, always_real, *shape, zero_point, self.channels.epilogue)
                 found.append(_Stretch(tile, range(alike[0], alike[-1] + 1, width)))

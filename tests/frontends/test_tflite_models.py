@@ -73,7 +73,6 @@ def test_random_models_cover_every_operator_that_computes_on_int8():
         "RELU_0_TO_1",
         "RELU_N1_TO_1",
         "SVDF",
-        "TRANSPOSE_CONV",
         "UNIDIRECTIONAL_SEQUENCE_LSTM",
     }
     assert computing - set(KINDS) - generated == tested_elsewhere

@@ -16,12 +16,13 @@ from xdsl.ir import SSAValue
 from irc_compiler.ir import plan
 from irc_compiler.ir.errors import OpError
 from irc_compiler.ir.function import FINGERPRINT, TRAIN_STEP, graph_functions, outputs_of
-from irc_compiler.ir.graph.base import GraphOp, View
+from irc_compiler.ir.graph.base import GraphOp
 from irc_compiler.ir.graph.state import LEARNING_RATE, State, state_behind, states_of
 from irc_compiler.ir.loop.builder import FunctionBuilder, ProgramBuilder
 from irc_compiler.ir.loop.structure import ENTRY_POINTS, Return
 from irc_compiler.ir.loop.types import F32, I8, I32
 from irc_compiler.ir.loop.values import Pointer, Value
+from irc_compiler.ir.streams import viewed
 from irc_compiler.ir.types import Array, spec_of
 
 _MAGIC, _VERSION = b"IRCS", 1
@@ -136,9 +137,7 @@ def saved_for_backward(function: FuncOp) -> int:
     for op in function.body.ops:
         if isinstance(op, GraphOp) and not backward.isdisjoint(op.operands):
             backward.add(op.result)
-            for value in set(op.operands) - backward:
-                while isinstance(value.owner, View):
-                    value = value.owner.operands[0]
+            for value in map(viewed, set(op.operands) - backward):
                 if plan.has_offset(value) and not state_behind(value):
                     saved[value] = spec_of(value).bytes
     return sum(saved.values())

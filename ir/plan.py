@@ -12,7 +12,7 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, BlockArgument, Operation, OpResult, SSAValue
 
 from irc_compiler.ir.errors import OpError
-from irc_compiler.ir.graph.base import Constant, View
+from irc_compiler.ir.graph.base import Constant, viewed
 
 OFFSET = "irc.offset"
 """On an op, for its result, and on a function's argument."""
@@ -28,9 +28,8 @@ WORD_ALIGNMENT = 4
 
 def flash_constant(value: SSAValue) -> Constant | None:
     """The constant whose bytes `value` is, directly or through views."""
-    while isinstance(value.owner, View):
-        value = value.owner.operands[0]
-    return value.owner if isinstance(value.owner, Constant) else None
+    owner = viewed(value).owner
+    return owner if isinstance(owner, Constant) else None
 
 
 def has_offset(value: SSAValue) -> bool:

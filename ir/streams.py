@@ -18,7 +18,7 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 
 from irc_compiler.ir.errors import OpError
-from irc_compiler.ir.graph.base import GraphOp, Literal, SideResult, View
+from irc_compiler.ir.graph.base import GraphOp, Literal, SideResult, View, viewed
 from irc_compiler.ir.rows import Reach, is_running_sum, reaches, row_bytes, step_count
 from irc_compiler.ir.types import Array, spec_of
 
@@ -45,12 +45,6 @@ def ring_rows(value: SSAValue) -> int | None:
 def stored_bytes(value: SSAValue) -> int:
     spec, rows = spec_of(value), ring_rows(value)
     return spec.bytes if rows is None else rows * row_bytes(spec)
-
-
-def viewed(value: SSAValue) -> SSAValue:
-    while isinstance(value.owner, View):
-        value = value.owner.operands[0]
-    return value
 
 
 @dataclass(frozen=True)

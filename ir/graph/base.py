@@ -87,6 +87,13 @@ class View(GraphOp):
     """Trait: the result is the first operand's bytes, unchanged."""
 
 
+def viewed(value: SSAValue) -> SSAValue:
+    """The value whose bytes this is, through any views."""
+    while isinstance(value.owner, View):
+        value = value.owner.operands[0]
+    return value
+
+
 class Elementwise(GraphOp):
     """Trait: each result element depends only on the operands' elements at the same, broadcast, place."""
 

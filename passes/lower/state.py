@@ -16,13 +16,12 @@ from xdsl.ir import SSAValue
 from irc_compiler.ir import plan
 from irc_compiler.ir.errors import OpError
 from irc_compiler.ir.function import FINGERPRINT, TRAIN_STEP, graph_functions, outputs_of
-from irc_compiler.ir.graph.base import GraphOp
+from irc_compiler.ir.graph.base import GraphOp, viewed
 from irc_compiler.ir.graph.state import LEARNING_RATE, State, state_behind, states_of
 from irc_compiler.ir.loop.builder import FunctionBuilder, ProgramBuilder
 from irc_compiler.ir.loop.structure import ENTRY_POINTS, Return
 from irc_compiler.ir.loop.types import F32, I8, I32
 from irc_compiler.ir.loop.values import Pointer, Value
-from irc_compiler.ir.streams import viewed
 from irc_compiler.ir.types import Array, spec_of
 
 _MAGIC, _VERSION = b"IRCS", 1

@@ -7,10 +7,10 @@ from xdsl.ir import SSAValue
 
 from irc_compiler.ir import plan
 from irc_compiler.ir.errors import OpError
-from irc_compiler.ir.graph.base import GraphOp
+from irc_compiler.ir.graph.base import GraphOp, viewed
 from irc_compiler.ir.graph.receive import Receive
 from irc_compiler.ir.rows import is_running_sum, reaches, row_bytes
-from irc_compiler.ir.streams import Stream, ring_rows, viewed
+from irc_compiler.ir.streams import Stream, ring_rows
 from irc_compiler.ir.types import spec_of
 
 _SCRATCH = -1

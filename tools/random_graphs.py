@@ -3,7 +3,8 @@
     python tools/random_graphs.py 2000
     python tools/random_graphs.py 1 --first 417 --backends cortex-m4
 
-Integers must be exact, and floats within 1e-4. A build holds several graphs; if it fails, each runs alone.
+Integers must be exact, and floats within 1e-4, in each of several successive calls.
+A build holds several graphs; if it fails, each runs alone.
 """
 
 import argparse
@@ -17,33 +18,35 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
-from irc_compiler.ir.interpreter import interpret
-from support.backends import assert_same, from_tflite, run_on
+from support.backends import assert_same, from_tflite, run_calls
 from support.needs import need_module
-from support.random_operators import FLOAT_TOLERANCE, random_graphs
-from support.reference import random_inputs, run_tflm
+from support.random_operators import FLOAT_TOLERANCE, drawn_operators, random_graphs
+from support.reference import random_inputs, run_tflm_calls
 
 NO_REFERENCE = "not run by the reference"
+CALLS = 6
+"""More than the longest memory that is drawn."""
 
 
-def reference_outputs(model, inputs):
+def reference_outputs(model, calls):
     """None if the reference refuses or aborts, which is why it gets a process of its own."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
         try:
-            return pool.submit(run_tflm, model, inputs).result()
+            return pool.submit(run_tflm_calls, model, calls).result()
         except (BrokenProcessPool, RuntimeError):
             return None
 
 
-def check(seeds, backends, counts):
+def check(seeds, backends, counts, drawn):
     model = random_graphs(seeds)
-    inputs = random_inputs(model, seeds[0])
-    expected, failures = reference_outputs(model, inputs), {}
+    calls = [random_inputs(model, seeds[0] * CALLS + call) for call in range(CALLS)]
+    expected, failures = reference_outputs(model, calls), {}
+    if expected is not None:
+        drawn += drawn_operators(model)
     for backend in backends if expected is not None else ():
         try:
-            module = from_tflite(model)
-            found = interpret(module, inputs) if backend == "interpreter" else run_on(module, backend, inputs)
-            assert_same(found, expected, FLOAT_TOLERANCE)
+            for ours, theirs in zip(run_calls(from_tflite(model), backend, calls), expected, strict=True):
+                assert_same(ours, theirs, FLOAT_TOLERANCE)
             counts[f"match on {backend}"] += len(seeds)
         except Exception as error:  # a crash of the compiler is a finding too
             failures[backend] = f"{type(error).__name__}: {' '.join(str(error).split())[:400]}"
@@ -55,7 +58,18 @@ def check(seeds, backends, counts):
         print(f"seeds {seeds[0]} to {seeds[-1]} on {backend}: {reason}", flush=True)
     if len(seeds) > 1 and (expected is None or failures):
         for seed in seeds:
-            check([seed], list(failures) or backends, counts)
+            check([seed], list(failures) or backends, counts, Counter() if failures else drawn)
+
+
+def print_drawn(drawn):
+    """The operators that the reference ran, the rarest last."""
+    totals = Counter(kind for kind, _ in drawn.elements())
+    for kind, total in totals.most_common():
+        types = ", ".join(
+            f"{dtype} {count}" for (name, dtype), count in sorted(drawn.items()) if name == kind
+        )
+        print(f"{kind:29}{total:5}  {types}")
+    print(f"{len(totals)} operators, {len(drawn)} pairs of operator and type")
 
 
 def main():
@@ -68,13 +82,14 @@ def main():
     arguments = parser.parse_args()
     need_module("tflite_micro.python.tflite_micro.runtime")
     seeds, counts = range(arguments.first, arguments.first + arguments.count), Counter()
-    deadline = time.monotonic() + arguments.seconds
+    deadline, drawn = time.monotonic() + arguments.seconds, Counter()
     for start in range(0, len(seeds), arguments.per_build):
         if time.monotonic() > deadline:
             break
         batch = seeds[start : start + arguments.per_build]
         counts["graphs"] += len(batch)
-        check(batch, arguments.backends, counts)
+        check(batch, arguments.backends, counts, drawn)
+    print_drawn(drawn)
     print(", ".join(f"{count} {what}" for what, count in counts.items()))
     return int(counts["failed builds"] > 0)
 

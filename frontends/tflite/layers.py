@@ -76,7 +76,7 @@ def _rounding(operands: list[SSAValue]) -> str:
     return "wide" if x.dtype == np.int16 and all(spec.dtype == np.int64 for spec in bias) else "tflite"
 
 
-def _with_wide_bias(node: Node, operands: list[SSAValue]) -> list[SSAValue]:
+def with_wide_bias(node: Node, operands: list[SSAValue]) -> list[SSAValue]:
     """For the int16 layers that the reference sums only in int64. It misreads their bias if that is int32."""
     bias = constant_of(operands[2]) if len(operands) == 3 else None
     if spec_of(operands[0]).dtype != np.int16 or bias is None or bias.dtype not in (np.int16, np.int32):
@@ -96,7 +96,7 @@ def _conv2d(node: Node) -> SSAValue:
 
 
 def _depthwise_conv2d(node: Node) -> SSAValue:
-    operands = _with_wide_bias(node, _linear_operands(node, 4))
+    operands = with_wide_bias(node, _linear_operands(node, 4))
     x, w = map(spec_of, operands[:2])
     window, multiplier = _window(node, x, w.shape[1:3]), node.options["depth_multiplier"]
     refuse_unless(
@@ -131,7 +131,7 @@ def _transpose_conv(node: Node) -> SSAValue:
     # The reference never reads the shape, so where that is computed at run time the declared one stands.
     shape = list(node.output.shape) if node.known(0) is None else node.integers(0, "the result's shape")
     refuse_unless(not hybrid.is_hybrid(node.input(2), node.input(1)), "hybrid weights are not supported")
-    operands = _with_wide_bias(node, _linear_operands(node, 4, source=2, bias=3))
+    operands = with_wide_bias(node, _linear_operands(node, 4, source=2, bias=3))
     source, w = map(spec_of, operands[:2])
     refuse_unless(source.dtype.name in _LINEAR, f"{source.dtype} input is not supported")
     refuse_unless(source.rank == w.rank == len(shape) == 4, "input, weights and result must have rank 4")

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import tflite
@@ -10,6 +11,7 @@ from xdsl.ir import SSAValue
 from irc_compiler.frontends.composite import reshape, shape_of, sliced
 from irc_compiler.frontends.recurrence import check_steps, joined
 from irc_compiler.frontends.refusals import refuse_unless
+from irc_compiler.frontends.tflite.layers import with_wide_bias
 from irc_compiler.frontends.tflite.node import Converter, Node
 from irc_compiler.frontends.tflite.tensors import declared_spec
 from irc_compiler.ir.graph.elementwise import Add, Logistic, Mul, Table, Tanh
@@ -83,15 +85,15 @@ def _lstm(node: Node) -> SSAValue:
     check_steps(spec.shape[time])
     input_weights = _stacked(node, _INPUT_WEIGHTS, "the weights")
     hidden_weights = _stacked(node, _HIDDEN_WEIGHTS, "the recurrent weights")
-    bias = _stacked(node, _BIASES, "the biases")
+    bias = with_wide_bias(node, [x, input_weights, _stacked(node, _BIASES, "the biases")])[2]
     batch, units = spec.shape[1 - time], shape_of(input_weights)[0] // 4
     hidden, cell = (_recall(node, index, (batch, units)) for index in (_HIDDEN, _CELL))
     step, element = (_float_step, spec.element) if spec.is_float else (_integer_step, GATE)
-    results = []
+    rounding = "wide" if spec.dtype == np.int16 else "tflite"
+    dense, results = partial(b.add, Dense, element=element, rounding=rounding), []
     for t in range(spec.shape[time]):
         now = reshape(b, sliced(b, x, {time: slice(t, t + 1)}), [batch, -1])
-        from_input = b.add(Dense, now, input_weights, bias, element=element)
-        hidden, cell = step(node, [from_input, b.add(Dense, hidden, hidden_weights, element=element)], cell)
+        hidden, cell = step(node, [dense(now, input_weights, bias), dense(hidden, hidden_weights)], cell)
         results.append(reshape(b, hidden, [batch, 1, units] if time else [1, batch, units]))
     _remember(node, _HIDDEN, hidden)
     _remember(node, _CELL, cell)

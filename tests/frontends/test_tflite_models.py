@@ -5,7 +5,6 @@ import pytest
 
 from irc_compiler import frontends
 from irc_compiler.frontends import tflite
-from irc_compiler.frontends.tflite.importer import CONVERTERS
 from irc_compiler.frontends.tflite.reader import read_model
 from irc_compiler.ir.errors import IrcError
 from irc_compiler.ir.function import main_function
@@ -14,7 +13,6 @@ from irc_compiler.ir.text import parse_module, print_module
 from support.exactness import assert_interpreter_is_exact
 from support.needs import shared_model
 from support.random_models import KINDS, random_model
-from support.random_operators import random_graphs
 from support.reference import random_inputs, run_tflm
 
 BENCHMARK = ["anomaly", "kws", "mcunet_detection", "mcunet_vww", "micro_speech", "person_detect"]
@@ -64,18 +62,6 @@ def test_each_operator_alone_is_exact(kind):
     assert kind in {operator.kind for data in models for operator in read_model(data).operators}
     for seed, data in enumerate(models):
         assert_interpreter_is_exact(data, seed=seed)
-
-
-def test_random_models_cover_every_operator_that_computes_on_int8():
-    computing = {kind for kind, converter in CONVERTERS.items() if "int8" in (converter.types or ())}
-    generated = {operator.kind for operator in read_model(random_graphs(range(200))).operators}
-    tested_elsewhere = {
-        "RELU_0_TO_1",
-        "RELU_N1_TO_1",
-        "SVDF",
-        "UNIDIRECTIONAL_SEQUENCE_LSTM",
-    }
-    assert computing - set(KINDS) - generated == tested_elsewhere
 
 
 @pytest.mark.parametrize("generic", [False, True])

@@ -7,7 +7,7 @@ from irc_compiler.ir.errors import IrcError
 from irc_compiler.ir.function import main_function
 from irc_compiler.ir.interpreter import interpret
 from support.backends import assert_same, from_tflite, run_on
-from support.random_operators import FLOAT_TOLERANCE, NEW_KINDS, random_graphs
+from support.random_operators import FLOAT_TOLERANCE
 from support.reference import random_inputs, run_tflm
 from support.tflite_writer import ModelWriter
 
@@ -18,11 +18,6 @@ def assert_matches_reference(model, inputs=None, target=None):
     inputs, module = inputs or random_inputs(model), from_tflite(model)
     found = run_on(module, target, inputs) if target else interpret(module, inputs)
     assert_same(found, run_tflm(model, inputs), FLOAT_TOLERANCE)
-
-
-@pytest.mark.parametrize("kind", NEW_KINDS)
-def test_random_graphs_of_one_kind(kind):
-    assert_matches_reference(random_graphs([1, 2], [kind]))
 
 
 @pytest.mark.parametrize("target", [None, "host", "c", "cortex-m4"])

@@ -11,9 +11,11 @@ from irc_compiler.backends.runner import run_c
 from irc_compiler.frontends.tflite.importer import import_model
 from irc_compiler.frontends.tflite.reader import read_model
 from irc_compiler.ir.interpreter import interpret
-from support.backends import SANITIZED, assert_same, from_tflite, lower
+from support.backends import SANITIZED, assert_same, from_tflite, lower, run_calls
 from support.needs import need_module, need_tool, shared_model
-from support.reference import random_inputs
+from support.random_operators import random_graphs
+from support.reference import random_inputs, run_tflm_calls
+from support.stateful_layers import add_lstm, add_resources, add_svdf
 from support.tflite_writer import ModelWriter
 
 
@@ -27,69 +29,6 @@ def invoke(interpreter, inputs):
     for index, array in enumerate(inputs):
         interpreter.set_input(array, index)
     interpreter.invoke()
-
-
-def reference_outputs(data, runs):
-    interpreter, count, results = reference(data), len(read_model(data).outputs), []
-    for inputs in runs:
-        invoke(interpreter, inputs)
-        results.append([np.array(interpreter.get_output(i)) for i in range(count)])
-    return results
-
-
-def activation(make, shape, dtype, scale, zero_point=0):
-    if dtype == np.float32:
-        return make(shape, dtype)
-    return make(shape, dtype, scale=scale, zero_point=zero_point)
-
-
-def weights(writer, rng, shape, dtype, spread=0.5):
-    if dtype == np.float32:
-        return writer.constant(rng.uniform(-spread, spread, shape).astype(dtype))
-    most = min(np.iinfo(dtype).max, 2000)
-    return writer.constant(rng.integers(-most, most, shape, dtype), scale=spread * rng.uniform(1, 2) / most)
-
-
-def add_lstm(writer, rng, dtype, *, time_major=False, cell_scale=2**-11, clip=10.0, extra=None):
-    shape, units, floats = (3, 2, 5), 7, dtype == np.float32
-    x, batch = activation(writer.input, shape, dtype, 0.02, 9), shape[time_major]
-    inputs = [x, *[None] * 23]
-    inputs[1:9] = [weights(writer, rng, (units, depth), dtype) for depth in [5] * 4 + [units] * 4]
-    inputs[12:16] = [weights(writer, rng, (units,), dtype if floats else np.int32) for _ in range(4)]
-    inputs[18] = activation(writer.variable, (batch, units), dtype, 0.007, -5)
-    inputs[19] = activation(writer.variable, (batch, units), dtype if floats else np.int16, cell_scale)
-    if extra:
-        inputs[extra] = inputs[12]
-    y = writer.like(inputs[18], (*shape[:2], units))
-    options = {"activation": "TANH", "time_major": time_major, "cell_clip": clip}
-    return writer.op("UNIDIRECTIONAL_SEQUENCE_LSTM", inputs, y, **options)
-
-
-def add_svdf(writer, rng, dtype, memory_type, rank=2, length=4):
-    x, filters, floats = activation(writer.input, (2, 6), dtype, 0.02, -7), 5 * rank, dtype == np.float32
-    scale, zero_point = (0.03, 11) if memory_type == np.int8 else (0.0003, 0)
-    inputs = [
-        x,
-        weights(writer, rng, (filters, 6), dtype),
-        weights(writer, rng, (filters, length), memory_type),
-        weights(writer, rng, (5,), dtype if floats else np.int32),
-        activation(writer.variable, (2, filters * length), memory_type, scale, zero_point),
-    ]
-    if not floats:
-        inputs[3].scale = scale * inputs[2].scale
-    y = activation(writer.tensor, (2, 5), dtype, 0.04, 3)
-    return writer.op("SVDF", inputs, y, activation="RELU", rank=rank)
-
-
-def add_resources(writer):
-    """A delay, whose output is the old state, and two variables that trade places."""
-    x = writer.input((2, 3), scale=0.1, zero_point=4)
-    handles = [writer.handle(name) for name in ("delay", "left", "right")]
-    delayed, left, right = (writer.op("READ_VARIABLE", [handle], writer.like(x)) for handle in handles)
-    for handle, value in zip(handles, (x, right, left), strict=True):
-        writer.op("ASSIGN_VARIABLE", [handle, value], [])
-    fresh = writer.op("READ_VARIABLE", [handles[0]], writer.like(x))
-    return [delayed, left, writer.op("ADD", [fresh, right], writer.like(x))]
 
 
 def every_kind():
@@ -108,12 +47,22 @@ def every_kind():
     return writer.finish(outputs)
 
 
+@pytest.mark.parametrize("backend", ["interpreter", "host"])
+def test_an_int16_lstm_sums_in_int64(backend):
+    data = random_graphs([3], ["UNIDIRECTIONAL_SEQUENCE_LSTM"], "int16")
+    calls = [random_inputs(data, seed) for seed in range(8)]
+    for found, expected in zip(
+        run_calls(from_tflite(data), backend, calls), run_tflm_calls(data, calls), strict=True
+    ):
+        assert_same(found, expected)
+
+
 def test_every_kind_of_state_matches_over_successive_calls():
     data, state = every_kind(), {}
     module, runs = from_tflite(data), [random_inputs(data, seed) for seed in range(20)]
     program = lower(module, "cortex-m4")
     compiled = run_c(program, runs, target="c", compiler=need_tool("gcc"), flags=SANITIZED).outputs
-    for inputs, found, expected in zip(runs, compiled, reference_outputs(data, runs), strict=True):
+    for inputs, found, expected in zip(runs, compiled, run_tflm_calls(data, runs), strict=True):
         assert_same(interpret(module, inputs, state=state), expected, 1e-4)
         assert_same(found, expected, 1e-4)
 

@@ -31,29 +31,52 @@ def lower(module, target="host", **options):
     return Program.of(lowered)
 
 
-def run_jit(program, inputs):
-    """In an arena of garbage."""
+def _started(program):
+    """The JIT, in an arena of garbage."""
     jit = JitProgram(program)
     jit.arena.bytes[:] = np.random.default_rng(0).integers(0, 256, jit.arena.bytes.size)
     jit.init(jit.arena.address)
-    return jit(inputs)
+    return jit
+
+
+def run_jit(program, inputs):
+    return _started(program)(inputs)
+
+
+def _sanitized_calls(program, calls):
+    return run_c(program, calls, target="c", compiler=need_tool("gcc"), flags=SANITIZED).outputs
 
 
 def run_sanitized(program, inputs):
     """The C, built for this machine under ASan and UBSan. Cortex-M code takes its portable fallbacks."""
-    return run_c(program, [inputs], target="c", compiler=need_tool("gcc"), flags=SANITIZED).outputs[0]
+    return _sanitized_calls(program, [inputs])[0]
+
+
+def _emulated_calls(program, calls):
+    need_tool("arm-none-eabi-gcc")
+    need_tool("qemu-system-arm")
+    return run_c(program, calls, flags=STRICT).outputs
 
 
 def run_emulated(program, inputs):
-    need_tool("arm-none-eabi-gcc")
-    need_tool("qemu-system-arm")
-    return run_c(program, [inputs], flags=STRICT).outputs[0]
+    return _emulated_calls(program, [inputs])[0]
 
 
 def run_on(module, target, inputs, **options):
     """The JIT for `host`, sanitised C for `c`, and QEMU for a Cortex-M."""
     runner = {"host": run_jit, "c": run_sanitized}.get(target, run_emulated)
     return runner(lower(module, target, **options), inputs)
+
+
+def run_calls(module, backend, calls):
+    """Successive calls, which share the state. `backend` is "interpreter", or a target as for `run_on`."""
+    if backend == "interpreter":
+        state = {}
+        return [interpret(module, inputs, state=state) for inputs in calls]
+    program = lower(module, backend)
+    if backend == "host":
+        return list(map(_started(program), calls))
+    return (_sanitized_calls if backend == "c" else _emulated_calls)(program, calls)
 
 
 def random_arguments(module, seed=0):

@@ -9,7 +9,7 @@ OTHERS = (
     *("ADD", "SUB", "MUL", "AVERAGE_POOL_2D", "MAX_POOL_2D", "MEAN", "SOFTMAX", "LOGISTIC", "TANH"),
     *("RELU", "RELU6", "LEAKY_RELU", "PAD", "STRIDED_SLICE", "QUANTIZE"),
 )
-_BIASES = {
+BIASES = {
     "CONV_2D": (np.int64, np.int32, None),
     "DEPTHWISE_CONV_2D": (np.int64, None),
     "FULLY_CONNECTED": (np.int64, np.int32, None),
@@ -82,7 +82,7 @@ class Layers:
         per_tensor = kind == "FULLY_CONNECTED" and (self.weight_bits == 4 or self.pick(True, False))
         scales = rng.uniform(0.3, 1, 1 if per_tensor else channels) / limit
         operands = [x, self.weights(rng.integers(-limit, limit, shape), scales, axis)]
-        if bias := self.pick(*_BIASES[kind]) if self.dtype == np.int16 else np.int32:
+        if bias := self.pick(*BIASES[kind]) if self.dtype == np.int16 else np.int32:
             reach = min(np.iinfo(self.dtype).max * limit // 4, np.iinfo(bias).max)
             values = rng.integers(-reach, reach, channels).astype(bias)
             operands.append(self.writer.constant(values, scale=scales * x.scale))

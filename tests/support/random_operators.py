@@ -1,333 +1,236 @@
-"""Random .tflite graphs that add the less common operators to those of `random_models`.
-
-The trunk is int8. Results of other types are outputs, so that a float's last bit cannot spread.
-"""
+"""Random .tflite graphs over every operator and element type that we share with TensorFlow Lite Micro."""
 
 import math
+from collections import Counter
 
 import numpy as np
 
-from support import random_models
+from irc_compiler.frontends.tflite.reader import read_model
+from support import random_layers, random_models
+from support.int16_models import LINEAR, Layers
+from support.random_layers import COMPARISONS
 from support.random_models import MOST_ELEMENTS, Value
+from support.retyping import retype
+from support.stateful_layers import add_lstm, add_svdf
 from support.tflite_writer import ModelWriter
 
 FLOAT_TOLERANCE = 1e-4
 
 
-def random_graphs(seeds, kinds=None):
+def random_graphs(seeds, kinds=None, dtype=None):
     """One model that holds an independent graph for each seed, of one to six layers drawn from `kinds`."""
     merged, outputs = ModelWriter(), []
     for seed in seeds:
         generator = _Generator(seed)
-        outputs += generator.graph(kinds or KINDS)
+        outputs += generator.graph(kinds, dtype)
         for tensor in generator.writer.tensors:
-            tensor.index, tensor.name = len(merged.tensors), f"seed{seed}_{tensor.name}"
-            merged.tensors.append(tensor)
-        merged.inputs += generator.writer.inputs
-        merged.operators += generator.writer.operators
+            tensor.name = f"seed{seed}_{tensor.name}"
+        merged.absorb(generator.writer)
     return merged.finish(outputs)
 
 
-def _replaced(shape, axis, *extents):
-    return (*shape[:axis], *extents, *shape[axis + 1 :])
+def drawn_operators(model):
+    """How often the model has each (operator, type of its data). int4 weights count as a type."""
+    counts = Counter()
+    for operator in read_model(model).operators:
+        tensors = [tensor for tensor in (*operator.inputs, *operator.outputs) if tensor]
+        data = tensors[_DATA_PLACES.get(operator.kind, 0)].type if tensors else "resource"
+        counts[operator.kind, data + "/int4" * any(tensor.type == "int4" for tensor in tensors)] += 1
+    return counts
 
 
-class _Generator(random_models._Generator):
+class _Generator(random_layers.OperatorGenerator):
     def __init__(self, seed):
-        super().__init__(seed, random_models.KINDS)
-        self.outputs = []
+        super().__init__(seed)
+        self.seed = seed
 
-    def graph(self, kinds):
+    def graph(self, kinds, dtype):
+        self.dtype = dtype or ("int8" if kinds else self.pick(*_TRUNKS))
+        kinds = kinds or KINDS[self.dtype] + _FAVOURITES.get(self.dtype, ())
+        if self.dtype != "int8":
+            self.kinds = ()  # no conversions at the boundary
         channels = self.pick(*random_models.CHANNELS)
         self.values.append(self.input((self.pick(1, 1, 2), self.between(1, 8), self.between(1, 8), channels)))
         for _ in range(self.between(1, 6)):
             x, kind = self.values[-1] if self.chance(0.75) else self.pick(*self.values), self.pick(*kinds)
             if math.prod(x.shape) > MOST_ELEMENTS:
                 x = self.values[0]
-            self.values.append(_LAYERS[kind](self, kind.removeprefix("FLOAT_"), x) or x)
+            self.values.append(_LAYERS[kind](self, kind.removeprefix("FLOAT_").removeprefix("INT4_"), x) or x)
         read = {tensor for _, inputs, *_ in self.writer.operators for tensor in inputs}
         ends = dict.fromkeys(value.tensor for value in self.values if value.tensor not in read)
-        return self.outputs + [self.output(tensor) for tensor in ends]
+        outputs = self.outputs + [self.output(tensor) for tensor in ends]
+        if self.dtype != "int8":
+            retype(self.writer, self.dtype, self.kept, self.rng)
+        return outputs or [self.values[-1].tensor]
 
-    def axis(self, x):
-        return self.between(0, len(x.shape) - 1)
+    def activation(self, samples):
+        return super().activation(samples) if self.dtype in ("int8", "int16", "float32") else None
 
-    def plain(self, kind, inputs, shape, dtype, **options):
-        """An output that has no quantiser."""
-        self.outputs.append(self.writer.op(kind, inputs, self.writer.tensor(shape, dtype), **options))
-        return self.outputs[-1]
+    def unknown(self, tensor):
+        """A result about which only its quantiser tells."""
+        return Value(tensor, -tensor.zero_point * tensor.scale / 2, 50 * tensor.scale)
 
-    def twin(self, x, shape=None):
-        """A tensor with x's quantiser."""
-        shape, quantizer = shape or x.shape, {"scale": x.tensor.scale, "zero_point": x.tensor.zero_point}
-        if self.chance(0.5):
-            return self.writer.constant(self.random_int8(shape), **quantizer)
-        return self.writer.input(shape, **quantizer)
+    def borrowed(self, kind, x, weight_bits=8):
+        """A layer with weights from `int16_models`."""
+        layers = Layers(self.rng, np.int8, weight_bits)
+        layers.writer, x = self.writer, self.image(x)
+        if math.prod(x.shape[:3]) > 200:
+            x = self.values[0]
+        return self.unknown(layers.add(kind, x.tensor))
 
-    def stretched(self, x):
-        """A shape that broadcasts to x's."""
-        return self.pick(x.shape, x.shape[-1:], tuple(self.pick(1, n) for n in x.shape))
+    def int4(self, kind, x):
+        return self.borrowed(kind, x, 4)
 
-    def other(self, shape):
-        if self.chance(0.5):
-            return self.input(shape)
-        quantizer, mean, spread = self.uniform_quantizer()
-        return Value(self.writer.constant(self.random_int8(shape), **quantizer), mean, spread)
+    def conversion(self, kind, x):
+        """From the trunk to another type, and for integers back again."""
+        x, writer = self.exact(x), self.writer
+        if kind == "DEQUANTIZE":
+            if self.dtype == "int8" and self.chance(0.3):
+                quantizer = {"scale": x.tensor.scale, "zero_point": self.between(0, 255)}
+                x = Value(writer.input(x.shape, np.uint8, **quantizer), 0, 0)
+            self.plain(kind, [x.tensor], x.shape, np.float32)
+            return None
+        dtype = self.pick(*_CONVERSIONS[self.dtype])
+        scale = x.tensor.scale * self.rng.uniform(0.5, 2) / (1 if dtype.endswith("int8") else 200)
+        zero_point = {"int8": self.between(-128, 127), "uint8": self.between(0, 255)}.get(dtype, 0)
+        y = self.keep(writer.tensor(x.shape, dtype, scale=scale, zero_point=zero_point))
+        self.outputs.append(writer.op("QUANTIZE", [x.tensor], y))
+        if self.dtype == "float32":
+            return None
+        return Value(writer.op("QUANTIZE", [y], writer.like(x.tensor)), x.mean, x.spread)
 
-    def beyond(self, x, steps, sign=1):
-        """x, kept `steps` from zero: the reference stops at a zero divisor or a negative root."""
-        quantizer = {"scale": x.tensor.scale, "zero_point": self.between(-60, 60)}
-        y = Value(
-            self.writer.op("QUANTIZE", [x.tensor], self.writer.tensor(x.shape, **quantizer)), 0, x.spread
-        )
-        limit = self.writer.constant(np.array([quantizer["zero_point"] + sign * steps], np.int8), **quantizer)
-        return self.copying("MAXIMUM" if sign > 0 else "MINIMUM", y, [limit], x.shape)
+    def shape_arithmetic(self, kind, x):
+        shape = self.writer.op("SHAPE", [x.tensor], self.writer.tensor([len(x.shape)], np.int32), out_type=2)
+        if kind == "BROADCAST_ARGS":
+            other = self.writer.constant(self.stretched(x))
+            shape = self.writer.op(kind, [shape, other], self.writer.like(shape))
+        return self.copying("RESHAPE", x, [shape], x.shape)
 
-    def indices(self, shape, extents):
-        """Constant, or the place of the largest in some rows of data."""
-        if self.chance(0.5):
-            return self.writer.constant(self.rng.integers(0, extents, shape).astype(np.int32))
-        rows = self.input((*shape, int(np.min(extents)))).tensor
-        return self.plain(
-            "ARG_MAX", [rows, self.writer.constant([len(shape)])], shape, np.int32, output_type=2
-        )
+    # State
 
-    # Arithmetic
+    def rows(self, x, *leading):
+        """x as `leading` rows, or a new input if it does not divide into short ones."""
+        depth, rest = divmod(math.prod(x.shape), math.prod(leading))
+        if rest or depth > 200 or not 1e-3 < x.tensor.scale < 1:
+            return self.input((*leading, self.pick(*random_models.CHANNELS))).tensor
+        return self.reshaped(x, (*leading, depth)).tensor
 
-    def pair(self, kind, x):
-        x = x if x.tensor.scale < 10 else self.values[0]  # squares of squares would leave float32
-        other = self.other(self.stretched(x))
-        a, b = (x, other) if kind == "PRELU" or self.chance(0.5) else (other, x)
-        u, v = a.samples[:, None], b.samples
-        samples = np.where(u > 0, u, u * v) if kind == "PRELU" else (u - v) ** 2
-        return self.rescaling(kind, [a.tensor, b.tensor], x.shape, samples)
+    def lstm(self, kind, x):
+        rows = self.rows(x, self.between(1, 2), self.between(1, 3))
+        options = {
+            "units": self.pick(1, 3, 4, 8, 17),
+            "time_major": self.chance(0.5),
+            "cell_scale": 2.0 ** self.between(-15, -9),
+            "clip": self.pick(0.0, 0.4, 10.0),
+        }
+        return self.unknown(add_lstm(self.writer, self.rng, np.int8, rows, **options))
 
-    def division(self, kind, x):
-        a = self.beyond(x, 16, self.pick(1, -1))
-        b = self.beyond(self.other(self.stretched(x)), self.pick(1, 10), self.pick(1, -1))
-        scale = a.tensor.scale / b.tensor.scale / self.rng.uniform(8, 60)
-        y = self.writer.tensor(x.shape, scale=scale, zero_point=self.between(-60, 60))
-        return Value(self.writer.op(kind, [a.tensor, b.tensor], y), 0, 50 * scale)
+    def svdf(self, kind, x):
+        rows, memory_type = self.rows(x, self.between(1, 3)), self.pick(np.int8, np.int16)
+        options = {
+            "units": self.pick(1, 3, 4, 8, 17),
+            "rank": self.between(1, 3),
+            "length": self.between(1, 5),
+            "fused": self.pick(None, "RELU"),
+        }
+        return self.unknown(add_svdf(self.writer, self.rng, np.int8, memory_type, rows, **options))
 
-    def extreme(self, kind, x):
-        return self.copying(kind, x, [self.twin(x, self.stretched(x))], x.shape)
-
-    def comparison(self, kind, x):
-        shape, names = (
-            self.stretched(x),
-            ("EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL"),
-        )
-        if x.tensor.scale >= 1:  # the reference aborts
-            x = self.input(x.shape)
-        other = self.twin(x, shape) if self.chance(0.5) else self.other(shape).tensor
-        truth = self.plain(self.pick(*names), [x.tensor, other], x.shape, bool)
-        if self.chance(0.5):
-            second = self.plain("LESS", [x.tensor, self.twin(x)], x.shape, bool)
-            second = self.plain("LOGICAL_NOT", [second], x.shape, bool)
-            truth = self.plain(self.pick("LOGICAL_AND", "LOGICAL_OR"), [truth, second], x.shape, bool)
-        if len(x.shape) > 1 and self.chance(0.3):
-            self.plain("REDUCE_ALL", [truth, self.writer.constant([0])], x.shape[1:], bool)
-        y = self.writer.op(
-            kind, [truth, x.tensor, self.twin(x, self.stretched(x))], self.writer.like(x.tensor)
-        )
+    def resource(self, kind, x):
+        """A delay, a running maximum, or a window over the last calls. CALL_ONCE gives it a first value."""
+        writer, name = self.writer, f"seed{self.seed}_variable{len(self.writer.tensors)}"
+        use = self.pick("delay", *(use for use, needed in _USES.items() if needed in KINDS[self.dtype]))
+        shape = (x.shape[0] * self.between(1, 2), *x.shape[1:]) if use == "window" else x.shape
+        if kind == "CALL_ONCE":
+            quantizer = {"scale": x.tensor.scale, "zero_point": x.tensor.zero_point}
+            writer.initialize(name, self.random_int8(shape), **quantizer)
+        handle = writer.handle(name)
+        y = old = writer.op("READ_VARIABLE", [handle], writer.like(x.tensor, shape))
+        new = x.tensor
+        if use == "maximum":
+            y = new = self.copying("MAXIMUM", x, [old], shape).tensor
+        elif use == "window":
+            longer = writer.like(old, (shape[0] + x.shape[0], *shape[1:]))
+            y = writer.op("CONCATENATION", [old, x.tensor], longer, axis=0)
+            bounds = [writer.constant([x.shape[0], *[0] * (len(shape) - 1)]), writer.constant(shape)]
+            new = writer.op("SLICE", [y, *bounds], writer.like(old))
+        writer.op("ASSIGN_VARIABLE", [handle, new], [])
+        if self.chance(0.3):
+            self.outputs.append(writer.op("READ_VARIABLE", [handle], writer.like(old)))
+        self.outputs.append(y)
         return Value(y, x.mean, x.spread)
 
-    def table(self, kind, x):
-        if kind == "RSQRT":
-            x = self.beyond(x, 0)
-            samples = (x.tensor.scale * np.arange(4, 128)) ** -0.5
-        else:
-            samples = np.abs(x.samples) if kind == "ABS" else np.maximum(x.samples, -1)
-        return self.rescaling(kind, [x.tensor], x.shape, samples)
 
-    def rowwise(self, kind, x):
-        if x.shape[-1] > 256:
-            x = self.values[0]
-        scale, zero_point, mean = (1 / 16, 127, -4) if kind == "LOG_SOFTMAX" else (1 / 128, 0, 0)
-        y = self.writer.tensor(x.shape, scale=scale, zero_point=zero_point)
-        return Value(self.writer.op(kind, [x.tensor], y), mean, 40 * scale)
-
-    def reduction(self, kind, x):
-        axes = self.rng.permutation(len(x.shape))[: self.between(1, 2)].tolist()
-        keep = len(axes) == len(x.shape) or self.chance(0.5)
-        shape = [1 if i in axes else n for i, n in enumerate(x.shape) if keep or i not in axes]
-        if kind != "SUM":
-            return self.copying(kind, x, [self.writer.constant(axes)], shape, keep_dims=keep)
-        count = math.prod(x.shape[axis] for axis in axes)
-        samples = x.mean * count + (x.samples - x.mean) * math.sqrt(count)
-        return self.rescaling(kind, [x.tensor, self.writer.constant(axes)], shape, samples, keep_dims=keep)
-
-    def running(self, kind, x):
-        axis, options = self.axis(x), {}
-        if kind == "ADD_N":
-            extra = [self.twin(x) for _ in range(self.between(1, 3))]
-        else:
-            extra = [self.writer.constant([axis])]
-            options = {"exclusive": self.chance(0.5), "reverse": self.chance(0.5)}
-        return self.rescaling(kind, [x.tensor, *extra], x.shape, 4 * x.samples, x.tensor.scale / 4, **options)
-
-    def place(self, kind, x):
-        axis = self.axis(x)
-        shape = _replaced(x.shape, axis)
-        self.plain(kind, [x.tensor, self.writer.constant([axis])], shape, np.int32, output_type=2)
-
-    def cast(self, kind, x):
-        self.plain(kind, [x.tensor], x.shape, self.pick(np.float32, np.int32, np.int16))
-
-    def matmul(self, kind, x):
-        x = self.image(x)
-        adjoint, other_adjoint, left, count = *(self.chance(0.5) for _ in range(3)), self.between(1, 9)
-        kept, depth = x.shape[:1:-1] if adjoint == left else x.shape[2:]
-        batch = self.pick((), (1,), x.shape[1:2], x.shape[:2])
-        other = self.other((*batch, *((count, depth) if other_adjoint == left else (depth, count))))
-        samples = math.sqrt(depth) * math.hypot(x.mean, x.spread) * math.hypot(other.mean, other.spread)
-        order = slice(None, None, 1 if left else -1)
-        options = dict(zip(("adj_x", "adj_y"), (adjoint, other_adjoint)[order], strict=True))
-        shape = (*x.shape[:2], *(kept, count)[order])
-        return self.rescaling(
-            kind, [x.tensor, other.tensor][order], shape, samples * np.arange(-2, 3), **options
-        )
-
-    def real(self, x):
-        return self.writer.op("DEQUANTIZE", [x.tensor], self.writer.tensor(x.shape, np.float32))
-
-    def on_floats(self, kind, x):
-        if kind in ("EXP", "SIN", "COS"):
-            x = self.input(x.shape)
-        positive = kind in ("LOG", "SQRT", "RSQRT")
-        inputs = [self.real(self.beyond(x, 1) if positive else x)]
-        if kind in _FLOAT_PAIRS:
-            inputs.append(self.real(self.beyond(self.other(x.shape), 1, self.pick(1, -1))))
-        self.plain(kind, inputs, x.shape, np.float32)
-
-    def l2_pool(self, kind, x):
-        x = self.image(x)
-        (height, width), pixels, options = self.window(x, dilate=False)
-        shape = (*pixels, x.shape[3])
-        self.plain(
-            kind, [self.real(x)], shape, np.float32, filter_height=height, filter_width=width, **options
-        )
-
-    # Movement
-
-    def part(self, kind, x):
-        starts = [self.between(0, n - 1) for n in x.shape]
-        sizes = [self.between(1, n - start) for n, start in zip(x.shape, starts, strict=True)]
-        if kind == "SLICE":
-            return self.copying(kind, x, [self.writer.constant(starts), self.writer.constant(sizes)], sizes)
-        if kind == "DYNAMIC_UPDATE_SLICE":
-            return self.copying(kind, x, [self.twin(x, sizes), self.indices((len(sizes),), 9)], x.shape)
-        steps = [self.pick(1, 1, 2, -1, -3) for _ in x.shape]
-        shape = [len(range(n)[start::step]) for n, start, step in zip(x.shape, starts, steps, strict=True)]
-        bounds = [self.writer.constant(bound) for bound in (starts, starts, steps)]
-        return self.copying(kind, x, bounds, shape, end_mask=(1 << len(shape)) - 1)
-
-    def split(self, kind, x):
-        x, constant = self.image(x), self.writer.constant
-        axis = self.pick(*(i for i, n in enumerate(x.shape) if n <= 8 or n == min(x.shape)))
-        extent = x.shape[axis]
-        if kind == "UNPACK":
-            inputs, shapes = [x.tensor], [_replaced(x.shape, axis)] * extent
-            options = {"num": extent, "axis": axis}
-        else:
-            count = self.pick(*(n for n in (1, 2, 3, 4) if extent % n == 0))
-            sizes = [extent // count] * count if kind == "SPLIT" or extent == 1 else [1, extent - 1]
-            inputs = (
-                [constant(axis), x.tensor] if kind == "SPLIT" else [x.tensor, constant(sizes), constant(axis)]
-            )
-            shapes, options = [_replaced(x.shape, axis, size) for size in sizes], {"num_splits": len(sizes)}
-        parts = self.writer.op(
-            kind, inputs, [self.writer.like(x.tensor, shape) for shape in shapes], **options
-        )
-        self.outputs += parts[:-1]
-        return Value(parts[-1], x.mean, x.spread)
-
-    def pack(self, kind, x):
-        x = self.reshaped(x, (math.prod(x.shape[:-1]), x.shape[-1]))
-        axis = self.between(0, 2)
-        return self.copying(
-            kind, x, [self.twin(x)], (*x.shape[:axis], 2, *x.shape[axis:]), values_count=2, axis=axis
-        )
-
-    def gather(self, kind, x):
-        axis, count = self.axis(x), self.between(1, 5)
-        if kind == "GATHER":
-            batch = self.between(0, min(axis, 1))
-            indices = self.indices((*x.shape[:batch], count), x.shape[axis])
-            return self.copying(
-                kind, x, [indices], _replaced(x.shape, axis, count), axis=axis, batch_dims=batch
-            )
-        if kind == "GATHER_ND":
-            indices = self.indices((count, axis + 1), x.shape[: axis + 1])
-            return self.copying(kind, x, [indices], (count, *x.shape[axis + 1 :]))
-        x = self.reshaped(x, (math.prod(x.shape[:-1]), x.shape[-1]))
-        y = self.writer.like(x.tensor, (count, x.shape[1]))
-        return Value(
-            self.writer.op(kind, [self.indices((count,), x.shape[0]), x.tensor], y), x.mean, x.spread
-        )
-
-    def blocks(self, kind, x):
-        x, constant = self.image(x), self.writer.constant
-        batch, height, width, depth = x.shape
-        margins = np.array([[height % 2, 0], [0, width % 2]], np.int32)
-        halves = -(-height // 2), -(-width // 2)
-        even = (batch, 2 * halves[0], 2 * halves[1], depth)
-        x = self.copying("PAD", x, [constant(np.pad(margins, ((1, 1), (0, 0))))], even)
-        if kind == "SPACE_TO_BATCH_ND":  # the reference's own padding is uninitialised memory
-            y = self.copying(kind, x, [constant([2, 2]), constant(0 * margins)], (4 * batch, *halves, depth))
-            cropped = [constant([2, 2]), constant(margins)], (batch, height, width, depth)
-            return self.copying("BATCH_TO_SPACE_ND", y, *cropped) if self.chance(0.6) else y
-        y = self.copying(kind, x, [], (batch, *halves, 4 * depth), block_size=2)
-        return self.copying("DEPTH_TO_SPACE", y, [], even, block_size=2) if self.chance(0.6) else y
-
-    def mirror(self, kind, x):
-        if kind == "REVERSE_V2":
-            return self.copying(kind, x, [self.writer.constant([self.axis(x)])], x.shape)
-        widths = np.array([[self.between(0, min(n - 1, 2)) for _ in "ab"] for n in x.shape], np.int32)
-        return self.copying(
-            kind, x, [self.writer.constant(widths)], x.shape + widths.sum(1), mode=self.pick(0, 1)
-        )
-
-    def spread(self, kind, x):
-        shape = [self.pick(1, 3) if n == 1 else n for n in x.shape]
-        if kind == "BROADCAST_TO":
-            return self.copying(kind, x, [self.writer.constant(shape)], shape)
-        value = self.writer.constant(
-            self.random_int8(()), scale=x.tensor.scale, zero_point=x.tensor.zero_point
-        )
-        inputs = [x.tensor] if kind == "ZEROS_LIKE" else [self.writer.constant(x.shape), value]
-        return self.copying("MAXIMUM", x, [self.writer.op(kind, inputs, self.writer.like(x.tensor))], x.shape)
-
-
-_FLOAT_PAIRS = ("DIV", "FLOOR_DIV", "FLOOR_MOD", "MAXIMUM", "MINIMUM", "PRELU", "SQUARED_DIFFERENCE", "ADD_N")
-_FLOAT_SINGLES = (
-    *("ABS", "CEIL", "COS", "ELU", "EXP", "FLOOR", "L2_NORMALIZATION", "LOG", "LOG_SOFTMAX", "NEG"),
-    *("ROUND", "RSQRT", "SIN", "SQRT", "SQUARE"),
-)
-_NEW_LAYERS = {
-    **dict.fromkeys(("PRELU", "SQUARED_DIFFERENCE"), _Generator.pair),
-    "DIV": _Generator.division,
-    **dict.fromkeys(("MAXIMUM", "MINIMUM"), _Generator.extreme),
-    "SELECT_V2": _Generator.comparison,
-    **dict.fromkeys(("ABS", "ELU", "RSQRT"), _Generator.table),
-    **dict.fromkeys(("LOG_SOFTMAX", "L2_NORMALIZATION"), _Generator.rowwise),
-    **dict.fromkeys(("SUM", "REDUCE_MAX", "REDUCE_MIN"), _Generator.reduction),
-    **dict.fromkeys(("ADD_N", "CUMSUM"), _Generator.running),
-    **dict.fromkeys(("ARG_MAX", "ARG_MIN"), _Generator.place),
-    "CAST": _Generator.cast,
-    "BATCH_MATMUL": _Generator.matmul,
-    "RESIZE_BILINEAR": _Generator.resize,
-    **dict.fromkeys(("SLICE", "STRIDED_SLICE", "DYNAMIC_UPDATE_SLICE"), _Generator.part),
-    **dict.fromkeys(("SPLIT", "SPLIT_V", "UNPACK"), _Generator.split),
-    "PACK": _Generator.pack,
-    **dict.fromkeys(("GATHER", "GATHER_ND", "EMBEDDING_LOOKUP"), _Generator.gather),
-    **dict.fromkeys(("SPACE_TO_BATCH_ND", "SPACE_TO_DEPTH"), _Generator.blocks),
-    **dict.fromkeys(("MIRROR_PAD", "REVERSE_V2"), _Generator.mirror),
-    **dict.fromkeys(("BROADCAST_TO", "FILL", "ZEROS_LIKE"), _Generator.spread),
-    **{f"FLOAT_{kind}": _Generator.on_floats for kind in _FLOAT_SINGLES + _FLOAT_PAIRS},
-    "FLOAT_L2_POOL_2D": _Generator.l2_pool,
+_LAYERS = {
+    **random_models._LAYERS,
+    **random_layers.LAYERS,
+    "TRANSPOSE_CONV": _Generator.borrowed,
+    **{f"INT4_{kind}": _Generator.int4 for kind in LINEAR[:3]},
+    "QUANTIZE_TO_OTHER": _Generator.conversion,
+    "DEQUANTIZE": _Generator.conversion,
+    **dict.fromkeys(("SHAPE", "BROADCAST_ARGS"), _Generator.shape_arithmetic),
+    "UNIDIRECTIONAL_SEQUENCE_LSTM": _Generator.lstm,
+    "SVDF": _Generator.svdf,
+    **dict.fromkeys(("VAR_HANDLE", "CALL_ONCE"), _Generator.resource),
 }
-_LAYERS = {**random_models._LAYERS, **_NEW_LAYERS}
-NEW_KINDS = tuple(_NEW_LAYERS)
-"""Some bring others: SELECT_V2 the comparisons and logic, and the SPACE_TO ones their inverses."""
-KINDS = (*_LAYERS, *random_models._FAVOURITES, "SELECT_V2", "SELECT_V2", "BATCH_MATMUL")
+_USES = {"window": "SLICE", "maximum": "MAXIMUM"}
+"""Of a resource variable, with the operator that each needs."""
+_CONVERSIONS = {
+    "int8": ("int16", "int32", "uint8"),
+    "int16": ("int8", "int32"),
+    "float32": ("int8", "int16"),
+}
+_DATA_PLACES = {
+    **dict.fromkeys(
+        ("ASSIGN_VARIABLE", "EMBEDDING_LOOKUP", "FILL", "READ_VARIABLE", "SELECT_V2", "SPLIT"), 1
+    ),
+    "TRANSPOSE_CONV": 2,
+}
+"""Among the inputs and then the outputs, where it is not the first."""
+
+_ANY_TYPE = (
+    "RESHAPE",
+    "SQUEEZE",
+    "CONCATENATION",
+    "REVERSE_V2",
+    "BROADCAST_TO",
+    "SHAPE",
+    "BROADCAST_ARGS",
+    "VAR_HANDLE",
+    "CALL_ONCE",
+)
+_UP_TO_32_BITS = (*_ANY_TYPE, "CAST", "SLICE", "STRIDED_SLICE")
+_NUMBERS = (
+    *_UP_TO_32_BITS,
+    *("ADD", "SUB", "MUL", "SQUARED_DIFFERENCE", "MAXIMUM", "MINIMUM", "PAD", "PADV2", "PACK", "UNPACK"),
+    *("SPLIT", "SPLIT_V", "DYNAMIC_UPDATE_SLICE"),
+)
+_LOGIC = ("LOGICAL_AND", "LOGICAL_OR", "LOGICAL_NOT", "REDUCE_ALL")
+_NOT_ON_FLOATS = ("FLOAT_", "INT4_", "DEQUANTIZE", *_LOGIC)
+KINDS = {
+    "int8": tuple(_LAYERS),
+    "float32": tuple(kind for kind in _LAYERS if not kind.startswith(_NOT_ON_FLOATS) and kind != "QUANTIZE"),
+    "int16": (
+        *_NUMBERS,
+        *LINEAR,
+        *("AVERAGE_POOL_2D", "MAX_POOL_2D", "MEAN", "SUM", "BATCH_MATMUL", "UNIDIRECTIONAL_SEQUENCE_LSTM"),
+        *("SOFTMAX", "LOGISTIC", "TANH", "RELU", "RELU6", "LEAKY_RELU", "PRELU", "ABS", "RSQRT", "SELECT_V2"),
+        *(
+            "QUANTIZE",
+            "QUANTIZE_TO_OTHER",
+            "DEQUANTIZE",
+            "EXPAND_DIMS",
+            "TRANSPOSE",
+            "RESIZE_NEAREST_NEIGHBOR",
+        ),
+    ),
+    "int32": (*_NUMBERS, *COMPARISONS, "DIV", "FILL", "ZEROS_LIKE"),
+    "int64": (*_ANY_TYPE, *COMPARISONS, "MAXIMUM", "MINIMUM", "PACK", "ZEROS_LIKE"),
+    "bool": (*_UP_TO_32_BITS, *_LOGIC, "EQUAL", "NOT_EQUAL"),
+}
+"""For each type of trunk, the layers that the reference runs on it."""
+NEW_KINDS = tuple(random_layers.LAYERS)
+"""Those that `random_models` lacks, and that need neither weights nor state."""
+_TRUNKS = ("int8",) * 16 + ("int16",) * 7 + ("float32",) * 6 + ("int32", "int32", "int64", "bool")
+_FAVOURITES = dict.fromkeys(
+    ("int8", "int16", "float32"), (*random_models._FAVOURITES, *LINEAR[2:], "BATCH_MATMUL")
+)

@@ -18,30 +18,43 @@ def _shape(tensor):
     return tuple(abs(tensor.Shape(i)) for i in range(tensor.ShapeLength()))
 
 
-def _invoke(model_bytes, inputs, keep_tensors):
+def _interpreter(model_bytes, keep_tensors):
     runtime = need_module("tflite_micro.python.tflite_micro.runtime")
     graph, configs = _graph(model_bytes), runtime.InterpreterConfig
     elements = sum(math.prod(_shape(graph.Tensors(i))) + 256 for i in range(graph.TensorsLength()))
-    interpreter = runtime.Interpreter.from_bytes(
+    return runtime.Interpreter.from_bytes(
         bytes(model_bytes),
         arena_size=8 * elements + (1 << 16),
         intrepreter_config=configs.kPreserveAllTensors if keep_tensors else configs.kAllocationRecording,
     )
+
+
+def _invoke(interpreter, inputs):
     for index, array in enumerate(inputs):
         interpreter.set_input(np.array(array, order="C"), index)
     interpreter.invoke()
-    return interpreter
 
 
 def run_tflm(model_bytes, inputs):
     """The model's outputs, as a list of arrays."""
-    interpreter = _invoke(model_bytes, inputs, keep_tensors=False)
-    return [np.array(interpreter.get_output(i)) for i in range(_graph(model_bytes).OutputsLength())]
+    return run_tflm_calls(model_bytes, [inputs])[0]
+
+
+def run_tflm_calls(model_bytes, calls):
+    """The outputs of successive calls, between which the model keeps its state."""
+    interpreter, results = _interpreter(model_bytes, keep_tensors=False), []
+    for inputs in calls:
+        _invoke(interpreter, inputs)
+        results.append(
+            [np.array(interpreter.get_output(i)) for i in range(_graph(model_bytes).OutputsLength())]
+        )
+    return results
 
 
 def tflm_tensors(model_bytes, inputs):
     """Every operator's result, in the order computed, by tensor index."""
-    interpreter, graph = _invoke(model_bytes, inputs, keep_tensors=True), _graph(model_bytes)
+    interpreter, graph = _interpreter(model_bytes, keep_tensors=True), _graph(model_bytes)
+    _invoke(interpreter, inputs)
     indices = [int(i) for op in range(graph.OperatorsLength()) for i in graph.Operators(op).OutputsAsNumpy()]
     return {index: np.array(interpreter.GetTensor(index, 0)["tensor_data"]) for index in indices}
 
@@ -54,6 +67,8 @@ def random_inputs(model_bytes, seed=0):
         dtype, shape = np.dtype(_DTYPES[tensor.Type()]), _shape(tensor)
         if dtype.kind == "f":
             arrays.append(_random_floats(rng, graph, index, shape).astype(dtype))
+        elif dtype.kind == "b":
+            arrays.append(np.asarray(rng.random(shape) < 0.5))
         else:
             arrays.append(rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype, endpoint=True))
     return arrays

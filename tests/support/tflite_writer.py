@@ -57,6 +57,8 @@ class Tensor:
 class ModelWriter:
     def __init__(self):
         self.tensors, self.inputs, self.operators = [], [], []
+        self.initializer = None
+        """A writer for the subgraph that CALL_ONCE runs."""
 
     def tensor(
         self, shape, dtype=np.int8, *, scale=None, zero_point=0, axis=0, name=None, signature=None, data=None
@@ -106,20 +108,46 @@ class ModelWriter:
         self.operators.append((kind, inputs, output, options))
         return output
 
+    def _once(self):
+        if not self.initializer:
+            self.initializer = ModelWriter()
+            self.operators.insert(0, ("CALL_ONCE", [], [], {"init_subgraph_index": 1}))
+        return self.initializer
+
+    def initialize(self, name, values, **settings):
+        """Give a resource variable its first value."""
+        once = self._once()
+        once.op("ASSIGN_VARIABLE", [once.handle(name), once.constant(values, **settings)], [])
+
+    def absorb(self, other):
+        """Take over another writer's graph, beside this one's."""
+        for tensor in other.tensors:
+            tensor.index = len(self.tensors)
+            self.tensors.append(tensor)
+        self.inputs += other.inputs
+        self.operators += [operator for operator in other.operators if operator[0] != "CALL_ONCE"]
+        if other.initializer:
+            self._once().absorb(other.initializer)
+
     def finish(self, outputs):
-        builder = flatbuffers.Builder()
-        kinds = list(dict.fromkeys(kind for kind, *_ in self.operators))
-        buffers = [_buffer(builder, data) for data in [None, *(tensor.data for tensor in self.tensors)]]
-        graph = _table(
-            builder,
-            "SubGraph",
-            tensors=[_tensor(builder, tensor) for tensor in self.tensors],
-            inputs=_indices(self.inputs),
-            outputs=_indices(outputs),
-            operators=[_operator(builder, kinds, *operator) for operator in self.operators],
-        )
+        builder, graphs = flatbuffers.Builder(), []
+        parts = [(self, outputs), *([(self.initializer, [])] if self.initializer else [])]
+        kinds = list(dict.fromkeys(kind for part, _ in parts for kind, *_ in part.operators))
+        buffers = [_buffer(builder, None)]
+        for part, results in parts:
+            first_buffer = len(buffers)
+            buffers += [_buffer(builder, tensor.data) for tensor in part.tensors]
+            graph = _table(
+                builder,
+                "SubGraph",
+                tensors=[_tensor(builder, tensor, first_buffer) for tensor in part.tensors],
+                inputs=_indices(part.inputs),
+                outputs=_indices(results),
+                operators=[_operator(builder, kinds, *operator) for operator in part.operators],
+            )
+            graphs.append(graph)
         codes = [_operator_code(builder, kind) for kind in kinds]
-        model = _table(builder, "Model", version=3, operator_codes=codes, subgraphs=[graph], buffers=buffers)
+        model = _table(builder, "Model", version=3, operator_codes=codes, subgraphs=graphs, buffers=buffers)
         builder.Finish(model, b"TFL3")
         return bytes(builder.Output())
 
@@ -157,7 +185,7 @@ def _buffer(builder, data):
     return _table(builder, "Buffer", data=np.frombuffer(data, np.uint8))
 
 
-def _tensor(builder, tensor):
+def _tensor(builder, tensor, first_buffer):
     quantization = None
     if tensor.scale is not None:
         scales = np.array(tensor.scale, np.float32).reshape(-1)
@@ -175,7 +203,7 @@ def _tensor(builder, tensor):
         shape=np.array(tensor.shape, np.int32),
         shape_signature=None if tensor.signature is None else np.array(tensor.signature, np.int32),
         type=getattr(tflite.TensorType, tensor.stored_as or tensor.dtype.name.upper()),
-        buffer=tensor.index + 1,
+        buffer=first_buffer + tensor.index,
         is_variable=tensor.variable,
         quantization=quantization,
     )

@@ -1,4 +1,4 @@
-"""A quantised transposed convolution as ordinary ones, by the portable, vector or int16 kernels.
+"""A quantised transposed convolution as ordinary ones, by the target's tuned kernels.
 
 Outputs a stride apart form a phase, and see the same taps. Each phase is a convolution of the input with
 those taps reversed, computed into scratch and then spread over the output. No product is of a stuffed zero.
@@ -19,6 +19,8 @@ from irc_compiler.ir.graph.products import ConvTranspose2D
 from irc_compiler.ir.loop.values import Index, Pointer
 from irc_compiler.ir.types import Array
 from irc_compiler.passes.kernels.base import Frame, Kernel, RowKernel, Rows
+from irc_compiler.passes.kernels.dsp.convolution import DspConvolution
+from irc_compiler.passes.kernels.helium.convolution import HeliumConvolution
 from irc_compiler.passes.kernels.int16.products import Int16Convolution
 from irc_compiler.passes.kernels.portable.convolution import PortableConv
 from irc_compiler.passes.kernels.vector.linear import VectorConvolution
@@ -70,10 +72,18 @@ class PhasedConvTranspose(Kernel[ConvTranspose2D]):
 
     @cached_property
     def _parts(self) -> list[tuple[_Phase, _Phase, RowKernel[Any]]]:
-        for_bytes = VectorConvolution if self._is_host else PortableConv
-        kind = Int16Convolution if self.op.input.dtype == np.int16 else for_bytes
         phases = product(_Phase.all_of(self.op, 0), _Phase.all_of(self.op, 1))
-        return [(down, along, kind(self._convolution(down, along), self.target)) for down, along in phases]
+        return [(down, along, self._kernel(self._convolution(down, along))) for down, along in phases]
+
+    def _kernel(self, phase: Conv2D) -> RowKernel[Any]:
+        """The cheapest that fits, if any does."""
+        kinds: tuple[type[RowKernel[Any]], ...] = (PortableConv, DspConvolution, HeliumConvolution)
+        if phase.input.dtype == np.int16:
+            kinds = (Int16Convolution,)
+        elif self._is_host:
+            kinds = (VectorConvolution,)
+        kernels = [kind(phase, self.target) for kind in kinds]
+        return min(kernels, key=lambda kernel: kernel.cost() if kernel.fits() else math.inf)
 
     @property
     def _is_host(self) -> bool:

@@ -84,7 +84,7 @@ def test_only_the_int16_and_plain_kernels_fit(target):
     for op in linear_ops(side_by_side(LINEAR * 3, seed=0)):
         names = {kernel.name.split("_")[0] for kernel in candidates(op, find_target(target))}
         assert names <= {"plain", "int16", "phased"}
-        assert len(names) == 2 or op.multiplier > 1
+        assert len(names) == 2
 
 
 @pytest.mark.parametrize("target", ["host", "cortex-m4"])

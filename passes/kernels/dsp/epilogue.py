@@ -1,4 +1,4 @@
-"""From a linear op's accumulators to bytes, exactly as TensorFlow Lite rounds.
+"""From a linear op's accumulators to bytes or int16, exactly as TensorFlow Lite rounds.
 
 With mantissa M and right shift s, the reference computes t = (2 * acc * M + 2**31) >> 32 and then
 (t + 2**(s-1) - (t < 0)) >> s, and adds the zero point. The short form keeps 2 * acc, so that one `smmlar`
@@ -15,9 +15,9 @@ from functools import lru_cache
 import numpy as np
 
 from irc_compiler.ir.fixed_point import wrap32
-from irc_compiler.ir.graph.linear import Linear
+from irc_compiler.ir.graph.linear import Dense, Linear
 from irc_compiler.ir.loop.builder import FunctionBuilder, Routine
-from irc_compiler.ir.loop.types import F32, I8, I32
+from irc_compiler.ir.loop.types import F32, I8, I16, I32, Type
 from irc_compiler.ir.loop.values import Value
 from irc_compiler.ir.rescale import Rescale
 from irc_compiler.ir.targets import Target
@@ -28,6 +28,7 @@ from irc_compiler.passes.kernels.epilogue import folded_bias, is_for_training
 from irc_compiler.passes.kernels.requantize import round_to_stored, rounding_shift_right
 
 _LIMIT = 1 << 31
+_INT16 = (-32768, 32767)
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,11 @@ class Epilogue:
     """Whether the clamp lets results below the zero point through, so that their rounding matters."""
     zero_point: int
     """What is left to add after the shift."""
+
+    @property
+    def stored(self) -> Type:
+        """Bytes of either sign, or the whole of int16."""
+        return I16 if (self.low, self.high) == _INT16 else I8
 
     def assemble(self, asm: Assembler, acc: str, multiplier: str, extra: str, shift: str, spare: str) -> None:
         """Turn `acc` into the stored value."""
@@ -62,6 +68,9 @@ class Epilogue:
         self._clamp(asm, acc)
 
     def _clamp(self, asm: Assembler, acc: str, *shift: str) -> None:
+        if self.stored == I16:
+            asm("ssat", acc, 16, acc, *shift)
+            return
         saturate, least = ("usat", 0) if self.high > 127 else ("ssat", -128)
         asm(saturate, acc, 8, acc, *shift)
         for bound, widest, beyond in ((self.low, least, "lt"), (self.high, least + 255, "gt")):
@@ -111,7 +120,7 @@ def _portable_routine(epilogue: Epilogue) -> Routine:
             raised = acc << (extra & 31)
             product = b.compute(MULTIPLY_HIGH, raised, multiplier, raised)
             scaled = rounding_shift_right(product, shift) + epilogue.zero_point
-        return scaled.max(epilogue.low).min(epilogue.high).to(I8)
+        return scaled.max(epilogue.low).min(epilogue.high).to(epilogue.stored)
 
     return Routine("requantize", dict.fromkeys(("acc", "multiplier", "extra", "shift"), I32), body)
 
@@ -135,7 +144,10 @@ def is_byte_layer(op: Linear, target: Target) -> bool:
 
 
 def _has_epilogue(op: Linear) -> bool:
-    if op.output.dtype.itemsize != 1 or is_for_training(op) or op.constant_weights() is None:
+    # The gates of an LSTM and the features of an SVDF are dense layers from int8 to int16.
+    to_int16 = isinstance(op, Dense) and op.rounding == "tflite" and op.output.dtype == np.int16
+    is_narrow = op.output.dtype.itemsize == 1 or (to_int16 and op.bounds == _INT16)
+    if not is_narrow or is_for_training(op) or op.constant_weights() is None:
         return False
     if op.rounding == "tflite":
         return bool(op.rescale().fixed_point()[1].max() < 32)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from irc_compiler.ir.loop.builder import FunctionBuilder, Routine
 from irc_compiler.ir.loop.types import I8, I16, I32, I64
-from irc_compiler.ir.loop.values import Value
+from irc_compiler.ir.loop.values import Pointer, Value
 from irc_compiler.passes.kernels.dsp.assembler import GUARD
 
 
@@ -37,6 +37,23 @@ def _multiply_high(b: FunctionBuilder, x: Value, y: Value, addend: Value) -> Val
 
 def _multiply_pairs(b: FunctionBuilder, x: Value, y: Value, addend: Value) -> Value:
     return addend + x.to(I16).to(I32) * y.to(I16).to(I32) + (x >> 16) * (y >> 16)
+
+
+def _multiply_halves(x_half: int, y_half: int) -> Routine:
+    def meaning(b: FunctionBuilder, x: Value, y: Value, addend: Value) -> Value:
+        return addend + (x >> 16 * x_half).to(I16).to(I32) * (y >> 16 * y_half).to(I16).to(I32)
+
+    instruction = f"smla{'bt'[x_half]}{'bt'[y_half]} %0, %1, %2, %3"
+    return _intrinsic("multiply_halves", instruction, meaning, "x", "y", "addend")
+
+
+def _offset_bytes(first: int, *, signed: bool) -> Routine:
+    def meaning(b: FunctionBuilder, offsets: Value, word: Value) -> Value:
+        low, high = (signed_byte(word, i) if signed else (word >> 8 * i) & 255 for i in (first, first + 2))
+        return ((offsets + low) & 0xFFFF) | (((offsets >> 16) + high) << 16)
+
+    instruction = f"{'s' if signed else 'u'}xtab16 %0, %1, %2, ror #{8 * first}"
+    return _intrinsic("offset_bytes", instruction, meaning, "offsets", "word")
 
 
 def _larger_bytes(b: FunctionBuilder, x: Value, y: Value) -> Value:
@@ -72,6 +89,22 @@ MULTIPLY_HIGH = _intrinsic("multiply_high", "smmlar %0, %1, %2, %3", _multiply_h
 """x * y / 2**32 with halves rounded up, plus the addend."""
 MULTIPLY_PAIRS = _intrinsic("multiply_pairs", "smlad %0, %1, %2, %3", _multiply_pairs, "x", "y", "addend")
 """The products of the low and of the high int16, plus the addend."""
+MULTIPLY_HALVES = {(x, y): _multiply_halves(x, y) for x in range(2) for y in range(2)}
+"""The product of one int16 of each word, plus the addend. 0 picks the low half."""
+SATURATE_HALF: dict[tuple[float, float], Routine] = {
+    (-32768, 32767): _intrinsic("saturate", "ssat %0, #16, %1", lambda b, x: x.max(-32768).min(32767), "x"),
+    (0, 32767): _intrinsic("saturate", "usat %0, #15, %1", lambda b, x: x.max(0).min(32767), "x"),
+}
+"""By their bounds. Compilers miss these where several values share the bounds."""
 LARGER_BYTES = _intrinsic("larger_bytes", "ssub8 %0, %1, %2\nsel %0, %1, %2", _larger_bytes, "x", "y")
 SMALLER_BYTES = _intrinsic("smaller_bytes", "ssub8 %0, %1, %2\nsel %0, %2, %1", _smaller_bytes, "x", "y")
 ADD_BYTE = tuple(map(_add_byte, range(4)))
+_OFFSET_BYTES = {signed: [_offset_bytes(i, signed=signed) for i in range(2)] for signed in (False, True)}
+
+
+def centred_pairs(source: Pointer, zero_point: int) -> list[Value]:
+    """Four bytes less their zero point, as two words of int16: bytes 0 and 2, and then 1 and 3."""
+    b, word, signed = source.base.b, source.load(type=I32, unaligned=True), source.element == I8
+    if not zero_point:
+        return [b.compute(widen, word) for widen in ((EVEN_BYTES, ODD_BYTES) if signed else UNSIGNED_BYTES)]
+    return [b.compute(widen, (-zero_point & 0xFFFF) * 0x10001, word) for widen in _OFFSET_BYTES[signed]]

@@ -31,6 +31,7 @@ from irc_compiler.passes.kernels.dsp.weights import Weights
 _SLOTS = tuple(map(Assembler.slot, range(7)))
 _INPUT_SLOT, _OUTPUT_SLOT, _OUTPUT_END_SLOT, _LOOP_END_SLOT, _TABLE_SLOT, *_INPUT_SUM_SLOTS = _SLOTS
 _MOST_UNROLLED_ONES = 8
+_STORES = {1: "strb", 2: "strh", 4: "str"}
 
 
 def unrolling(macs: int) -> int:
@@ -95,7 +96,7 @@ class Product:
 
     @property
     def output_bytes(self) -> int:
-        return 1 if self.epilogue else SUM_BYTES
+        return self.epilogue.stored.bytes if self.epilogue else SUM_BYTES
 
     @property
     def cycles(self) -> int:
@@ -158,7 +159,8 @@ def _portable_group(
             place = channel + pixel * product.output_pitch
             if epilogue:
                 shift = (data + layout.shifts)[channel].to(I32)
-                out[place] = epilogue.portable(total.get(), constants[1], constants[2], shift)
+                stored = epilogue.portable(total.get(), constants[1], constants[2], shift)
+                out.view(epilogue.stored)[place] = stored
             else:
                 out.view(I32)[place] = total.get()
 
@@ -341,4 +343,4 @@ class _Group:
             if epilogue:
                 epilogue.assemble(asm, total, multiplier, extra, shift, spare=bias)
             place = (pixel * product.output_pitch + channel) * product.output_bytes
-            asm("strb" if epilogue else "str", total, output.at(place))
+            asm(_STORES[product.output_bytes], total, output.at(place))

@@ -12,7 +12,7 @@ import numpy as np
 
 from irc_compiler.ir.graph.linear import Linear
 from irc_compiler.ir.loop.builder import FunctionBuilder, Routine
-from irc_compiler.ir.loop.types import CONST_PTR, I8, I32, INDEX, PTR
+from irc_compiler.ir.loop.types import CONST_PTR, I8, I32, INDEX, PTR, Type
 from irc_compiler.ir.loop.values import Index, Pointer, Value
 from irc_compiler.ir.targets import Target
 from irc_compiler.ir.types import Array
@@ -36,7 +36,8 @@ _SUMS = ("r6", "r8", "r10", "r12")
 
 def int8_channels(op: Linear, target: Target) -> Channels | None:
     """The layer's numbers, if a `Product` can compute it. Packed weights are left to other kernels."""
-    if not (target.has("mve") and op.input.dtype == op.output.dtype == np.int8 and is_byte_layer(op, target)):
+    is_signed = op.input.dtype == np.int8 and op.output.dtype in (np.int8, np.int16)
+    if not (target.has("mve") and is_signed and is_byte_layer(op, target)):
         return None
     channels = Channels.of(op)
     if channels.epilogue is None or op.rounding != "tflite" or channels.bits < 8:
@@ -55,6 +56,7 @@ class Scaling:
     always_shifts_right: bool
     fits_int16: bool
     """Whether every result does before the clamp, so that one saturation is enough."""
+    stored: Type
 
     @classmethod
     def of(cls, channels: Channels) -> "Scaling":
@@ -68,7 +70,8 @@ class Scaling:
             high=channels.epilogue.high,
             shifts_left=bool(channels.shifts.max() > 0),
             always_shifts_right=bool(channels.shifts.max() < 0),
-            fits_int16=bool(results.max() < 2**15 - 256),
+            fits_int16=bool(results.max() < 2**15 - max(abs(channels.output_zero_point) + 2, 256)),
+            stored=channels.epilogue.stored,
         )
 
     @property
@@ -159,7 +162,7 @@ def _routine(product: Product) -> Routine:
                 value = doubling_high_mul(value, (data + _MANTISSAS).view(I32)[member])
                 value = rounding_shift_right(value, -data[_RIGHT_SHIFTS + member].to(I32))
                 value = (value + scaling.zero_point).max(scaling.low).min(scaling.high)
-                out[pixel * product.channels + channel] = value.to(I8)
+                out.view(scaling.stored)[pixel * product.channels + channel] = value.to(scaling.stored)
 
     parameters = {"inputs": CONST_PTR, "packed": CONST_PTR, "output": PTR, "pixels": INDEX}
     return _Writer(product).write().routine("helium_product", parameters, portable)
@@ -177,7 +180,11 @@ class _Writer:
         self.bias, self.mantissas, self.right_shifts = free.pop(), free.pop(), free.pop()
         self.left_shifts = free.pop() if self.scaling.shifts_left else None
         bounds = (("vmax.s8", self.scaling.low, -128), ("vmin.s8", self.scaling.high, 127))
-        self.clamps = [(mnemonic, free.pop(), bound) for mnemonic, bound, widest in bounds if bound != widest]
+        # An int16 result has no clamp but its saturation.
+        needed = [(mnemonic, bound) for mnemonic, bound, widest in bounds if bound != widest]
+        self.clamps = [
+            (mnemonic, free.pop(), bound) for mnemonic, bound in needed if self.scaling.stored == I8
+        ]
         self.spare = free[0]
         all_held = self.steps * GROUP <= len(free) and not self.scaling.keeps_negatives
         self.held = [] if product.single else free if all_held else free[1:]
@@ -224,7 +231,7 @@ class _Writer:
                 asm.add(_NEXT_WEIGHTS, _GROUP_DATA, len(self.held) * product.lanes)
             self._pixel(channels, _NEXT_WEIGHTS, _NEXT_OUTPUT, product.channels)
         asm.add(_GROUP_DATA, _GROUP_DATA, product.weight_bytes)
-        asm.add(_OUTPUTS, _OUTPUTS, GROUP)
+        asm.add(_OUTPUTS, _OUTPUTS, GROUP * self.scaling.stored.bytes)
 
     @property
     def _lane_bits(self) -> int:
@@ -248,14 +255,16 @@ class _Writer:
         for step in range(1 + passes * _STEPS_IN_LOOP, self.steps):
             self._step(step, weights)
         self._requantize()
+        store = "vstrb" if self.scaling.stored == I8 else "vstrh"
+        output_pitch *= self.scaling.stored.bytes
         if channels == GROUP:
-            asm.walk("vstrb.32", "q0", output, output_pitch)
+            asm.walk(f"{store}.32", "q0", output, output_pitch)
             return
         shares_predicate = product.depth < product.lanes
         if shares_predicate:
             asm.predicate(channels, 32, spare=_COUNT)
         asm("vpst")
-        asm.walk("vstrbt.32", "q0", output, output_pitch)
+        asm.walk(f"{store}t.32", "q0", output, output_pitch)
         if shares_predicate:
             asm.predicate(product.depth, 8, spare=_COUNT)
 
@@ -279,7 +288,7 @@ class _Writer:
             asm(f"vmladav{'a' if step else ''}.s{self._lane_bits}", total, "q0", vector)
 
     def _requantize(self) -> None:
-        """Leave each result in the low byte of a word of q0."""
+        """Leave each result in the low bytes of a word of q0."""
         asm, scaling = self.asm, self.scaling
         asm("vmov", "q0[2]", "q0[0]", _SUMS[0], _SUMS[2])
         asm("vmov", "q0[3]", "q0[1]", _SUMS[1], _SUMS[3])
@@ -298,6 +307,7 @@ class _Writer:
             asm("vadd.i32", "q0", "q0", _ZERO_POINT)
         if not scaling.fits_int16:
             asm("vqmovnb.s32", "q0", "q0")
-        asm("vqmovnb.s16", "q0", "q0")
+        if scaling.stored == I8:
+            asm("vqmovnb.s16", "q0", "q0")
         for mnemonic, vector, _ in self.clamps:
             asm(mnemonic, "q0", "q0", vector)

@@ -1,5 +1,6 @@
 """What the tuned kernels for int16 inputs and int8 weights share."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import TypeVar
 
@@ -10,6 +11,7 @@ from irc_compiler.ir.loop.types import I8, I32, I64
 from irc_compiler.ir.loop.values import Index, Pointer, Value
 from irc_compiler.ir.types import Array
 from irc_compiler.passes.kernels.base import Frame, Kernel
+from irc_compiler.passes.kernels.dsp.intrinsics import SATURATE_HALF
 from irc_compiler.passes.kernels.epilogue import store_results
 from irc_compiler.passes.kernels.requantize import ChannelValues, clamp
 from irc_compiler.passes.kernels.stored_weights import fits_int8
@@ -23,7 +25,7 @@ MOST_MAGNITUDE = (1 << 16) - 1
 class Int16Layer(Kernel[L]):
     def fits(self) -> bool:
         op = self.op
-        if op.input.dtype != np.int16 or not op.input.quant or op.input.zero_point or op.packed_bits < 8:
+        if op.input.dtype != np.int16 or not op.input.quant or op.input.zero_point:
             return False
         weights = op.constant_weights()
         return weights is not None and fits_int8(weights)
@@ -57,22 +59,29 @@ class Int16Layer(Kernel[L]):
             return None
         return factors, bias * factors + (1 << 31 + rest), rest
 
-    def finish(self, frame: Frame, sums: Value, channel: Index, to: Pointer) -> None:
-        """Add the bias, requantise and store. A vector's lanes are successive channels."""
-        if sums.type.scalar == I32 and self._high_word_form:
-            (factors, offsets, shifts), op = self._high_word_form, self.op
-            factor = ChannelValues(frame, "factors", factors, I32).at(channel, sums.type)
-            offset = ChannelValues(frame, "offsets", offsets, I64).at(channel, I64.x(sums.type.lanes))
-            scaled = ((sums.to(I64) * factor.to(I64) + offset) >> 32).to(I32)
-            if shifts.any():
-                scaled >>= ChannelValues(frame, "shifts", shifts, I8).at(channel, sums.type)
-            to.store(0, clamp(scaled + op.output.zero_point, *op.bounds).to(to.element))
+    def finish(self, frame: Frame, pixels: Sequence[Value], channel: Index, to: Pointer) -> None:
+        """Add the bias to successive pixels' sums, requantise and store. Lanes are successive channels."""
+        op, type = self.op, pixels[0].type
+        places = [to + pixel * op.channels for pixel in range(len(pixels))]
+        if type.scalar == I32 and self._high_word_form:
+            factors, offsets, shifts = self._high_word_form
+            factor = ChannelValues(frame, "factors", factors, I32).at(channel, type)
+            offset = ChannelValues(frame, "offsets", offsets, I64).at(channel, I64.x(type.lanes))
+            shift = ChannelValues(frame, "shifts", shifts, I8).at(channel, type) if shifts.any() else 0
+            for sums, place in zip(pixels, places, strict=True):
+                scaled = ((sums.to(I64) * factor.to(I64) + offset) >> 32).to(I32) >> shift
+                place.store(0, self._clamped(scaled + op.output.zero_point).to(to.element))
             return
-        sums = sums.to(I64 if self.op.is_wide else I32)
-        bias = self.op.constant_bias()
+        bias, type = op.constant_bias(), (I64 if op.is_wide else I32).x(type.lanes)
         if bias is None:
-            sums += frame.operand(2).load(channel, sums.type.lanes)
+            addend = frame.operand(2).load(channel, type.lanes)
         else:
             stored = I32 if (bias == bias.astype(np.int32)).all() else I64
-            sums += ChannelValues(frame, "bias", bias, stored).at(channel, sums.type)
-        store_results(frame, self.op, sums, channel, to)
+            addend = ChannelValues(frame, "bias", bias, stored).at(channel, type)
+        for sums, place in zip(pixels, places, strict=True):
+            store_results(frame, op, sums.to(type.scalar) + addend, channel, place)
+
+    def _clamped(self, x: Value) -> Value:
+        if self.target.has("dsp") and self.op.bounds in SATURATE_HALF:
+            return x.b.compute(SATURATE_HALF[self.op.bounds], x)
+        return clamp(x, *self.op.bounds)

@@ -5,9 +5,11 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from irc_compiler.ir.graph.recurrent import GATE, LOGISTIC, TANH, LstmCell, LstmHidden, LstmStep, SvdfTime
-from irc_compiler.ir.loop.types import I32
-from irc_compiler.ir.loop.values import Value
+from irc_compiler.ir.loop.builder import FunctionBuilder
+from irc_compiler.ir.loop.types import I16, I32
+from irc_compiler.ir.loop.values import Pointer, Value, Variable
 from irc_compiler.passes.kernels.base import Frame, Kernel, stored_type
+from irc_compiler.passes.kernels.dsp.intrinsics import MULTIPLY_PAIRS, centred_pairs
 from irc_compiler.passes.kernels.int16.activations import sigmoid
 from irc_compiler.passes.kernels.requantize import Requantizer, clamp
 
@@ -66,9 +68,43 @@ class SvdfTimeKernel(Kernel[SvdfTime]):
         batch, units, length = op.input.shape
         for row in b.loop(batch, name="row"):
             for unit in b.loop(units, name="unit"):
-                memory = frame.input + (row * units + unit) * length
-                weights, total = frame.operand(1) + unit * length, b.var(frame.operand(2)[unit])
-                for i in b.loop(length):
+                memory, weights = (
+                    frame.input + (row * units + unit) * length,
+                    frame.operand(1) + unit * length,
+                )
+                total = b.var(frame.operand(2)[unit])
+                for i in b.loop(self.add_bulk(b, total, memory, weights), length):
                     total.add((memory[i].to(I32) - op.input.zero_point) * weights[i].to(I32))
                 result = Requantizer(frame, op.rescale())(total.get())
                 frame.output[row * units + unit] = result.to(stored_type(op.output))
+
+    def add_bulk(self, b: FunctionBuilder, total: Variable, memory: Pointer, weights: Pointer) -> int:
+        """Add some of a unit's first products in a faster way, and say how many."""
+        return 0
+
+
+class DspSvdfTime(SvdfTimeKernel):
+    """A word of the memory at a time, with `smlad`."""
+
+    name = "dsp_svdf_time"
+
+    def fits(self) -> bool:
+        memory, weights, _ = self.op.inputs
+        centres = memory.dtype.itemsize == 1 or not memory.zero_point
+        return self.target.has("dsp") and memory.dtype == weights.dtype and centres
+
+    def cost(self) -> float:
+        return 2 * self.op.macs()
+
+    def add_bulk(self, b: FunctionBuilder, total: Variable, memory: Pointer, weights: Pointer) -> int:
+        def pairs(source: Pointer, zero_point: int) -> list[Value]:
+            if source.element == I16:
+                return [source.load(type=I32, unaligned=True)]
+            return centred_pairs(source, zero_point)
+
+        in_word, length = I32.bytes // memory.element.bytes, self.op.input.shape[2]
+        bulk = length - length % in_word
+        for i in b.loop(0, bulk, in_word, unroll=8):
+            for x, w in zip(pairs(memory + i, self.op.input.zero_point), pairs(weights + i, 0), strict=True):
+                total.set(b.compute(MULTIPLY_PAIRS, x, w, total.get()))
+        return bulk

@@ -8,6 +8,7 @@ A build holds several graphs; if it fails, each runs alone.
 """
 
 import argparse
+import gc
 import multiprocessing
 import sys
 import time
@@ -37,7 +38,7 @@ def reference_outputs(model, calls):
             return None
 
 
-def check(seeds, backends, counts, drawn):
+def check(seeds, backends, flags, counts, drawn):
     model = random_graphs(seeds)
     calls = [random_inputs(model, seeds[0] * CALLS + call) for call in range(CALLS)]
     expected, failures = reference_outputs(model, calls), {}
@@ -45,7 +46,8 @@ def check(seeds, backends, counts, drawn):
         drawn += drawn_operators(model)
     for backend in backends if expected is not None else ():
         try:
-            for ours, theirs in zip(run_calls(from_tflite(model), backend, calls), expected, strict=True):
+            found = run_calls(from_tflite(model), backend, calls, flags)
+            for ours, theirs in zip(found, expected, strict=True):
                 assert_same(ours, theirs, FLOAT_TOLERANCE)
             counts[f"match on {backend}"] += len(seeds)
         except Exception as error:  # a crash of the compiler is a finding too
@@ -58,7 +60,7 @@ def check(seeds, backends, counts, drawn):
         print(f"seeds {seeds[0]} to {seeds[-1]} on {backend}: {reason}", flush=True)
     if len(seeds) > 1 and (expected is None or failures):
         for seed in seeds:
-            check([seed], list(failures) or backends, counts, Counter() if failures else drawn)
+            check([seed], list(failures) or backends, flags, counts, Counter() if failures else drawn)
 
 
 def print_drawn(drawn):
@@ -78,17 +80,21 @@ def main():
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--per-build", type=int, default=8, help="graphs in one model")
     parser.add_argument("--backends", nargs="+", default=["interpreter", "host", "c"], help="or any target")
+    parser.add_argument("--cflags", default="", help="for the C compiler: --cflags=-O0 halves its time")
     parser.add_argument("--seconds", type=float, default=float("inf"), help="start no build after this long")
     arguments = parser.parse_args()
     need_module("tflite_micro.python.tflite_micro.runtime")
     seeds, counts = range(arguments.first, arguments.first + arguments.count), Counter()
     deadline, drawn = time.monotonic() + arguments.seconds, Counter()
+    gc.disable()  # collecting only between builds saves a third of the time of lowering
     for start in range(0, len(seeds), arguments.per_build):
         if time.monotonic() > deadline:
             break
         batch = seeds[start : start + arguments.per_build]
         counts["graphs"] += len(batch)
-        check(batch, arguments.backends, counts, drawn)
+        check(batch, arguments.backends, arguments.cflags.split(), counts, drawn)
+        gc.collect()
+        print(f"\r{counts['graphs']} graphs", end="\r", file=sys.stderr)
     print_drawn(drawn)
     print(", ".join(f"{count} {what}" for what, count in counts.items()))
     return int(counts["failed builds"] > 0)

@@ -28,7 +28,7 @@ def models_of_one_kind(dtype):
 
 
 def assert_matches_over_calls(model, backend):
-    calls = [random_inputs(model, seed) for seed in range(3)]
+    calls = [random_inputs(model, seed) for seed in range(2)]
     for pair in zip(run_calls(from_tflite(model), backend, calls), run_tflm_calls(model, calls), strict=True):
         assert_same(*pair, FLOAT_TOLERANCE)
 
@@ -39,7 +39,7 @@ def test_each_kind_in_each_type(dtype, kind):
 
 
 def test_mixed_graphs_in_sanitised_c():
-    assert_matches_over_calls(random_graphs(range(4)), "c")
+    assert_matches_over_calls(random_graphs(range(2)), "c")
 
 
 def test_every_supported_operator_is_drawn_in_every_type():

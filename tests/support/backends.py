@@ -43,8 +43,8 @@ def run_jit(program, inputs):
     return _started(program)(inputs)
 
 
-def _sanitized_calls(program, calls):
-    return run_c(program, calls, target="c", compiler=need_tool("gcc"), flags=SANITIZED).outputs
+def _sanitized_calls(program, calls, flags=()):
+    return run_c(program, calls, target="c", compiler=need_tool("gcc"), flags=[*SANITIZED, *flags]).outputs
 
 
 def run_sanitized(program, inputs):
@@ -52,10 +52,10 @@ def run_sanitized(program, inputs):
     return _sanitized_calls(program, [inputs])[0]
 
 
-def _emulated_calls(program, calls):
+def _emulated_calls(program, calls, flags=()):
     need_tool("arm-none-eabi-gcc")
     need_tool("qemu-system-arm")
-    return run_c(program, calls, flags=STRICT).outputs
+    return run_c(program, calls, flags=[*STRICT, *flags]).outputs
 
 
 def run_emulated(program, inputs):
@@ -68,7 +68,7 @@ def run_on(module, target, inputs, **options):
     return runner(lower(module, target, **options), inputs)
 
 
-def run_calls(module, backend, calls):
+def run_calls(module, backend, calls, flags=()):
     """Successive calls, which share the state. `backend` is "interpreter", or a target as for `run_on`."""
     if backend == "interpreter":
         state = {}
@@ -76,7 +76,7 @@ def run_calls(module, backend, calls):
     program = lower(module, backend)
     if backend == "host":
         return list(map(_started(program), calls))
-    return (_sanitized_calls if backend == "c" else _emulated_calls)(program, calls)
+    return (_sanitized_calls if backend == "c" else _emulated_calls)(program, calls, flags)
 
 
 def random_arguments(module, seed=0):

@@ -59,6 +59,10 @@ class TiledMatMul(Kernel[MatMul]):
     def _sum_type(self) -> Type:
         return I64 if self.op.output.dtype == np.int64 else I32
 
+    @property
+    def _unroll(self) -> int:
+        return 4 if self._sum_type == I64 and vector_lanes(self.target) == 1 else 1
+
     def cost(self) -> float:
         return 3 * self.op.macs() / vector_lanes(self.target)
 
@@ -67,7 +71,7 @@ class TiledMatMul(Kernel[MatMul]):
         (rows, columns), depth = op.output.shape[-2:], op.input.shape[-1]
         most_rows, most_columns = (2, 2) if lanes == 1 else (2, 4) if op.transposed else (4, 2 * lanes)
         if self._sum_type == I64:  # each sum takes twice the registers
-            most_columns //= 2
+            most_rows, most_columns = 1 if self.target.has("thumb1") else most_rows, most_columns // 2
         for left, right, output in _matrices(frame, op):
             for row, height in strips(b, rows, most_rows, "row"):
                 for column, width in strips(b, columns, most_columns, "column"):
@@ -96,7 +100,7 @@ class TiledMatMul(Kernel[MatMul]):
         sums = {
             at: b.var(b.const(0, self._sum_type.x(lanes)), "sum") for at in product(range(height), starts)
         }
-        for k in b.loop(depth, name="k"):
+        for k in b.loop(depth, name="k", unroll=self._unroll):
             rights = {j: self._centred(1, y.load(k * columns + j, lanes)) for j in starts}
             lefts = [self._centred(0, x[k + i * depth]).splat(lanes) for i in range(height)]
             for (i, j), total in sums.items():
@@ -112,7 +116,7 @@ class TiledMatMul(Kernel[MatMul]):
         places = list(product(range(height), range(width)))
         sums = {at: b.var(b.const(0, self._sum_type.x(most)), "sum") for at in places}
         rests: dict[tuple[int, int], Value] = {}
-        for k, lanes in strips(b, depth, most, "k"):
+        for k, lanes in strips(b, depth, most, "k", unroll=self._unroll):
             lefts = [self._centred(0, x.load(k + i * depth, lanes)) for i in range(height)]
             rights = [self._centred(1, y.load(k + j * depth, lanes)) for j in range(width)]
             for i, j in places:

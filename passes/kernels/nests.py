@@ -55,10 +55,12 @@ def vector_lanes(target: Target) -> int:
     return 8 if target.backend == "llvm" else 1
 
 
-def strips(b: FunctionBuilder, count: int, lanes: int, name: str = "i") -> Iterator[tuple[Index, int]]:
+def strips(
+    b: FunctionBuilder, count: int, lanes: int, name: str = "i", *, unroll: int = 1
+) -> Iterator[tuple[Index, int]]:
     """(start, lanes) for a loop of whole vectors, and then for one narrower vector with the rest."""
     whole = count - count % lanes
-    for start in b.loop(0, whole, lanes, name=name):
+    for start in b.loop(0, whole, lanes, name=name, unroll=unroll):
         yield start, lanes
     if whole < count:
         yield whole, count - whole

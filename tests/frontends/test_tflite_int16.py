@@ -67,11 +67,15 @@ def test_sums_beyond_int32(target):
     assert_exact(dense(weights), target, inputs)
 
 
-@pytest.mark.parametrize("target", ["host", "cortex-m4"])
+@pytest.mark.parametrize("target", ["host", "cortex-m0", "cortex-m4"])
 def test_extreme_multipliers_and_biases(target):
     writer, rng, outputs = ModelWriter(), np.random.default_rng(0), []
     x = writer.input((1, 4, 5, 4), np.int16, scale=1.0)
-    for scales in ([0.49, 1e-3, 2**-18, 1e-7, 1e-9, 1e-12], [3.0, 0.51, 1e-3, 1e-7, 1e-9, 1e-12]):
+    for scales in (
+        [0.49, 1e-3, 2**-18, 1e-7, 1e-9, 1e-12],
+        [3.0, 0.51, 1e-3, 1e-7, 1e-9, 1e-12],
+        [0.49, 0.3, 0.01, 1e-3, 1e-4, 5e-6],
+    ):
         weights = writer.constant(rng.integers(-2, 3, (6, 1, 1, 4), np.int8), scale=scales)
         bias = (rng.uniform(-1e4, 1e4, 6) / np.maximum(scales, 1e-9)).astype(np.int64)
         operands = [x, weights, writer.constant(bias, scale=scales)]

@@ -3,8 +3,9 @@
 import io
 import math
 import pickle
-import zipfile
+import pickletools
 from collections import OrderedDict
+from collections.abc import Sized
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +13,13 @@ import numpy as np
 
 from irc_compiler.frontends.refusals import refuse_unless
 from irc_compiler.frontends.tte.graph import parameter_name, parse_json
+from irc_compiler.ir.array_files import unpack_arrays
 from irc_compiler.ir.errors import IrcError
-from irc_compiler.ir.limits import MOST_FILE_BYTES, MOST_UNPACKED_BYTES, check_limit
+from irc_compiler.ir.limits import MOST_FILE_BYTES, check_limit
 from irc_compiler.ir.types import Array
+
+_MOST_SHARING = 100
+"""Numbers in a nested list, for each byte of the file."""
 
 
 def read_bytes(path: Path) -> bytes:
@@ -73,20 +78,21 @@ class _ArrayUnpickler(pickle.Unpickler):
         return found if found is OrderedDict else lambda *arguments: found(*arguments)
 
 
+def _unpickle(data: bytes) -> Any:
+    # The unpickler allocates for a length or a memo index before it checks it. Scanning checks the lengths.
+    for count, (code, argument, _) in enumerate(pickletools.genops(data)):
+        if code.name.endswith("PUT") and isinstance(argument, int) and argument > count:
+            raise ValueError(f"the memo index {argument} is out of range")
+    return _ArrayUnpickler(io.BytesIO(data), encoding="latin1").load()
+
+
 def read_parameters(path: Path) -> dict[str, Array]:
     """From an .npz file or a pickle, whatever its name."""
     data = read_bytes(path)
     try:
-        if data.startswith(b"PK"):
-            refuse_unless(zipfile.is_zipfile(io.BytesIO(data)), "the archive is damaged")
-            with np.load(io.BytesIO(data), allow_pickle=False) as archive:
-                unpacked = sum(member.file_size for member in archive.zip.infolist())
-                check_limit(unpacked, MOST_UNPACKED_BYTES, "unpacked bytes")
-                found = dict(archive)
-        else:
-            found = _ArrayUnpickler(io.BytesIO(data), encoding="latin1").load()
+        found = unpack_arrays(io.BytesIO(data)) if data.startswith(b"PK") else _unpickle(data)
         refuse_unless(isinstance(found, dict), "it must hold a dictionary of arrays")
-        return {parameter_name(str(name)): _numbers(name, value) for name, value in found.items()}
+        return {parameter_name(str(name)): _numbers(name, value, len(data)) for name, value in found.items()}
     except IrcError as error:
         raise IrcError(f"cannot read parameters from {path}: {error}") from None
     except Exception as error:  # a damaged pickle can raise nearly anything
@@ -95,7 +101,20 @@ def read_parameters(path: Path) -> dict[str, Array]:
         ) from None
 
 
-def _numbers(name: str, value: Any) -> Array:
+def _check_nesting(name: str, value: Any, file_bytes: int) -> None:
+    """Lists that share their parts, or hold themselves, can stand for far more than the file has."""
+    pending, room = [value], _MOST_SHARING * file_bytes
+    while pending:
+        part = pending.pop()
+        room -= part.size if isinstance(part, np.ndarray) else len(part) if isinstance(part, Sized) else 0
+        refuse_unless(room >= 0, f"{name!r} repeats its parts far beyond the file's size")
+        if isinstance(part, list | tuple):
+            pending += part
+
+
+def _numbers(name: str, value: Any, file_bytes: int) -> Array:
+    if isinstance(value, list | tuple):
+        _check_nesting(name, value, file_bytes)
     array = np.asarray(value.array if isinstance(value, _PickledArray) else value)
     refuse_unless(array.dtype.kind in "biuf", f"{name!r} is not an array of numbers")
     return array

@@ -4,7 +4,7 @@
 // RUN: not irc-opt %s --pass-pipeline='measure-bounds{inputset="%s"}' 2>&1 | filecheck %s --check-prefix=BAD
 
 // MISSING: needs the option inputset
-// BAD: this is not an .npz file
+// BAD: this is not a whole .npy or .npz file
 
 // Nothing is assumed of a float.
 // CHECK: irc.measured = [-3 : i64, 5 : i64], irc.assumed = [-3 : i64, 5 : i64]}

@@ -1,6 +1,5 @@
 """Bounds as seen over an inputset."""
 
-import zipfile
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -10,6 +9,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import BlockArgument, SSAValue
 from xdsl.passes import ModulePass
 
+from irc_compiler.ir.array_files import read_arrays
 from irc_compiler.ir.errors import IrcError, OpError
 from irc_compiler.ir.function import input_names, main_function
 from irc_compiler.ir.graph.base import Constant, GraphOp
@@ -76,10 +76,4 @@ class MeasureBounds(ModulePass):
     def _read(self) -> dict[str, Array]:
         if not self.inputset:
             raise IrcError("measure-bounds needs the option inputset=FILE.npz")
-        try:
-            with open(self.inputset, "rb") as file, np.lib.npyio.NpzFile(file) as archive:
-                return dict(archive)
-        except OSError as error:
-            raise IrcError(f"cannot read {self.inputset}: {error.strerror}") from None
-        except (ValueError, EOFError, zipfile.BadZipFile):
-            raise IrcError(f"{self.inputset}: this is not an .npz file of plain arrays") from None
+        return read_arrays(self.inputset)

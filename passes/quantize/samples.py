@@ -1,8 +1,6 @@
 """Calibration data, streamed from .npy and .npz files."""
 
 import os
-import zipfile
-import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -10,6 +8,7 @@ import numpy as np
 from tqdm import tqdm
 from xdsl.dialects.func import FuncOp
 
+from irc_compiler.ir.array_files import read_arrays
 from irc_compiler.ir.errors import IrcError
 from irc_compiler.ir.function import input_names
 from irc_compiler.ir.types import Array, Spec, spec_of
@@ -50,7 +49,8 @@ class Samples:
 
     def _runs(self, file: Path) -> list[Array]:
         """For each input, an array with the runs along its first axis."""
-        arrays, names = _load(file), [name for name, _ in self._inputs]
+        # An archive cannot be mapped, so one file's arrays are in memory at a time.
+        arrays, names = read_arrays(file, mapped=True), [name for name, _ in self._inputs]
         if len(arrays) == len(names) == 1:
             arrays = {names[0]: next(iter(arrays.values()))}
         elif missing := [name for name in names if name not in arrays]:
@@ -77,19 +77,6 @@ def _files_at(path: str | os.PathLike[str]) -> list[Path]:
     return files
 
 
-def _load(file: Path) -> dict[str, Array]:
-    try:
-        loaded = np.load(file, mmap_mode="r", allow_pickle=False)
-        if isinstance(loaded, np.ndarray):
-            return {"": loaded}
-        with loaded:  # an archive cannot be mapped, so one file's arrays are in memory at a time
-            return {name: np.asarray(array) for name, array in loaded.items()}
-    except OSError as error:
-        raise IrcError(f"cannot read {file}: {error.strerror or error}") from None
-    except (ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error):
-        raise IrcError(f"{file}: this is not a whole .npy or .npz file of plain arrays") from None
-
-
 def _stacked(array: Array, spec: Spec, what: str) -> Array:
     if array.dtype.kind not in ("biuf" if spec.is_float else "biu"):
         raise IrcError(f"{what} takes {spec.dtype}, found {array.dtype}")
@@ -108,7 +95,7 @@ def _stacked(array: Array, spec: Spec, what: str) -> Array:
 
 
 def _converted(array: Array, spec: Spec, what: str) -> Array:
-    with np.errstate(over="ignore"):
+    with np.errstate(over="ignore", invalid="ignore"):
         sample = np.array(array, spec.dtype, order="C")
     if spec.is_float and not np.isfinite(sample).all():
         raise IrcError(f"{what} holds {'NaN' if np.isnan(sample).any() else 'infinity'}")

@@ -56,7 +56,10 @@ def checked_input(given: Any, wanted: TensorInfo) -> Array:
     if array.dtype.kind == "f" and wanted.dtype.kind != "f":
         advice = "; quantise it with round(x / scale) + zero point" if wanted.scale else ""
         raise IrcError(f"{what} must be {wanted}, found {array.dtype}{advice}")
-    converted = array.astype(wanted.dtype)
+    with np.errstate(over="ignore", invalid="ignore"):
+        converted = array.astype(wanted.dtype)
+    if array.dtype.kind == "f" and (np.isinf(converted) & np.isfinite(array)).any():
+        raise IrcError(f"{what} must be {wanted.dtype}, and holds {array.dtype} values beyond its range")
     if array.dtype.kind != "f" and not np.array_equal(converted, array):
         values = f"{array.dtype} values from {array.min()} to {array.max()}"
         raise IrcError(f"{what} must be {wanted.dtype}, which cannot hold these {values}")

@@ -1,36 +1,21 @@
 """Tensors in .npy and .npz files."""
 
 import io
-import zipfile
-import zlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from irc_compiler.api.tensors import TensorInfo, checked_input, npz_bytes
+from irc_compiler.ir.array_files import read_arrays
 from irc_compiler.ir.errors import IrcError
 from irc_compiler.ir.files import write_files
 from irc_compiler.ir.types import Array
 
 
-def read_arrays(path: Path) -> Array | dict[str, Array]:
-    try:
-        loaded = np.load(path, allow_pickle=False)
-        if isinstance(loaded, np.ndarray):
-            return loaded
-        with loaded:
-            return dict(loaded)
-    except OSError as error:
-        raise IrcError(f"cannot read {path}: {error.strerror or error}") from None
-    except (ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error):
-        raise IrcError(f"{path}: this is not a whole .npy or .npz file of plain arrays") from None
-
-
 def read_inputs(path: Path, wanted: Sequence[TensorInfo]) -> list[Array]:
     """Arrays go by name, except that a lone array serves a lone input."""
-    loaded, names = read_arrays(path), [info.name for info in wanted]
-    arrays = loaded if isinstance(loaded, dict) else {"": loaded}
+    arrays, names = read_arrays(path), [info.name for info in wanted]
     if len(arrays) == len(wanted) == 1:
         arrays = {names[0]: next(iter(arrays.values()))}
     elif missing := [name for name in names if name not in arrays]:

@@ -63,6 +63,22 @@ def test_damaged_parameters(data, tmp_path):
         read_parameters(tmp_path / "p")
 
 
+def test_a_small_pickle_cannot_ask_for_much_memory(tmp_path):
+    doubled, circular = [0], []
+    for _ in range(50):
+        doubled = [doubled, doubled]
+    circular += [circular, circular]
+    for data, message in (
+        (b"}r\0\0\0\x40.", "memo index"),
+        (b"\x8e" + (1 << 40).to_bytes(8, "little"), "expected 1099511627776 bytes"),
+        (pickle.dumps({"w": doubled}), "repeats its parts"),
+        (pickle.dumps({"w": circular}), "repeats its parts"),
+    ):
+        (tmp_path / "p").write_bytes(data)
+        with pytest.raises(IrcError, match=message):
+            read_parameters(tmp_path / "p")
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [

@@ -32,11 +32,13 @@ class Reference:
 
 
 def reference_for(path: Path, options: ReadOptions) -> Reference:
-    """For files other than TFLite and ONNX, it is our own interpreter, before any pass."""
+    """For files other than TFLite, ONNX and .pt2, it is our own interpreter, before any pass."""
     module = frontends.load(path, options)
     kind = frontends.format_name(path)
     if kind == "tflite":
         return _tflite_micro(path.read_bytes(), options)
+    if kind == "torch":
+        return _pytorch(path.read_bytes(), options)
     return _onnx_runtime(path, module) if kind == "onnx" else _interpreter(module)
 
 
@@ -80,6 +82,14 @@ def _tflite_micro(data: bytes, options: ReadOptions) -> Reference:
 
     layers = {f"{model.tensors[index].name} (tensor {index})": imported.values[index] for index in indices}
     return Reference("TensorFlow Lite Micro", imported.module, layers, run)
+
+
+def _pytorch(data: bytes, options: ReadOptions) -> Reference:
+    from irc_compiler.frontends.torch.archive import read_archive
+    from irc_compiler.frontends.torch.eager import EagerProgram
+
+    program = EagerProgram(read_archive(data), options.input_shapes)
+    return Reference("PyTorch", program.module, program.layers, program.run)
 
 
 def _onnx_runtime(path: Path, module: ModuleOp) -> Reference:

@@ -6,6 +6,7 @@ names, so a file could run code through it. Here the JSON is only ever looked at
 
 import io
 import json
+import lzma
 import math
 import pickle
 import zipfile
@@ -16,6 +17,7 @@ import torch
 from torch._export.serde import serialize
 
 from irc_compiler.frontends.torch.program import Graph, Input, Program, Ref, Step, argument_names, leaf_names
+from irc_compiler.frontends.torch.sizes import check_sizes
 from irc_compiler.frontends.torch.table import first_line, refuse_unless
 from irc_compiler.ir.errors import IrcError
 from irc_compiler.ir.limits import MOST_UNPACKED_BYTES
@@ -28,7 +30,7 @@ _STORED_AS = {
     "tensor_constant": "tensor_constant_name",
 }
 _DAMAGE = (LookupError, TypeError, ValueError, AttributeError, RuntimeError, ArithmeticError)
-_BAD_ZIP = (zipfile.BadZipFile, zlib.error, EOFError, OSError)
+_BAD_ZIP = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError)
 
 
 def read_archive(data: bytes) -> Program:
@@ -75,6 +77,7 @@ class _Archive:
                 tensors[name] = _unpickle(data, name) if pickled else _raw_tensor(data, entry["tensor_meta"])
         for name, tensor in tensors.items():
             refuse_unless(type(tensor) in (torch.Tensor, torch.nn.Parameter), _not_plain(name))
+            check_sizes(tensor)
         return tensors
 
 
@@ -89,6 +92,8 @@ def _unpickle(data: bytes, name: str) -> Any:
         return torch.load(io.BytesIO(data), map_location="cpu", weights_only=True)
     except (pickle.UnpicklingError, RuntimeError):
         raise IrcError(_not_plain(name)) from None
+    except Exception as error:  # a damaged pickle can raise nearly anything
+        raise IrcError(f"the pickle of {name} is damaged: {first_line(error)}") from None
 
 
 def _raw_tensor(data: bytes, meta: Any) -> torch.Tensor:

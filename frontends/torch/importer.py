@@ -1,10 +1,9 @@
 """Replays a program's steps through the tracer, and gathers every refusal."""
 
-import math
-import operator
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -14,7 +13,8 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
 from irc_compiler.frontends.torch.dimensions import fix_shapes
-from irc_compiler.frontends.torch.program import Graph, Program, Ref, Step, user_line
+from irc_compiler.frontends.torch.program import Graph, Program, Step, user_line
+from irc_compiler.frontends.torch.steps import HINTS, LOST, ON_NUMBERS, assign, aten_operator, resolve
 from irc_compiler.frontends.torch.table import first_line, refuse_unless
 from irc_compiler.frontends.torch.tensors import STATELESS, Tensors, is_known, numpy_type
 from irc_compiler.frontends.torch.tracer import Tracer, Unsupported, check_supported
@@ -25,37 +25,31 @@ from irc_compiler.passes.manager import PassManager
 from irc_compiler.passes.simplify.dce import Dce
 from irc_compiler.passes.simplify.fold_constants import FoldConstants
 
-_ON_NUMBERS: dict[str, Callable[..., Any]] = {
-    **{
-        f"operator.{name}": getattr(operator, name)
-        for names in ("add sub mul truediv floordiv mod neg pos and_ or_ rshift", "eq ne lt le gt ge")
-        for name in names.split()
-    },
-    **{f"math.{name}": getattr(math, name) for name in ("floor", "ceil", "trunc")},
-    "operator.pow": lambda x, y: type(x + y)(math.pow(x, y)),
-    "torch.sym_int": int,
-    "torch.sym_float": float,
-    "torch.sym_max": max,
-    "torch.sym_min": min,
-    "torch.sym_not": operator.not_,
-    "torch.sym_ite": lambda condition, x, y: x if condition else y,
-    "torch._sym_sqrt": math.sqrt,
-    "builtins.round": round,
-}
-"""Arithmetic on symbolic sizes, which are plain numbers by now."""
-_HINTS = ("aten._assert_tensor_metadata.", "aten._assert_async.", "aten.sym_constrain_range", "profiler.")
 _MOST_LAYERS_NAMED = 20
 """For each cause."""
-_LOST = object()
-"""The result of a refused step, where not even its shape is known."""
 
 
-def import_program(program: Program, input_shapes: Mapping[str, Shape]) -> ModuleOp:
+@dataclass(frozen=True)
+class StepResult:
+    layer: str
+    step: Step
+    index: int
+    """Among the step's flattened results."""
+    value: SSAValue
+
+
+Observer = Callable[[StepResult], None]
+
+
+def import_program(
+    program: Program, input_shapes: Mapping[str, Shape], observe: Observer | None = None
+) -> ModuleOp:
+    """`observe` is shown each result that depends on the inputs. Those that nothing uses are erased later."""
     refuse_unless(not program.mutations, f"the model updates {', '.join(program.mutations)}, and {STATELESS}")
     shapes = fix_shapes(program, input_shapes)
     # Without autograd, composite ops such as `linear` reach the tracer whole.
     with torch.inference_mode(), _without_mkldnn():
-        module = _Importer(program).build(shapes)
+        module = _Importer(program, observe).build(shapes)
     PassManager([Dce(), FoldConstants(), Dce()]).run(module)
     return module
 
@@ -72,8 +66,8 @@ def _without_mkldnn() -> Iterator[None]:
 
 
 class _Importer:
-    def __init__(self, program: Program) -> None:
-        self.program = program
+    def __init__(self, program: Program, observe: Observer | None) -> None:
+        self.program, self.observe = program, observe
         self.builder = ModelBuilder()
         self.fixed = {name: _on_cpu(name, value) for name, value in program.fixed.items()}
         self.tensors = Tensors(self.builder, [x for x in self.fixed.values() if isinstance(x, Tensor)])
@@ -92,7 +86,7 @@ class _Importer:
         self._run(self.program.graph, scope)
         refuse_unless(not self.refusals, self._report())
         self.builder.layer = ""
-        results = [(name, _resolve(result, scope)) for name, result in self.program.outputs]
+        results = [(name, resolve(result, scope)) for name, result in self.program.outputs]
         results = [(name, result) for name, result in results if result is not None]
         refuse_unless(results, "the model has no outputs")
         named = [(name or f"output{index}", result) for index, (name, result) in enumerate(results)]
@@ -122,27 +116,31 @@ class _Importer:
 
     def _run(self, graph: Graph, scope: dict[str, Any]) -> None:
         for step in graph.steps:
-            args, kwargs = _resolve((list(step.args), dict(step.kwargs)), scope)
-            result: Any = _LOST
+            args, kwargs = resolve((list(step.args), dict(step.kwargs)), scope)
+            result: Any = LOST
             self.builder.layer = self._layer(step)
             try:
-                if not any(x is _LOST for x in tree_leaves((args, kwargs))):
+                if not any(x is LOST for x in tree_leaves((args, kwargs))):
                     result = self._apply(step.target, args, kwargs)
-                elif not step.target.startswith((*_HINTS, *_ON_NUMBERS, "operator.", "higher_order.")):
-                    check_supported(_operator(step.target))
+                elif not step.target.startswith((*HINTS, *ON_NUMBERS, "operator.", "higher_order.")):
+                    check_supported(aten_operator(step.target))
             except Exception as error:  # torch reports bad arguments with every kind of exception
                 self.refusals[_cause(step, error)].append(step)
                 result = self._stand_in(step.target, args, kwargs)
-            _assign(step.results, result, scope)
+            assign(step.results, result, scope)
+            if self.observe:
+                for index, x in enumerate(tree_leaves(result)):
+                    if isinstance(x, Tensor) and (value := self.tensors.peek(x)) is not None:
+                        self.observe(StepResult(self._layer(step), step, index, value))
 
     def _apply(self, target: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
-        if target.startswith(_HINTS):
+        if target.startswith(HINTS):
             return None
         if target == "operator.getitem":
             return args[0][args[1]]
-        if target in _ON_NUMBERS:
+        if target in ON_NUMBERS:
             refuse_unless(all(isinstance(x, int | float) for x in args), "expected numbers")
-            return _ON_NUMBERS[target](*args)
+            return ON_NUMBERS[target](*args)
         if target == "higher_order.wrap_with_set_grad_enabled":
             return self._inline(args[1], args[2:])
         if target == "higher_order.wrap_with_autocast":
@@ -150,13 +148,13 @@ class _Importer:
             return self._inline(args[4], args[5:])
         if target == "higher_order.cond":
             return self._choose(*args)
-        return self.tracer.apply(_operator(target), args, kwargs)
+        return self.tracer.apply(aten_operator(target), args, kwargs)
 
     def _inline(self, graph: Graph, arguments: list[Any]) -> Any:
         scope = dict(zip(graph.parameters, arguments, strict=True))
         self._run(graph, scope)
-        results = _resolve(graph.results, scope)
-        return _LOST if any(x is _LOST for x in results) else results
+        results = resolve(graph.results, scope)
+        return LOST if any(x is LOST for x in results) else results
 
     def _choose(self, condition: Any, if_true: Graph, if_false: Graph, arguments: list[Any]) -> Any:
         """Where the condition depends on the data, both branches are computed."""
@@ -165,8 +163,8 @@ class _Importer:
             return self._inline(if_true if condition else if_false, arguments)
         layer = self.builder.layer
         first, second = self._inline(if_true, arguments), self._inline(if_false, arguments)
-        if first is _LOST or second is _LOST:
-            return _LOST
+        if first is LOST or second is LOST:
+            return LOST
         self.builder.layer, pairs = layer, list(zip(first, second, strict=True))
         refuse_unless(all(x.shape == y.shape for x, y in pairs), "the branches give different shapes")
         with self.tracer:
@@ -176,9 +174,9 @@ class _Importer:
         """Inputs in place of a refused step's results, so that later steps are still checked."""
         with suppress(Exception):
             fakes = tree_map_only(Tensor, lambda x: self.tensors.fake(x.shape, x.dtype), (args, kwargs))
-            result = self.tracer.infer(_operator(target), *fakes)
+            result = self.tracer.infer(aten_operator(target), *fakes)
             return tree_map_only(Tensor, lambda x: self._input("", tuple(x.shape), x.dtype), result)
-        return _LOST
+        return LOST
 
     def _report(self) -> str:
         total = sum(map(len, self.refusals.values()))
@@ -199,34 +197,6 @@ def _on_cpu(name: str, value: Any) -> Any:
     refuse_unless(is_known(value) and not value.is_meta, f"the tensor {name} holds no data")
     refuse_unless(value.layout == torch.strided and not value.is_quantized, f"{name} is not a dense tensor")
     return value.detach().cpu()
-
-
-def _operator(target: str) -> Any:
-    """Only ATen's ops on tensors are ever run, and none that touches a file."""
-    namespace, name, overload = (*target.split("."), "", "")[:3]
-    op: Any = getattr(getattr(torch.ops.aten, name, None), overload, None) if namespace == "aten" else None
-    on_tensors = type(op) is torch._ops.OpOverload and torch._C._dispatch_has_kernel(op._name)
-    if not on_tensors or any(argument.name == "filename" for argument in op._schema.arguments):
-        raise Unsupported(f"{namespace}.{name}")
-    return op
-
-
-def _resolve(tree: Any, scope: dict[str, Any]) -> Any:
-    def look_up(ref: Ref) -> Any:
-        refuse_unless(ref.name in scope, f"the graph uses {ref.name!r} before its definition")
-        return scope[ref.name]
-
-    return tree_map_only(Ref, look_up, tree)
-
-
-def _assign(names: Any, result: Any, scope: dict[str, Any]) -> None:
-    if isinstance(names, Ref):
-        scope[names.name] = result
-    elif isinstance(names, list) and names:
-        parts = [result] * len(names) if result is _LOST else tree_leaves(result)
-        refuse_unless(len(parts) == len(names), f"expected {len(names)} results of an op, found {len(parts)}")
-        for name, part in zip(names, parts, strict=True):
-            _assign(name, part, scope)
 
 
 def _reason(error: Exception) -> str:

@@ -116,6 +116,13 @@ class Tensors:
         binding.writes_seen = len(writes)
         return cast(self.builder, binding.value, numpy_type(dtype or x.dtype))
 
+    def peek(self, x: Tensor) -> SSAValue | None:
+        """x's value, if the graph has it already. This adds no op."""
+        binding = self._bindings.get(id(x := self.current(x)))
+        if binding is None or isinstance(binding.value, str):
+            return None
+        return binding.value if binding.writes_seen == len(self._writes[storage_of(x)]) else None
+
     def check_writable(self, x: Tensor) -> None:
         refuse_unless(storage_of(x) not in self._state, f"it updates a parameter or buffer, and {STATELESS}")
 

@@ -4,6 +4,7 @@ An op without a rule is run through torch's decomposition of it, whose ops come 
 """
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import torch
@@ -17,10 +18,10 @@ from xdsl.ir import SSAValue
 from irc_compiler.frontends.composite import shape_of
 from irc_compiler.frontends.torch.call import Call
 from irc_compiler.frontends.torch.rules import RULES
+from irc_compiler.frontends.torch.sizes import check_pieces, check_sizes
 from irc_compiler.frontends.torch.table import refuse_unless
 from irc_compiler.frontends.torch.tensors import Tensors, is_known, numpy_type
 from irc_compiler.ir.errors import IrcError
-from irc_compiler.ir.limits import MOST_TENSOR_BYTES
 from irc_compiler.ir.types import spec_of
 
 aten = torch.ops.aten
@@ -71,11 +72,12 @@ class Tracer(TorchDispatchMode):
         if name in _FILLED_LIKE:
             args[0] = torch.zeros((), dtype=args[0].dtype).expand(args[0].shape)
         if _all_known(args, kwargs):
+            check_pieces(op, args, kwargs)
             return self._fold(op, args, kwargs)
         if name in ("index", "index_put"):
             args[1] = _without_known_masks(args[1])
         result = self.infer(op, args, kwargs)
-        results = tree_leaves(result)
+        check_sizes(results := tree_leaves(result))
         if all(isinstance(x, Tensor) and not x.numel() for x in results):
             return tree_map_only(Tensor, _zeros_like, result)
         found = self._convert(op, args, kwargs, results)
@@ -86,6 +88,7 @@ class Tracer(TorchDispatchMode):
 
     def infer(self, op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         """The op's results as fakes."""
+        check_pieces(op, args, kwargs)
         try:
             with self.tensors.fake_mode:
                 return op(*args, **kwargs)
@@ -94,14 +97,18 @@ class Tracer(TorchDispatchMode):
         except DataDependentOutputException:
             raise IrcError("it turns a tensor's value into a Python number; keep it a tensor") from None
 
+    def foresee(self, op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        """The op's results as fakes, from its arguments' shapes alone. None where those do not tell."""
+        with suppress(Exception):
+            fakes = tree_map_only(Tensor, lambda x: self.tensors.fake(x.shape, x.dtype), (args, kwargs))
+            return self.infer(op, *fakes)
+        return None
+
     def _fold(self, op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         name = op.overloadpacket.__name__
         if "device" in kwargs:
             kwargs = {**kwargs, "device": torch.device("cpu")}
-        if not any(isinstance(x, Tensor) for x in tree_leaves((args, kwargs))) or name in _FILLED_LIKE:
-            for x in tree_leaves(self.infer(op, args, kwargs)):
-                size = x.numel() * x.element_size() if isinstance(x, Tensor) else 0
-                refuse_unless(size <= MOST_TENSOR_BYTES, f"a constant of {size:,} bytes is over the limit")
+        check_sizes(self.foresee(op, args, kwargs))
         if "batch_norm" in name or name == "instance_norm":  # they update statistics without declaring it
             args = tree_map_only(Tensor, torch.clone, args)
         if torch.Tag.nondeterministic_seeded not in op.tags:

@@ -13,6 +13,7 @@ from irc_compiler.frontends.torch.call import Call
 from irc_compiler.frontends.torch.table import converter, refuse_unless
 from irc_compiler.ir.graph.channels_first import ResizeLinearNchw, ResizeNearestNchw
 from irc_compiler.ir.graph.linear import Dense
+from irc_compiler.ir.limits import MOST_RESIZED_EXTENT, MOST_TENSOR_BYTES, check_limit
 from irc_compiler.ir.types import Array
 
 _NEAREST = [
@@ -36,6 +37,7 @@ def _resize(
 ) -> SSAValue:
     rank = x.dim() - 2
     refuse_unless(c.name in _NEAREST or x.is_floating_point(), f"blending {x.dtype} is not supported")
+    check_limit(max(c.shape[2:]), MOST_RESIZED_EXTENT, "pixels along a resized axis")
     by_axis = [scales] if rank == 1 else [scales_d, scales_h, scales_w][-rank:]
     factors: list[Any] = list(scale_factors or by_axis)
     flags = [] if align_corners is None else [align_corners]
@@ -66,6 +68,8 @@ def _by_matrices(c: Call, x: Tensor, flags: list[bool], factors: list[Any]) -> S
     """Filters of more than two taps are a dense layer along each axis."""
     value = c.value(x)
     for axis in (3, 2):
+        widest = x.shape[axis] * max(x.shape[axis], c.shape[axis]) * x.element_size()
+        check_limit(widest, MOST_TENSOR_BYTES, "bytes of filter")
         impulses = torch.eye(x.shape[axis], dtype=x.dtype)[:, None, None, :]
         responses = c.op.overloadpacket.default(impulses, [1, c.shape[axis]], *flags, None, factors[axis - 2])
         weights = c.value(responses[:, 0, 0].t())

@@ -7,12 +7,18 @@ from pathlib import Path
 
 import pytest
 
+from irc_compiler.cli.main import main
 from irc_compiler.frontends import load
 from irc_compiler.frontends.options import ReadOptions
 from irc_compiler.frontends.torch import import_module
 from irc_compiler.ir.errors import IrcError
 from irc_compiler.ir.text import print_module
 from support.torch_checks import Calling, assert_agrees, normal, torch
+
+# isort: split
+# These need torch, without which the import above skips the file.
+from irc_compiler.frontends.torch.importer import import_program
+from irc_compiler.frontends.torch.program import Graph, Input, Program, Ref, Step
 
 nn, Dim = torch.nn, torch.export.Dim
 GRAPH, WEIGHTS = "models/model.json", "data/weights/model_weights_config.json"
@@ -134,7 +140,9 @@ def test_only_plain_tensors_are_unpickled(saved, tmp_path):
     assert_agrees(model, *inputs_for(2), module=load(with_pickled_weight(path, copy, model.turned)))
     with pytest.raises(IrcError, match="turned is a pickled object other than a plain tensor"):
         load(with_pickled_weight(path, copy, Touches(marker)))
+    assert main(["verify", str(copy)]) == 1
     load(rewritten(path, copy, {"data/sample_inputs/model.pt": pickled(Touches(marker))}))
+    assert main(["verify", str(copy), "--runs", "1"]) == 0
     assert not marker.exists()
 
 
@@ -158,6 +166,10 @@ def test_text_in_the_graph_is_never_run(saved, tmp_path):
     assert not marker.exists()
 
 
+def stretch_a_weight(tree):
+    tree["config"]["turned"]["tensor_meta"].update(sizes=[{"as_int": 10**6}] * 2, strides=[{"as_int": 0}] * 2)
+
+
 @pytest.mark.parametrize(
     ("edits", "message"),
     [
@@ -167,11 +179,38 @@ def test_text_in_the_graph_is_never_run(saved, tmp_path):
         ({GRAPH: lambda tree: tree["graph_module"]["graph"]["nodes"].reverse()}, "before its definition"),
         ({WEIGHTS: lambda tree: tree["config"].pop("turned")}, "lacks the tensor turned"),
         ({"data/weights/weight_0": b"1234"}, "malformed"),
+        ({WEIGHTS: stretch_a_weight}, "over the limit"),
     ],
 )
 def test_damaged_archives(saved, tmp_path, edits, message):
     with pytest.raises(IrcError, match=message):
         load(rewritten(saved[2], tmp_path / "copy.pt2", edits))
+
+
+@pytest.mark.parametrize(
+    ("shape", "target", "args", "message"),
+    [
+        ((2,), "repeat.default", [Ref("w"), [10**6, 10**6]], "bytes is over the limit"),
+        ((2,), "expand.default", [Ref("w"), [10**6, 10**6]], "bytes is over the limit"),
+        ((10**7,), "unbind.int", [Ref("x")], "pieces are over"),
+        ((10**7,), "split.Tensor", [Ref("x"), 2], "pieces are over"),
+        ((2,), "tensor_split.sections", [Ref("w"), 10**9], "pieces are over"),
+        ((1, 1, 2, 2), "upsample_bilinear2d.default", [Ref("x"), [2, 10**6], False], "a resized axis"),
+        ((1, 1, 1, 50_000), "upsample_bicubic2d.default", [Ref("x"), [1, 2], False], "bytes of filter"),
+        ((10**6, 1, 1), "gru.input", [Ref("x"), Ref("x"), [], False, 1, 0.0, False, False, False], "1 rows"),
+        (
+            (10**6, 1, 1),
+            "gru.input",
+            [Ref("x"), Ref("w"), [], False, 1, 0.0, False, False, False],
+            "time steps",
+        ),
+    ],
+)
+def test_sizes_are_refused_before_torch_works_on_them(shape, target, args, message):
+    graph = Graph(["x", "w"], [Step("y", f"aten.{target}", args, {}, Ref("y"))], [Ref("y")])
+    inputs = [Input("x", Ref("x"), torch.float32, shape, {})]
+    with pytest.raises(IrcError, match=message):
+        import_program(Program(graph, inputs, {"w": torch.ones(1)}, [("y", Ref("y"))]), {})
 
 
 def test_other_files(saved, tmp_path):

@@ -1,0 +1,96 @@
+"""Has PyTorch run a program, op by op on real tensors, as the reference for what we make of it.
+
+`ExportedProgram.module()` would compile Python from the file's names. This calls the same ATen kernels, and
+only those that the importer admits.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils._pytree import tree_leaves
+from xdsl.ir import OpResult, SSAValue
+
+from irc_compiler.frontends.torch.importer import StepResult, import_program
+from irc_compiler.frontends.torch.program import Graph, Program, Step
+from irc_compiler.frontends.torch.steps import HINTS, ON_NUMBERS, assign, aten_operator, resolve
+from irc_compiler.ir.types import Array, Shape
+
+
+class EagerProgram:
+    def __init__(self, program: Program, input_shapes: Mapping[str, Shape]) -> None:
+        results: list[StepResult] = []
+        self.module = import_program(program, input_shapes, results.append)
+        self._program, steps = program, set(map(id, _always_run(program.graph)))
+        self._results = [found for found in results if id(found.step) in steps and _is_computed(found.value)]
+        self._seen: dict[int, list[Any]] = {}
+        """By the step's id."""
+
+    @property
+    def layers(self) -> dict[str, SSAValue]:
+        """A layer with several results has one entry for each, with the name of its node."""
+        totals, counts, layers = Counter(found.layer for found in self._results), Counter[str](), {}
+        for found in self._results:
+            stem = found.layer if totals[found.layer] == 1 else f"{found.layer} ({found.step.name})"
+            counts[stem] += 1
+            layers[stem if counts[stem] == 1 else f"{stem}#{counts[stem]}"] = found.value
+        return layers
+
+    def run(self, inputs: Sequence[Array]) -> list[Array]:
+        """The outputs, and then the result of each of `layers`."""
+        scope = dict(self._program.fixed)
+        for input, array in zip(self._program.inputs, inputs, strict=True):
+            scope[input.ref.name] = torch.from_numpy(array.copy())
+        with torch.no_grad():
+            self._run(self._program.graph, scope)
+        outputs = [resolve(result, scope) for _, result in self._program.outputs]
+        inner = [self._seen[id(found.step)][found.index] for found in self._results]
+        return [torch.as_tensor(x).numpy(force=True) for x in (*outputs, *inner) if x is not None]
+
+    def _run(self, graph: Graph, scope: dict[str, Any]) -> None:
+        for step in graph.steps:
+            result = self._apply(step.target, *resolve((list(step.args), dict(step.kwargs)), scope))
+            # Copies, since a later op may work in place.
+            self._seen[id(step)] = [x.clone() if isinstance(x, Tensor) else x for x in tree_leaves(result)]
+            assign(step.results, result, scope)
+
+    def _apply(self, target: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        if target.startswith(HINTS):
+            return None
+        if target in ON_NUMBERS:
+            return ON_NUMBERS[target](*args)
+        match target:
+            case "operator.getitem":
+                return args[0][args[1]]
+            case "higher_order.wrap_with_set_grad_enabled":
+                return self._call(args[1], args[2:])
+            case "higher_order.wrap_with_autocast":
+                return self._call(args[4], args[5:])
+            case "higher_order.cond":
+                return self._call(args[1] if args[0] else args[2], args[3])
+        op = aten_operator(target)
+        result = op(*args, **kwargs)
+        # What is left unwritten may be anything, and ours is zero.
+        return result.zero_() if "empty" in op.overloadpacket.__name__.split("_") else result
+
+    def _call(self, graph: Graph, arguments: list[Any]) -> Any:
+        scope = dict(zip(graph.parameters, arguments, strict=True))
+        self._run(graph, scope)
+        return resolve(graph.results, scope)
+
+
+def _always_run(graph: Graph) -> Iterator[Step]:
+    """PyTorch takes one branch of a `cond`, so the branches are judged by its result."""
+    for step in graph.steps:
+        if step.target.startswith("higher_order.wrap_"):
+            for inner in (argument for argument in step.args if isinstance(argument, Graph)):
+                yield from _always_run(inner)
+        else:
+            yield step
+
+
+def _is_computed(value: SSAValue) -> bool:
+    """Whether it is still in the graph, and no mere input."""
+    return isinstance(value, OpResult) and value.op.parent is not None

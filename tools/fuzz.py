@@ -16,27 +16,39 @@ import traceback
 import warnings
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
 
 import numpy as np
 
+import irc_compiler as irc
 from irc_compiler import frontends
 from irc_compiler.backends.c.files import emit_single_file
+from irc_compiler.backends.llvm.jit import JitProgram
+from irc_compiler.cli.arrays import random_inputs, read_inputs
 from irc_compiler.frontends.options import ReadOptions
+from irc_compiler.frontends.references import reference_for
 from irc_compiler.ir.errors import IrcError
+from irc_compiler.ir.function import main_function
 from irc_compiler.ir.graph.base import GraphOp
 from irc_compiler.ir.interpreter import interpret
 from irc_compiler.ir.loop.program import Program
 from irc_compiler.passes.capabilities.files import BUILT_IN, load_capabilities, to_toml
+from irc_compiler.passes.lower.state import refusal
 from irc_compiler.passes.manager import PassManager
 from irc_compiler.passes.qdq.fuse import FuseQdq
+from irc_compiler.passes.quantize.samples import Samples
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support import backends, fuzz_seeds, mutations
 
-READERS = ("tflite", "onnx", "json", "graph", "loop", "pipeline", "capabilities")
+READERS = (
+    *("tflite", "onnx", "pt2", "json", "params", "scales", "state", "inputs", "calibration"),
+    *("graph", "loop", "pipeline", "capabilities"),
+)
+STROKES = Path(__file__).parents[1] / "examples/strokes/strokes.mlir"
 CPU_SECONDS = 10
 ADDRESS_SPACE = 4 << 30
 LONGEST_MESSAGE = 10_000
@@ -73,6 +85,21 @@ def compile_graph(module, rng):
     return ["compiled", "ran"]
 
 
+def compare_with_torch(loaded, rng):
+    path, module = loaded
+    inputs, stages = backends.random_arguments(module), compile_graph(module, rng)
+    if "ran" not in stages:
+        return stages
+    reference = reference_for(path, ReadOptions())
+    try:
+        expected = reference.run(inputs)
+    except (RuntimeError, IndexError):  # torch checks more when it runs, such as indices from data
+        return stages
+    found = interpret(module, inputs)
+    backends.assert_same(found, expected[: len(found)], 1e-3)
+    return [*stages, "matched PyTorch"]
+
+
 def print_loops(module, rng):
     """Loop IR addresses memory as freely as C does, so a damaged program is printed but never run."""
     emit_single_file(Program.of(module))
@@ -89,11 +116,77 @@ def mutate_onnx(data, rng):
     return model.SerializeToString()
 
 
+def training_reader(name, folder):
+    """Damages one of a training graph's three files."""
+    files = dict(zip(("json", "params", "scales"), fuzz_seeds.training_files(folder), strict=True))
+
+    def read(path):
+        graph, params, scales = (files | {name: path}).values()
+        train = name != "json" or path.stat().st_size % 2 == 0
+        return frontends.load(graph, ReadOptions({}, params, scales, train))
+
+    if name == "params":
+        seeds = fuzz_seeds.parameter_files(files[name])
+        return Reader(".params", seeds, mutations.mutate_arrays, read, compile_graph)
+    return Reader(".json", [files[name].read_bytes()], mutations.mutate_json, read, compile_graph)
+
+
+def state_reader():
+    """The compiled `restore_state` must refuse just what Python does, and what it takes must train."""
+    trainer = irc.compile_trainer(STROKES, "all")
+    jit, sample = JitProgram(trainer._model._program), random_inputs(trainer.inputs)
+    seeds = [trainer.state, irc.compile_trainer(STROKES, "bias:1").state]
+
+    def read(path):
+        data = path.read_bytes()
+        status = jit.entry_points["restore_state"](jit.arena.address, data, len(data))
+        assert status == refusal(data, seeds[0]), f"the compiled code gives status {status}"
+        trainer.state = data
+
+    def train(_, rng):
+        trainer.parameters()
+        trainer.step(*sample, rng.randrange(4))
+        trainer.predict(*sample)
+        return ["ran"]
+
+    return Reader(".state", seeds + seeds[:1] * 3, mutations.mutate_bytes, read, train)
+
+
+def array_reader(name, folder):
+    """The files of `--input`, for a float model and an int8 one, and those of `--calibration`."""
+    (onnx_path := folder / "model.onnx").write_bytes(fuzz_seeds.onnx_files()[0])
+    paths = [onnx_path] if name == "calibration" else [onnx_path, STROKES]
+    models = [irc.compile(path) for path in paths]
+    seeds = [data for model in models for data in fuzz_seeds.array_files(x=random_inputs(model.inputs)[0])]
+    module = frontends.load(onnx_path)
+
+    def read_samples(path):
+        list(Samples(path, main_function(module)))
+        return path
+
+    def quantize(path, rng):
+        PassManager.parse(f'builtin.module(quantize{{data="{path}"}})').run(quantized := module.clone())
+        return compile_graph(quantized, rng)
+
+    def read(path):
+        with suppress(IrcError):
+            return models[0], read_inputs(path, models[0].inputs)
+        return models[1], read_inputs(path, models[1].inputs)
+
+    def run(loaded, rng):
+        model, inputs = loaded
+        model(*inputs)
+        return ["ran"]
+
+    steps = (read, run) if name == "inputs" else (read_samples, quantize)
+    return Reader(".npz", seeds, mutations.mutate_arrays, *steps)
+
+
 def make_reader(name, folder, variety):
     load, text = frontends.load, mutations.mutate_text
     if name == "tflite":
         return Reader(
-            ".tflite", fuzz_seeds.tflite_files(variety), mutations.mutate_bytes, load, compile_graph
+            ".tflite", fuzz_seeds.every_tflite_file(variety), mutations.mutate_bytes, load, compile_graph
         )
     if name == "onnx":
         return Reader(".onnx", fuzz_seeds.onnx_files(), mutate_onnx, load, compile_graph)
@@ -101,13 +194,17 @@ def make_reader(name, folder, variety):
         return Reader(".mlir", fuzz_seeds.graph_texts(variety), text, load, compile_graph)
     if name == "loop":
         return Reader(".mlir", fuzz_seeds.loop_texts(1 + variety // 20), text, load, print_loops)
-    if name == "json":
-        graph, params, scales = fuzz_seeds.training_files(folder)
-
-        def read_step(path):
-            return load(path, ReadOptions({}, params, scales, train=path.stat().st_size % 2 == 0))
-
-        return Reader(".json", [graph.read_bytes()], mutations.mutate_json, read_step, compile_graph)
+    if name == "pt2":
+        seeds = fuzz_seeds.pt2_files(variety)
+        return Reader(
+            ".pt2", seeds, mutations.mutate_pt2, lambda path: (path, load(path)), compare_with_torch
+        )
+    if name in ("json", "params", "scales"):
+        return training_reader(name, folder)
+    if name == "state":
+        return state_reader()
+    if name in ("inputs", "calibration"):
+        return array_reader(name, folder)
     if name == "pipeline":
         model = backends.from_tflite(fuzz_seeds.tflite_files(2)[0])
 
@@ -130,6 +227,16 @@ def make_reader(name, folder, variety):
     return Reader(".toml", seeds, text, load_capabilities, save_again)
 
 
+def ran_out_of_memory(error):
+    """Even if a reader has turned that into a refusal."""
+    if error is None:
+        return False
+    said = any(
+        words in str(error) for words in ("MemoryError", "allocate memory", "Unable to allocate", "bad_alloc")
+    )
+    return said or isinstance(error, MemoryError) or ran_out_of_memory(error.__context__)
+
+
 def judge(reader, path, rng, share, counts):
     """Raises whatever is a fault."""
     stage = "refused"
@@ -142,7 +249,7 @@ def judge(reader, path, rng, share, counts):
             counts.update(reader.use(loaded, rng))
     except IrcError as error:
         message = str(error)
-        assert not isinstance(error.__context__, MemoryError), "a huge allocation"
+        assert not ran_out_of_memory(error), f"a huge allocation: {message}"
         assert message and "\n\n" not in message, "not one paragraph"
         assert len(message) <= LONGEST_MESSAGE, f"a message of {len(message)} characters"
         assert message.replace("\n", "").isprintable(), f"control characters in {message!a}"
@@ -187,7 +294,7 @@ def main():
     parser.add_argument("--cases", type=int, default=3000, help="for each reader")
     parser.add_argument("--first", type=int, default=0, help="the first case's number")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--variety", type=int, default=40, help="how many random models to start from")
+    parser.add_argument("--variety", type=int, default=80, help="how many models of each sort to start from")
     parser.add_argument("--compile-share", type=float, default=0.05, help="of the cases that load")
     parser.add_argument("--keep", type=Path, help="a folder for the files that show faults")
     arguments = parser.parse_args()
@@ -197,8 +304,8 @@ def main():
     signal.signal(signal.SIGPROF, out_of_time)
     faults = 0
     with tempfile.TemporaryDirectory(prefix="irc-fuzz-") as folder:
-        if "json" in arguments.readers:
-            import torch  # noqa: F401  (it writes that seed, and maps more than the guard allows)
+        if {"pt2", "json", "params", "scales"} & set(arguments.readers):
+            import torch  # noqa: F401  (it writes those seeds, and maps more than the guard allows)
         mapped = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
         resource.setrlimit(resource.RLIMIT_AS, (mapped + ADDRESS_SPACE,) * 2)
         for name in arguments.readers:

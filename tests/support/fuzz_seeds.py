@@ -1,12 +1,21 @@
 """Small sound files of each format, for the fuzzer to damage."""
 
+import io
+import pickle
+import warnings
+import zipfile
+
 import numpy as np
 
 from irc_compiler.ir.text import print_module
 from irc_compiler.passes.manager import PassManager
+from support import int16_models, random_operators
 from support.backends import from_tflite
+from support.needs import need_module
 from support.random_graphs import rewrite_graph
 from support.random_models import random_model
+from support.stateful_layers import add_lstm, add_resources, add_svdf
+from support.tflite_writer import ModelWriter
 from support.training_graphs import GraphWriter
 
 PIPELINES = (
@@ -62,12 +71,68 @@ _ONNX_GRAPHS = (
         d = HardSigmoid<alpha=0.2, beta=0.5>(c)
         e = GlobalAveragePool(d)
         y = Mul(d, e) }""",
+    """(float[2,1,3] x) => (float[?,?,?] y) <int32[1] n = {2}> {
+        a, h = GRU<hidden_size=2, direction="forward", linear_before_reset=1>(x, W6, R6, B6, n)
+        c, y, d = LSTM<hidden_size=2, direction="reverse", clip=3.0, layout=0>(x, W8, R8, "", "", h, h) }""",
+    """(float[2,1,3] x) => (float[?,?,?,?] y) {
+        y = RNN<hidden_size=2, direction="bidirectional", activations=["Tanh","Relu"]>(x, W2, R2) }""",
+    """(float[3,4] x) => (float[?,?] y, int64[?] z) <int64[1] k = {2}, int64 o = {1}, int64[2,1] n = {2,0}> {
+        a, i = TopK<axis=1, largest=1>(x, k)
+        c = GatherElements<axis=1>(x, i)
+        d = CumSum<exclusive=1, reverse=0>(c, o)
+        e = Einsum<equation="ij,ik->jk">(a, d)
+        f = GatherND<batch_dims=0>(x, n)
+        g = MatMul(e, f)
+        y = LogSoftmax<axis=0>(g)
+        z = ArgMax<axis=1, keepdims=0, select_last_index=1>(x) }""",
+    """(float[1,4,2,3] x) => (float[?,?,?,?] y) <int64[4] n = {1,1,5,4}, float[1] k = {0.2}> {
+        a = DepthToSpace<blocksize=2, mode="CRD">(x)
+        c = Resize<nearest_mode="floor", coordinate_transformation_mode="asymmetric">(a, "", "", n)
+        d = PRelu(c, k)
+        e = InstanceNormalization<epsilon=0.01>(d, k, k)
+        f = Elu<alpha=0.5>(e)
+        y = ReduceMax<axes=[2], keepdims=1>(f) }""",
 )
 
 
+def _smallest(make, tries, count=1):
+    """A change to a weight tells little, so small files make better seeds."""
+    return sorted(map(make, range(tries)), key=len)[:count]
+
+
 def tflite_files(count):
-    """The smaller half of twice as many, since a change to a weight tells little."""
-    return sorted((random_model(seed) for seed in range(2 * count)), key=len)[:count]
+    """int8 models of the common operators."""
+    return _smallest(random_model, 2 * count, count)
+
+
+def _stateful_files():
+    rng, files = np.random.default_rng(0), []
+    for add in (
+        lambda writer: [add_lstm(writer, rng, np.int8)],
+        lambda writer: [add_lstm(writer, rng, np.float32, time_major=True)],
+        lambda writer: [add_svdf(writer, rng, np.int8, np.int16)],
+        lambda writer: [add_svdf(writer, rng, np.float32, np.float32)],
+        add_resources,
+    ):
+        writer = ModelWriter()
+        files.append(writer.finish(add(writer)))
+    return files
+
+
+def every_tflite_file(count):
+    """The common operators, stateful ones, and `count` of each list of the rest. 80 takes them all."""
+
+    def layer(kind, **settings):
+        return _smallest(lambda seed: int16_models.side_by_side([kind], seed, **settings), 4)
+
+    files = tflite_files(count) + _stateful_files() * (1 + count // 20)
+    for kind in random_operators.NEW_KINDS[:count]:
+        files += _smallest(lambda seed, kind=kind: random_operators.random_graphs([seed], [kind]), 4)
+    for kind in (*int16_models.LINEAR, *int16_models.OTHERS)[:count]:
+        files += layer(kind)
+    for kind in int16_models.LINEAR[:count]:
+        files += layer(kind, dtype=np.int8, weight_bits=8 if kind == "TRANSPOSE_CONV" else 4) * 2
+    return files
 
 
 def onnx_files():
@@ -75,6 +140,8 @@ def onnx_files():
 
     given = {"w": (3, 2, 3, 3), "b": (3,), "m": (3, 3), "v": np.ones(3, np.float32)}
     given["q"] = np.arange(-4, 4, dtype=np.int8).reshape(4, 2, 1, 1)
+    given |= {"W6": (1, 6, 3), "R6": (1, 6, 2), "B6": (1, 12), "W8": (1, 8, 3), "R8": (1, 8, 2)}
+    given |= {"W2": (2, 2, 3), "R2": (2, 2, 2)}
     models = []
     for text in _ONNX_GRAPHS:
         used = {name: value for name, value in given.items() if f" {name}" in text or f"({name}," in text}
@@ -95,16 +162,94 @@ def training_files(folder):
     return g.write(folder)
 
 
+def array_files(**arrays):
+    """An .npz file, a compressed one, and for a lone array an .npy file."""
+    streams = [io.BytesIO(), io.BytesIO()]
+    np.savez(streams[0], **arrays)
+    np.savez_compressed(streams[1], **arrays)
+    if len(arrays) == 1:
+        streams.append(io.BytesIO())
+        np.save(streams[2], *arrays.values())
+    return [stream.getvalue() for stream in streams]
+
+
+def parameter_files(path):
+    """The parameters of an .npz file, in each form that is read."""
+    with np.load(path) as archive:
+        arrays = dict(archive)
+    return array_files(**arrays) + [pickle.dumps(arrays, protocol) for protocol in (2, 4, 5)]
+
+
+def pt2_files(count):
+    from support.torch_checks import Calling, normal, torch
+
+    nn, functional = torch.nn, torch.nn.functional
+
+    def picture(body, head, x):
+        return head(body(x).mean((2, 3)).view(x.shape[0], -1) * torch.tensor([1.0, 2.0, 3.0])).softmax(1)
+
+    def movement(up, x):
+        y = functional.interpolate(up(x), scale_factor=2.0, mode="bilinear")
+        y = functional.pad(y, (1, 1, 0, 2), mode="reflect").permute(0, 2, 3, 1)[:, 1:7:2]
+        y[..., 0] += up.bias.repeat(3).view(2, 3).t().sum()
+        return {"parts": torch.cat(y.split(1, 1), 2).cumsum(2), "best": y.flatten(1).topk(2).values}
+
+    def sequence(table, recurrent, norm, x):
+        y = norm(recurrent(table(x.argmax(2)))[0]) + torch.arange(2) + torch.ones(1, 1).expand(2, 2)
+        return functional.scaled_dot_product_attention(y, y, y, is_causal=True).clamp(-0.5, 0.5)
+
+    def branches(layer, x):
+        with torch.no_grad():
+            y = functional.avg_pool1d(layer(x), 2) @ functional.max_pool1d(layer.weight, 1).flatten(1)[:2]
+        return torch.cond(y.sum() > 0, lambda y: y.sin(), lambda y: y * 2, (y,))
+
+    torch.manual_seed(0)
+    body = nn.Sequential(nn.Conv2d(2, 3, 3, padding=1), nn.BatchNorm2d(3), nn.ReLU(True), nn.MaxPool2d(2))
+    models = [
+        (
+            Calling(picture, body, nn.Linear(3, 2)),
+            normal(2, 2, 4, 4),
+            {"xs": ({0: torch.export.Dim("n", max=8)},)},
+        ),
+        (Calling(movement, nn.ConvTranspose2d(1, 2, 2, 2)), normal(1, 1, 2, 2), None),
+        (
+            Calling(sequence, nn.Embedding(4, 3), nn.GRU(3, 2, batch_first=True), nn.LayerNorm(2)),
+            normal(1, 2, 4),
+            None,
+        ),
+        (Calling(branches, nn.Conv1d(2, 2, 2)), normal(1, 2, 5), None),
+    ]
+    files = []
+    for model, x, shapes in models[:count]:
+        with warnings.catch_warnings(action="ignore"):  # about the GRU's own attributes
+            exported = torch.export.export(model.eval(), (x,), dynamic_shapes=shapes)
+        torch.export.save(exported, stream := io.BytesIO())
+        files.append(stream.getvalue())
+    return [*files, _with_one_pickle(files[0], models[0][0].state_dict())]
+
+
+def _with_one_pickle(data, weights):
+    """As older versions of torch store the weights."""
+    need_module("torch").save(weights, pickled := io.BytesIO())
+    with zipfile.ZipFile(stream := io.BytesIO(data), "a") as archive:
+        root = archive.namelist()[0].partition("/")[0]
+        archive.writestr(zipfile.ZipInfo(f"{root}/data/weights/model.pt"), pickled.getvalue())
+    return stream.getvalue()
+
+
 def graph_texts(count):
-    modules = [*map(from_tflite, tflite_files(count)), rewrite_graph(0, 4)]
+    from irc_compiler.frontends.onnx import import_model
+
+    modules = [*map(from_tflite, every_tflite_file(count)), rewrite_graph(0, 4)]
+    modules += [import_model(need_module("onnx").load_from_string(data)) for data in onnx_files()[-count:]]
     return [print_module(module, generic=at % 4 == 3).encode() for at, module in enumerate(modules)]
 
 
 def loop_texts(count):
     texts = []
-    for at, data in enumerate(tflite_files(4 * count)[::2]):
+    for at, data in enumerate(tflite_files(4 * count)[::2] + _stateful_files()[2 : 1 + count]):
         module = from_tflite(data)
         target = ("c", "cortex-m4", "host")[at % 3]
         PassManager.parse(f"builtin.module(compile{{target={target}}})").run(module)
         texts.append(print_module(module).encode())
-    return sorted(texts, key=len)[:count]
+    return sorted(texts, key=len)[: 2 * count - 1]

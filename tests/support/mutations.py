@@ -1,9 +1,12 @@
 """Damages files a little. Each mutator takes bytes and a `random.Random`, and gives new bytes."""
 
+import io
 import json
 import math
+import pickletools
 import re
 import struct
+import zipfile
 
 EDGES = (0, 1, -1, 2, 3, 7, -2, 127, 128, 255, 256, 65536, 10**6, 2**30, 2**31 - 1, -(2**31))
 WIDE_EDGES = (*EDGES, 2**32, 2**63 - 1, -(2**63))
@@ -25,6 +28,8 @@ _NUMBERS = (
 
 def mutate_bytes(data, rng):
     """Mostly whole words, so that a flatbuffer's offsets, counts and scales change and the rest holds."""
+    if len(data) <= 4:
+        return rng.randbytes(rng.randrange(9))
     changed = bytearray(data)
     for _ in range(rng.choice((1, 1, 1, 2, 4))):
         at, kind = rng.randrange(len(data) - 4), rng.random()
@@ -83,10 +88,10 @@ def _places(tree):
 
 
 def mutate_json(data, rng):
-    if rng.random() < 0.1:
-        return mutate_text(data, rng)
     tree = json.loads(data)
     places = list(_places(tree))
+    if rng.random() < 0.1 or not places:
+        return mutate_text(data, rng)
     (parent, key), kind = rng.choice(places), rng.random()
     if kind < 0.15:
         del parent[key]
@@ -100,6 +105,125 @@ def mutate_json(data, rng):
     else:
         parent[key] = rng.choice((None, True, [], {}, [[]], [1] * 100, [0], [-1], [None], "1", 1.5))
     return json.dumps(tree).encode()
+
+
+def mutate_exported_graph(data, rng):
+    """Most of such a file is notes that nobody reads, so this aims at the ops and their arguments."""
+    tree, kind = json.loads(data), rng.random()
+    if kind < 0.35:
+        return mutate_json(data, rng)
+    nodes = tree["graph_module"]["graph"]["nodes"]
+    if kind < 0.45:
+        rng.choice(nodes)["target"] = rng.choice(nodes)["target"]
+        return json.dumps(tree).encode()
+    arguments = [given for node in nodes for given in node["inputs"]]
+    numbers = [(at, key) for at, key in _places(arguments) if key != "kind" and type(at[key]) in (int, float)]
+    if kind < 0.6:
+        rng.choice(arguments)["arg"] = rng.choice(arguments)["arg"]
+    else:
+        parent, key = rng.choice(numbers)
+        parent[key] = rng.choice(FLOATS if isinstance(parent[key], float) else (*WIDE_EDGES, *range(-3, 9)))
+    return json.dumps(tree).encode()
+
+
+_ARRAY_TYPES = (
+    "<f8",
+    ">f4",
+    "<f2",
+    "<f16",
+    "|i1",
+    "<u8",
+    ">i8",
+    "|b1",
+    "<c8",
+    "|O",
+    "<U1",
+    "|V0",
+    "|S4",
+    "<M8[s]",
+)
+
+
+def mutate_npy(data, rng):
+    """Mostly the header, whose stated length is kept right."""
+    end, kind = data.index(b"\n", 10), rng.random()
+    header, values = data[10:end].rstrip(), data[end + 1 :]
+    if kind < 0.15:
+        return mutate_bytes(data, rng)
+    if kind < 0.35:
+        values = mutate_bytes(values, rng)
+    elif kind < 0.55:
+        header = re.sub(rb"'[<|]\w+'", repr(rng.choice(_ARRAY_TYPES)).encode(), header)
+        values *= 4
+    else:
+        header = mutate_text(header, rng)
+    return data[:8] + struct.pack("<H", len(header) + 1) + header + b"\n" + values
+
+
+def mutate_pickle(data, rng):
+    """Mostly whole instructions."""
+    if rng.random() < 0.3:
+        return mutate_bytes(data, rng)
+    found = list(pickletools.genops(data))
+    ends = [start for _, _, start in found[1:]] + [len(data)]
+    codes = [data[start:end] for (op, _, start), end in zip(found, ends, strict=True) if op.name != "FRAME"]
+    at, kind = rng.randrange(len(codes)), rng.random()
+    if kind < 0.4:
+        at = rng.choice([index for index, code in enumerate(codes) if code[:1] in b"IJKM"])
+        codes[at] = b"I%d\n" % rng.choice(WIDE_EDGES)
+    elif kind < 0.5:  # a length, or a place in the memo, far beyond the file's size
+        codes.insert(
+            at, rng.choice((b"r", b"B", b"X", b"\x8e", b"\x96")) + struct.pack("<q", rng.choice(EDGES))
+        )
+    else:
+        codes[at : at + rng.randrange(2)] = rng.sample(codes, rng.randrange(2))
+    return b"".join(codes)
+
+
+def mutate_archive(data, rng, mutators):
+    """One member of a zip file, with its checksum kept right, or else the zip's own records.
+
+    `mutators` has a pattern for members' names, and a mutator, in each row. Rows are equally likely.
+    """
+    kind = rng.random()
+    if kind < 0.12:
+        start = rng.choice((0, data.index(b"PK\1\2")))  # the latter is the directory
+        return data[:start] + mutate_bytes(data[start:], rng)
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    rows = [([name for name in members if re.search(pattern, name)], mutate) for pattern, mutate in mutators]
+    names, mutate = rng.choice([row for row in rows if row[0]])
+    name = rng.choice(names)
+    if kind < 0.14:
+        del members[name]
+    elif kind < 0.16:
+        members[rng.choice(NAMES)] = members.pop(name)
+    elif kind < 0.19:
+        members[name] = rng.choice([b"", *members.values()])
+    else:
+        members[name] = mutate(members[name], rng)
+    with zipfile.ZipFile(stream := io.BytesIO(), "w") as archive:
+        for name, content in members.items():
+            archive.writestr(zipfile.ZipInfo(name), content)
+    return stream.getvalue()
+
+
+def mutate_arrays(data, rng):
+    """An .npz file, an .npy file or a pickle."""
+    if data.startswith(b"PK"):
+        return mutate_archive(data, rng, [("", mutate_npy)])
+    return mutate_npy(data, rng) if data.startswith(b"\x93NUMPY") else mutate_pickle(data, rng)
+
+
+def _mutate_torch_pickle(data, rng):
+    return mutate_archive(data, rng, [(r"\.pkl$", mutate_pickle)])
+
+
+def mutate_pt2(data, rng):
+    graph = [(r"models/.*json$", mutate_exported_graph)] * 4
+    records = [(r"weights_config\.json$", mutate_json), (r"_config\.json$", mutate_json)]
+    values = [(r"/(weight|tensor)_\d+$", mutate_bytes), (r"weights/model\.pt$", _mutate_torch_pickle)]
+    return mutate_archive(data, rng, [*graph, *records, *values])
 
 
 def _fields(message):

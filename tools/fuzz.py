@@ -95,6 +95,8 @@ def compare_with_torch(loaded, rng):
         expected = reference.run(inputs)
     except (RuntimeError, IndexError):  # torch checks more when it runs, such as indices from data
         return stages
+    if any(np.isnan(array).any() for array in expected):
+        return stages  # torch multiplies an infinite pixel by a weight of zero, where we leave it out
     found = interpret(module, inputs)
     backends.assert_same(found, expected[: len(found)], 1e-3)
     return [*stages, "matched PyTorch"]

@@ -99,6 +99,10 @@ class _Generator(random_layers.OperatorGenerator):
             return None
         return Value(writer.op("QUANTIZE", [y], writer.like(x.tensor)), x.mean, x.spread)
 
+    def expand(self, kind, x):
+        """An image has no axis to spare, so two of its axes become one first."""
+        return self.squeeze(kind, self.reshaped(x, (math.prod(x.shape[:2]), *x.shape[2:])))
+
     def shape_arithmetic(self, kind, x):
         shape = self.writer.op("SHAPE", [x.tensor], self.writer.tensor([len(x.shape)], np.int32), out_type=2)
         if kind == "BROADCAST_ARGS":
@@ -163,6 +167,7 @@ class _Generator(random_layers.OperatorGenerator):
 _LAYERS = {
     **random_models._LAYERS,
     **random_layers.LAYERS,
+    "EXPAND_DIMS": _Generator.expand,
     "TRANSPOSE_CONV": _Generator.borrowed,
     **{f"INT4_{kind}": _Generator.int4 for kind in LINEAR[:3]},
     "QUANTIZE_TO_OTHER": _Generator.conversion,

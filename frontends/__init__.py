@@ -4,7 +4,6 @@ import importlib
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
 from xdsl.dialects.builtin import ModuleOp
@@ -13,6 +12,7 @@ from irc_compiler.frontends.options import ReadOptions
 from irc_compiler.ir.diagnostics import show_in_graph
 from irc_compiler.ir.errors import IrcError, OpError
 from irc_compiler.ir.limits import MOST_FILE_BYTES
+from irc_compiler.ir.plugins import Frontend, added, by_name
 from irc_compiler.ir.text import parse_module
 from irc_compiler.ir.verify import verify_module
 
@@ -21,35 +21,30 @@ __all__ = ["is_model_file", "load"]
 _HEAD_BYTES = 64
 
 
-@dataclass(frozen=True)
-class _Format:
-    suffixes: tuple[str, ...]
-    module: str
-    """Has `read(data, path, options) -> ModuleOp`. It is imported only when needed."""
-    magic: bytes = b""
-    magic_offset: int = 0
+def _formats(options: ReadOptions) -> list[Frontend]:
+    def built_in(name: str, *suffixes: str, magic: bytes = b"", magic_offset: int = 0) -> Frontend:
+        def read(data: bytes, path: Path) -> ModuleOp:
+            module: ModuleOp = importlib.import_module(f"{__name__}.{name}").read(data, path, options)
+            return module
 
-    def marks(self, head: bytes) -> bool:
-        return bool(self.magic) and head.startswith(self.magic, self.magic_offset)
+        return Frontend(name, suffixes, read, magic=magic, magic_offset=magic_offset)
 
-
-_FORMATS = (
-    _Format((".tflite", ".lite"), "irc_compiler.frontends.tflite", b"TFL3", 4),
-    _Format((".onnx",), "irc_compiler.frontends.onnx"),
-    _Format((".pt2",), "irc_compiler.frontends.torch"),
-    _Format((".json",), "irc_compiler.frontends.tte"),
-)
+    ours = [
+        built_in("tflite", ".tflite", ".lite", magic=b"TFL3", magic_offset=4),
+        built_in("onnx", ".onnx"),
+        built_in("torch", ".pt2"),
+        built_in("tte", ".json"),
+    ]
+    return [*ours, *added("frontend", lambda plugin: by_name(plugin.frontends), by_name(ours)).values()]
 
 
 def load(path: str | os.PathLike[str], options: ReadOptions | None = None) -> ModuleOp:
     """Read and verify a model, or IR text. Every error names the file."""
     path = Path(path)
     data = _read_bytes(path)
-    if found := _format_of(path, data):
+    if found := _format_of(path, data, options):
         with _naming(path):
-            module: ModuleOp = importlib.import_module(found.module).read(
-                data, path, options or ReadOptions()
-            )
+            module = found.read(data, path)
     else:
         module = parse_module(_decode_text(data, path), str(path))
     with _naming(path):
@@ -72,7 +67,7 @@ def is_model_file(path: str | os.PathLike[str]) -> bool:
 def format_name(path: Path) -> str | None:
     """The frontend that reads the file, such as `onnx`. None for IR text."""
     found = _format_of(path, _read_bytes(path))
-    return found.module.rpartition(".")[2] if found else None
+    return found.name if found else None
 
 
 @contextmanager
@@ -88,10 +83,11 @@ def _naming(path: Path) -> Iterator[None]:
         raise
 
 
-def _format_of(path: Path, head: bytes) -> _Format | None:
+def _format_of(path: Path, head: bytes, options: ReadOptions | None = None) -> Frontend | None:
     """Contents count for more than the name."""
-    marked = [known for known in _FORMATS if known.marks(head)]
-    named = [known for known in _FORMATS if path.suffix.lower() in known.suffixes]
+    formats = _formats(options or ReadOptions())
+    marked = [known for known in formats if known.magic and head.startswith(known.magic, known.magic_offset)]
+    named = [known for known in formats if path.suffix.lower() in known.suffixes]
     return next(iter(marked + named), None)
 
 
@@ -119,5 +115,5 @@ def _decode_text(data: bytes, path: Path) -> str:
             return data.decode("utf-8-sig")
     except UnicodeDecodeError:
         pass
-    suffixes = ", ".join(known.suffixes[0] for known in _FORMATS)
+    suffixes = ", ".join(suffix for known in _formats(ReadOptions()) for suffix in known.suffixes[:1])
     raise IrcError(f"{path}: this is neither IR text in UTF-8 nor a model in a known format ({suffixes})")

@@ -1,8 +1,9 @@
 """What a user may say about how a file is read."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Self
 
 from irc_compiler.ir.types import Shape
 
@@ -17,3 +18,7 @@ class ReadOptions:
     train: bool = False
     update_rounding: str = "stochastic"
     learning_rate: float | None = None
+
+    @classmethod
+    def of(cls, input_shapes: Mapping[str, Sequence[int]] | None) -> Self:
+        return cls({name: tuple(shape) for name, shape in (input_shapes or {}).items()})

@@ -5,9 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cache
 
-import numpy as np
-
 from irc_compiler.ir.errors import IrcError
+from irc_compiler.ir.plugins import Chip, added, by_name
 
 
 @dataclass(frozen=True)
@@ -36,24 +35,32 @@ class Target:
     backend: str
     """`llvm` or `c`."""
     features: frozenset[str] = frozenset()
+    microcontroller: bool = False
+    """It has no cache and no vectorising C compiler, and it runs in an emulator here."""
+    slow_fma: bool = False
+    """A fused multiply-add takes more cycles than a multiplication and an addition."""
+    overread_bytes: int = 0
+    """How far its kernels may read past the end of the arena or of a constant."""
+    chip: Chip | None = None
+    """The plugin's target that this was found through."""
 
     def has(self, *features: str) -> bool:
         return self.features.issuperset(features)
 
 
-def _core(name: str, *features: str) -> Target:
-    return Target(name, "c", frozenset(features))
+def _core(name: str, *features: str, slow_fma: bool = False) -> Target:
+    return Target(name, "c", frozenset(features), microcontroller=True, slow_fma=slow_fma)
 
 
 TARGETS = {
     target.name: target
     for target in (
-        Target("host", "llvm"),
+        Target("host", "llvm", overread_bytes=128),
         Target("c", "c"),
         _core("cortex-m0", "thumb1"),
-        _core("cortex-m4", "dsp"),
+        _core("cortex-m4", "dsp", slow_fma=True),
         _core("cortex-m7", "dsp"),
-        _core("cortex-m33", "dsp"),
+        _core("cortex-m33", "dsp", slow_fma=True),
         _core("cortex-m55", "dsp", "mve"),
     )
 }
@@ -75,6 +82,8 @@ def architecture_of(features: Iterable[str]) -> str:
 @cache
 def detected_features() -> frozenset[str]:
     if host_architecture() == "aarch64":
+        import numpy as np
+
         # What LLVM reports on Arm depends on the operating system.
         simd = np.show_config(mode="dicts").get("SIMD Extensions", {})
         has_dot_product = "ASIMDDP" in (*simd.get("baseline", ()), *simd.get("found", ()))
@@ -91,11 +100,20 @@ def detected_features() -> frozenset[str]:
     )
 
 
+def _named(name: str) -> Target:
+    if name in TARGETS:
+        return TARGETS[name]
+    chips = added("target", lambda plugin: by_name(plugin.targets), TARGETS)
+    if name not in chips:
+        raise IrcError(f"unknown target {name!r}; the targets are {', '.join([*TARGETS, *chips])}")
+    if (core := chips[name].core) not in TARGETS:
+        raise IrcError(f"the core of {name!r} must be one of {', '.join(TARGETS)}, found {core!r}")
+    return replace(TARGETS[core], chip=chips[name])
+
+
 def find_target(name: str, features: str = "native") -> Target:
     """`features` replaces the host's detected ones: `none`, or names joined by `+`."""
-    if name not in TARGETS:
-        raise IrcError(f"unknown target {name!r}; the targets are {', '.join(TARGETS)}")
-    target = TARGETS[name]
+    target = _named(name)
     if target.backend != "llvm":
         if features != "native":
             raise IrcError(f"CPU features can be chosen for the host only, not for {name}")

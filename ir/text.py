@@ -20,6 +20,7 @@ from irc_compiler.ir.graph import GRAPH
 from irc_compiler.ir.limits import MOST_REGION_NESTING, MOST_TEXT_LINES
 from irc_compiler.ir.literals import ElidingPrinter
 from irc_compiler.ir.loop import LOOP
+from irc_compiler.ir.plugins import added, by_name
 from irc_compiler.ir.quant import QUANT
 
 
@@ -32,13 +33,14 @@ class ParseFailure(IrcError):
 
 
 def new_context(allow_unregistered: bool = False) -> Context:
-    """A context with our dialects, and xdsl's loaded when first used."""
+    """A context with our dialects and the plugins', and xdsl's loaded when first used."""
     ctx = Context(allow_unregistered=allow_unregistered)
-    ours = (Builtin, Func, QUANT, GRAPH, LOOP)
-    for dialect in ours:
+    dialects = by_name((Builtin, Func, QUANT, GRAPH, LOOP))
+    dialects |= added("dialect", lambda plugin: by_name(plugin.dialects), dialects)
+    for dialect in dialects.values():
         ctx.load_dialect(dialect)
     for name, factory in get_all_dialects().items():
-        if all(name != dialect.name for dialect in ours):
+        if name not in dialects:
             ctx.register_dialect(name, factory)
     return ctx
 

@@ -103,7 +103,7 @@ def test_the_report_puts_the_worst_layer_first(net):
         ([X[0], X[1] * np.inf], {}, "item 1 of the inputset holds NaN or infinity"),
         (X, {"n_bits": 9}, "n_bits must be"),
         (X, {"weight_budget": 100}, "156"),
-        (X, {"capabilities": "imx"}, "the built-in names are"),
+        (X, {"capabilities": "imx"}, "the names are tflite-int8"),
         (X, {"ranges": "best"}, "best"),
     ],
 )

@@ -3,11 +3,12 @@
 from irc_compiler.backends.llvm.functions import FunctionPrinter, ModuleNeeds
 from irc_compiler.ir.loop.program import Program
 from irc_compiler.ir.loop.structure import ENTRY_POINTS, Global
+from irc_compiler.ir.targets import TARGETS
 
 DATA_ALIGNMENT = 64
 STACK_ALIGNMENT = 32
 """A spilt vector that straddles two pages can halve a kernel's speed."""
-OVERREAD_BYTES = 128
+OVERREAD_BYTES = TARGETS["host"].overread_bytes
 """Host kernels may read this far past the end of any buffer, so the arena and all data have it spare."""
 
 

@@ -10,6 +10,7 @@ from irc_compiler.ir.errors import IrcError, OpError
 from irc_compiler.ir.limits import MOST_ARENA_BYTES
 from irc_compiler.ir.loop.structure import ENTRY_POINTS, Address, Call, Func, Global, Model, Port, Symbol
 from irc_compiler.ir.op import require
+from irc_compiler.ir.targets import TARGETS, Target
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,18 @@ class Program:
             [op for op in ops if isinstance(op, Global)],
             [op for op in ops if isinstance(op, Func)],
         )
+
+    @property
+    def target(self) -> Target:
+        """The built-in one, so that lowered IR needs no plugin."""
+        if self.model.target not in TARGETS:
+            raise IrcError(f"the module was lowered for an unknown target, {self.model.target!r}")
+        return TARGETS[self.model.target]
+
+    @property
+    def target_name(self) -> str:
+        """As the user gave it."""
+        return self.model.chip or self.model.target
 
     @property
     def entry_points(self) -> list[str]:

@@ -306,6 +306,8 @@ class Model(LoopOp):
     name = "loop.model"
     counts = (0, 0)
     target = Text()
+    chip = Text("")
+    """The plugin's target, if `target` is the core of one."""
     features = Text("")
     """Joined by `+`."""
     arena_bytes = Int()

@@ -9,6 +9,7 @@ import tomli_w
 
 from irc_compiler.ir.errors import IrcError
 from irc_compiler.ir.limits import MOST_CAPABILITY_BYTES
+from irc_compiler.ir.plugins import added
 from irc_compiler.passes.capabilities.schema import Capabilities
 
 BUILT_IN = ("tflite-int8", "imx500", "affine")
@@ -18,14 +19,15 @@ CapabilitiesLike = Capabilities | str | os.PathLike[str]
 
 
 def load_capabilities(source: CapabilitiesLike) -> Capabilities:
-    """A built-in description's name, or the path of a TOML file."""
+    """The name of a description that is built in or from a plugin, or the path of a TOML file."""
     if isinstance(source, Capabilities):
         return source
     if source in BUILT_IN:
         return _parse(resources.files(__package__).joinpath(f"{source}.toml").read_bytes(), str(source))
-    path = Path(source)
+    named = added("capability description", lambda plugin: plugin.capabilities, BUILT_IN)
+    path = Path(named.get(source, source) if isinstance(source, str) else source)
     if not path.is_file():
-        raise IrcError(f"{source}: no such capability file; the built-in names are {', '.join(BUILT_IN)}")
+        raise IrcError(f"{path}: no such capability file; the names are {', '.join([*BUILT_IN, *named])}")
     try:
         if path.stat().st_size > MOST_CAPABILITY_BYTES:
             raise IrcError(f"{path}: a capability file may have at most {MOST_CAPABILITY_BYTES:,} bytes")

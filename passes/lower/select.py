@@ -75,7 +75,7 @@ class SelectKernels(ModulePass):
                 kernel = self._cheapest(member, target)
                 member.attributes[KERNEL] = StringAttr(kernel.name)
                 set_scratch_bytes(member, kernel.scratch_bytes())
-        op.attributes[TARGET] = StringAttr(target.name)
+        op.attributes[TARGET] = StringAttr(self.target)
         op.attributes[FEATURES] = StringAttr("+".join(sorted(target.features)))
 
     def _cheapest(self, op: GraphOp, target: Target) -> AnyKernel:

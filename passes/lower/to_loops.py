@@ -65,6 +65,7 @@ def _program(module: ModuleOp, target: Target, threads: int) -> list[Operation]:
     ]
     model = Model.build(
         target=target.name,
+        chip=target.chip.name if target.chip else "",
         features="+".join(sorted(target.features)),
         arena_bytes=splitter.arena_bytes,
         macs=sum(op.macs() for op in main.body.ops if isinstance(op, GraphOp)),

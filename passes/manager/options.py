@@ -7,6 +7,7 @@ from typing import Any, get_type_hints
 
 from xdsl.passes import ModulePass
 
+from irc_compiler.ir.plugins import Exporter
 from irc_compiler.passes.manager import values
 from irc_compiler.passes.manager.errors import PipelineError, suggestion
 from irc_compiler.passes.manager.syntax import Element, Word
@@ -28,7 +29,7 @@ class Option:
         return self.default is MISSING
 
 
-def options_of(pass_type: type[ModulePass]) -> list[Option]:
+def options_of(pass_type: type[ModulePass | Exporter]) -> list[Option]:
     fields = [field for field in dataclasses.fields(pass_type) if field.init and field.name != "name"]
     annotations = get_type_hints(pass_type) if fields else {}
     return [
@@ -42,7 +43,7 @@ def options_of(pass_type: type[ModulePass]) -> list[Option]:
     ]
 
 
-def read_options(pass_type: type[ModulePass], element: Element) -> dict[str, object]:
+def read_options(pass_type: type[ModulePass | Exporter], element: Element) -> dict[str, object]:
     """The arguments with which to construct the pass that `element` spells."""
     options = {option.name: option for option in options_of(pass_type)}
     given = _group_words(element, options)

@@ -11,6 +11,7 @@ from types import ModuleType
 from xdsl.passes import ModulePass
 
 import irc_compiler.passes
+from irc_compiler.ir.plugins import added, by_name
 
 PassLoader = Callable[[], type[ModulePass]]
 
@@ -24,9 +25,11 @@ class Registry:
 
     @classmethod
     def default(cls) -> Registry:
-        """A new registry that holds the compiler's own passes and named pipelines."""
+        """A new registry that holds the passes and named pipelines of the compiler and its plugins."""
         registry = cls()
         registry.discover(irc_compiler.passes)
+        for pass_type in added("pass", lambda plugin: by_name(plugin.passes), list(registry)).values():
+            registry.register(pass_type)
         return registry
 
     def register(self, pass_type: type[ModulePass]) -> None:

@@ -7,6 +7,7 @@ from typing import Literal
 from xdsl.passes import ModulePass
 
 from irc_compiler.ir.errors import IrcError
+from irc_compiler.ir.plugins import Chip
 from irc_compiler.ir.targets import find_target
 from irc_compiler.passes.backward.normalization import FuseGradientNormalization
 from irc_compiler.passes.backward.operands import FuseBackwardOperands
@@ -123,10 +124,14 @@ class Compile(NamedPipeline):
     threads: int = option(1, THREADS_HELP)
 
     def passes(self) -> Sequence[ModulePass]:
-        check_threads(self.threads, find_target(self.target, self.features))  # refuse before any work
+        target = find_target(self.target, self.features)
+        check_threads(self.threads, target)  # refuse before any work
+        chip = target.chip or Chip(target.name, target.name)
+        ram_budget = chip.ram_bytes if self.ram_budget is None else self.ram_budget
         if self.optimize not in ("speed", "ram"):
             raise IrcError(f"optimize must be speed or ram, found {self.optimize!r}")
         return [
+            *chip.passes,
             *[StripFloatBoundary()] * self.quantized_io,
             Prepare(self.io_layout, self.fold_scales),
             Fuse(),
@@ -138,7 +143,7 @@ class Compile(NamedPipeline):
             *[StreamInput()] * self.stream_input,
             SelectKernels(self.target, self.features, self.tuned),
             Schedule(),
-            *[StreamRows(self.optimize, self.ram_budget)] * (self.share or self.stream_input),
+            *[StreamRows(self.optimize, ram_budget)] * (self.share or self.stream_input),
             PlanMemory(share=self.share),
             CheckMemoryPlan(),
             LowerToLoops(self.threads),

@@ -68,7 +68,7 @@ def test_mlir_spellings(opt, prefix, flag, value, shown):
         (["--verify-eahc"], "did you mean '--verify-each'?"),
         (["--twice", "--print-ir-after=twise"], "the pipeline has no pass 'twise'; did you mean 'twice'?"),
         (["--elide-above=-1"], "expected a whole number"),
-        (["--emit=asm"], "invalid choice"),
+        (["--emit=asm"], "unknown format 'asm'; the formats are c, llvm"),
         (["--timing=perhaps"], "perhaps"),
     ],
 )

@@ -34,9 +34,7 @@ class Machine:
         unit = unit_of(target)
         if unit is SOFT_FLOAT:  # a conversion is a call, so sharing one is worth a spill
             unit = replace(unit, registers=8, most_sums=4)
-        return cls(
-            unit if vectors else replace(unit, lanes=1), target.name not in ("cortex-m4", "cortex-m33")
-        )
+        return cls(unit if vectors else replace(unit, lanes=1), not target.slow_fma)
 
     def tile_for(self, rows: int, channels: int) -> tuple[int, int]:
         """The rows and channels of the tile that covers so many in the fewest cycles."""

@@ -48,6 +48,6 @@ _HOST_UNITS = ((("avx512bw",), AVX512), (("avx2", "fma"), AVX2), (("neon",), NEO
 def unit_of(target: Target) -> Unit:
     if target.backend == "llvm":
         return next(unit for features, unit in _HOST_UNITS if target.has(*features))
-    if target.name == "c":
+    if not target.microcontroller:
         return C_VECTORS
     return SOFT_FLOAT if target.has("thumb1") else SCALARS

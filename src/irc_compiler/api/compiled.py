@@ -20,7 +20,6 @@ from irc_compiler.backends.runner import RunResult, run_c
 from irc_compiler.ir.errors import IrcError
 from irc_compiler.ir.files import write_files
 from irc_compiler.ir.loop.program import Program
-from irc_compiler.ir.targets import TARGETS
 from irc_compiler.ir.types import Array
 
 if TYPE_CHECKING:
@@ -30,7 +29,7 @@ if TYPE_CHECKING:
 
 def generated_files(program: Program, name: str) -> dict[str, str | bytes]:
     files: dict[str, str | bytes] = {f"{name}.h": emit_header(program, name)}
-    if TARGETS[program.model.target].backend == "c":
+    if program.target.backend == "c":
         return files | {f"{name}.c": emit_c(program, name)}
 
     from irc_compiler.backends.llvm.machine import compile_object
@@ -52,16 +51,14 @@ class CompiledModel:
         program = Program.of(module)
         self._lowered: Callable[[], Program] = lambda: program
         self.threads = threads
-        self.target = program.model.target
-        if self.target not in TARGETS:
-            raise IrcError(f"the module was lowered for an unknown target, {self.target!r}")
+        self.target = program.target_name
         self.inputs = tuple(TensorInfo._of(port.label, port.spec) for port in program.inputs)
         self.outputs = tuple(TensorInfo._of(port.label, port.spec) for port in program.outputs)
         self.arena_bytes = program.model.arena_bytes
         self.constant_bytes = program.constant_bytes
         self.macs = program.model.macs
         self._set_stateful(program.model.persistent_bytes > 0)
-        self._uses_llvm = TARGETS[self.target].backend == "llvm"
+        self._uses_llvm = program.target.backend == "llvm"
         self._jit = self._load() if load and self._uses_llvm else None
 
     @classmethod

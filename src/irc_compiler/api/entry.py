@@ -37,7 +37,7 @@ def compile(
     artifacts: Artifacts = None,
     show_mlir: bool = False,
 ) -> CompiledModel:
-    """Compile a file (.tflite, .onnx, .pt2 or IR text), an ONNX model, or a PyTorch module.
+    """Compile a file (.tflite, .onnx, .pt2 or IR text), an ONNX model, a PyTorch module, or IR.
 
     A PyTorch module needs `example_inputs`. `input_shapes` fixes a file's symbolic dimensions, by name.
     `io_layout="nhwc"` makes channels-first inputs and outputs channels-last. `quantized_io` drops the
@@ -59,7 +59,7 @@ def compile(
         stream_input=stream_input,
         threads=threads,
     )
-    options = ReadOptions({name: tuple(shape) for name, shape in (input_shapes or {}).items()})
+    options = ReadOptions.of(input_shapes)
     if not isinstance(cache, bool | str | os.PathLike):
         raise IrcError(f"cache must be True, False or a folder, found {cache!r}")
     check_threads(threads, find_target(target, features))
@@ -110,5 +110,5 @@ def _through_cache(
 def lower(module: ModuleOp, pipeline: Compile, compilation: Compilation) -> None:
     if not is_lowered(module):
         compilation.run([pipeline], module)
-    elif (target := Program.of(module).model.target) != pipeline.target:
+    elif (target := Program.of(module).target_name) != pipeline.target:
         raise IrcError(f"{compilation.origin}: this is already lowered for {target}, not {pipeline.target}")

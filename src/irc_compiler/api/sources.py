@@ -13,6 +13,7 @@ from irc_compiler.ir.errors import IrcError
 from irc_compiler.ir.function import input_names, main_function
 from irc_compiler.ir.loop.structure import Model
 from irc_compiler.ir.types import spec_of
+from irc_compiler.ir.verify import verify_module
 
 
 def origin_of(model: object) -> str:
@@ -54,6 +55,9 @@ def import_source(
         raise IrcError("example_inputs is for PyTorch modules; for a file, input_shapes fixes the shapes")
     elif isinstance(model, str | os.PathLike):
         module = frontends.load(model, options)
+    elif isinstance(model, ModuleOp):
+        verify_module(model)
+        module = model.clone()
     elif type(model).__name__ == "ModelProto":
         from irc_compiler.frontends.onnx import import_model
 

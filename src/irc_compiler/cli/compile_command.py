@@ -2,12 +2,42 @@
 
 from argparse import Namespace
 
+from irc_compiler.api.compilation import Compilation
 from irc_compiler.backends.c.files import check_name
-from irc_compiler.cli.model_options import compiled_model
+from irc_compiler.backends.exporters import find_exporter
+from irc_compiler.cli.model_options import compiled_model, read_graph
+from irc_compiler.cli.status import UsageError
+from irc_compiler.ir.files import write_files
+from irc_compiler.passes.manager import PipelineError
+
+
+def _export(arguments: Namespace) -> None:
+    for_code = (
+        "train",
+        "cmake",
+        "self_test",
+        "weights_section",
+        "code_section",
+        "stream_input",
+        "ram_budget",
+    )
+    for name in filter(vars(arguments).get, for_code):
+        raise UsageError(f"--{name.replace('_', '-')} is for generated code, so it cannot go with --emit")
+    try:
+        exporter = find_exporter(arguments.emit, built_in=())
+    except PipelineError as error:
+        raise UsageError(str(error)) from None
+    path = arguments.folder / (arguments.name + exporter.suffix)
+    with Compilation(arguments.artifacts, origin=str(arguments.model)) as compilation:
+        write_files({path: exporter.export(read_graph(arguments, compilation))})
+    print(f"wrote  {path}")
 
 
 def main(arguments: Namespace) -> None:
     check_name(arguments.name)
+    if arguments.emit:
+        _export(arguments)
+        return
     model = compiled_model(arguments)
     paths = model.export(arguments.folder, arguments.name)
     print(f"wrote  {', '.join(map(str, paths))}")

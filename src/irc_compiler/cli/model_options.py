@@ -4,6 +4,8 @@ from argparse import Namespace
 from dataclasses import replace
 from typing import Any
 
+from xdsl.dialects.builtin import ModuleOp
+
 from irc_compiler.api.compilation import Compilation
 from irc_compiler.api.compiled import CompiledModel
 from irc_compiler.api.entry import lower
@@ -33,20 +35,26 @@ def read_options(arguments: Namespace) -> ReadOptions:
     return ReadOptions(dict(arguments.input_shape), params=arguments.params, scales=arguments.scales)
 
 
+def read_graph(arguments: Namespace, compilation: Compilation) -> ModuleOp:
+    """Imported, and quantised if there is calibration data."""
+    options = read_options(arguments)
+    if arguments.train:
+        options = reading_for_training(options, arguments.training)
+    module = import_source(arguments.model, compilation, None, options)
+    if arguments.calibration:
+        from irc_compiler.passes.quantize.pipeline import Quantize
+
+        compilation.run([Quantize(data=arguments.calibration, **arguments.quantization)], module)
+        print(report := QuantizationReport._of(module), end="\n\n")
+        compilation.note("report", str(report))
+    return module
+
+
 def compiled_model(arguments: Namespace, *, every_layer: bool = False) -> CompiledModel:
     """With `every_layer`, each layer's result is a further output."""
     pipeline = pipeline_of(arguments, **({"ram_budget": None} if every_layer else {}))
     with Compilation(arguments.artifacts, origin=str(arguments.model)) as compilation:
-        options = read_options(arguments)
-        if arguments.train:
-            options = reading_for_training(options, arguments.training)
-        module = import_source(arguments.model, compilation, None, options)
-        if arguments.calibration:
-            from irc_compiler.passes.quantize.pipeline import Quantize
-
-            compilation.run([Quantize(data=arguments.calibration, **arguments.quantization)], module)
-            print(report := QuantizationReport._of(module), end="\n\n")
-            compilation.note("report", str(report))
+        module = read_graph(arguments, compilation)
         if arguments.train:
             pipeline = add_training(module, compilation, pipeline, arguments.training)
         if every_layer:

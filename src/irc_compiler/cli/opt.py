@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from irc_compiler.cli.opt_arguments import OptParser
 from irc_compiler.cli.status import BAD_INPUT, BAD_USAGE, fail, guarded
+from irc_compiler.ir.plugins import use_plugins
 
 if TYPE_CHECKING:
     from irc_compiler.passes.manager import Registry
@@ -23,8 +24,9 @@ def main(argv: Sequence[str] | None = None, registry: Registry | None = None) ->
         from irc_compiler.passes.manager import PipelineError
 
         try:
-            return 0 if opt_driver.run(arguments, parser.flags, registry) else BAD_INPUT
-        except (PipelineError, opt_driver.UsageError) as error:
+            with use_plugins(*arguments.load_plugin):
+                return 0 if opt_driver.run(arguments, parser.flags, registry) else BAD_INPUT
+        except PipelineError as error:
             return fail("irc-opt", str(error), BAD_USAGE)
 
     return guarded("irc-opt", parse_and_run, traceback="--traceback" in (sys.argv if argv is None else argv))

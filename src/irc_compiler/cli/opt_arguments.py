@@ -73,6 +73,13 @@ class OptParser(argparse.ArgumentParser):
             metavar="PIPELINE",
             help="the passes to run: 'a,b{key=value}' or 'builtin.module(a,func.func(b))'",
         )
+        group.add_argument(
+            "--load-plugin",
+            action="append",
+            default=[],
+            metavar="MODULE|FILE.py",
+            help="add its passes, dialects, frontends, targets, capabilities and exporters",
+        )
         _switch(group, "list-passes", "describe every pass and its options, and exit")
         _switch(group, "dump-pass-pipeline", "show the pipeline with named pipelines expanded")
         _switch(group, "verify-each", "verify after every pass, not only at the start and the end")
@@ -81,7 +88,7 @@ class OptParser(argparse.ArgumentParser):
         group = self.add_argument_group("output")
         group.add_argument("-o", "--output", default="-", metavar="OUT", help="write here, only on success")
         group.add_argument(
-            "--emit", choices=("mlir", "llvm", "c"), default="mlir", help="llvm and c need lowered IR"
+            "--emit", default="mlir", metavar="FORMAT", help="mlir; llvm or c, of lowered IR; or a plugin's"
         )
         _switch(group, "print-op-generic", "print ops in the generic form", "mlir-print-op-generic")
         _option(

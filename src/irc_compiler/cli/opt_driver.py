@@ -10,8 +10,10 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from irc_compiler.backends.exporters import find_exporter
 from irc_compiler.cli.opt_expectations import find_mismatches
 from irc_compiler.cli.opt_source import SPLIT_MARKER, Source
+from irc_compiler.cli.status import UsageError
 from irc_compiler.ir.errors import IrcError, OpError
 from irc_compiler.ir.files import write_files
 from irc_compiler.ir.text import new_context, parse_module, print_module
@@ -23,10 +25,6 @@ from irc_compiler.passes.manager.pipeline import names_in
 from irc_compiler.passes.manager.text import parse_pipeline
 
 _TEXT_SUFFIXES = (".mlir", ".ir", ".txt")
-
-
-class UsageError(IrcError):
-    """Arguments that make no sense, whatever the input."""
 
 
 def run(arguments: Namespace, flags: Iterable[str], registry: Registry | None) -> bool:
@@ -54,6 +52,7 @@ def run(arguments: Namespace, flags: Iterable[str], registry: Registry | None) -
 class _Driver:
     def __init__(self, arguments: Namespace, passes: Sequence[ModulePass]) -> None:
         self.arguments = arguments
+        self.exporter = None if arguments.emit == "mlir" else find_exporter(arguments.emit)
         self.timing = Timing()
         instrumentations = [_printer(arguments, passes), self.timing]
         self.manager = PassManager(
@@ -125,11 +124,9 @@ class _Driver:
 
     def _emit(self, module: ModuleOp) -> str:
         arguments = self.arguments
-        if arguments.emit == "mlir":
-            return print_module(module, generic=arguments.print_op_generic, elide_above=arguments.elide_above)
-        from irc_compiler.backends import emit_text
-
-        return emit_text(module, arguments.emit)
+        if self.exporter:
+            return self.exporter.export(module)
+        return print_module(module, generic=arguments.print_op_generic, elide_above=arguments.elide_above)
 
 
 def _pipeline_text(argument: str, flags: Iterable[str], registry: Registry) -> str:

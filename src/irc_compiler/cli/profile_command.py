@@ -11,6 +11,7 @@ from irc_compiler.backends.profiling.traced import profile_emulated
 from irc_compiler.cli.arrays import random_inputs, read_inputs
 from irc_compiler.cli.model_options import compiled_model
 from irc_compiler.ir.errors import IrcError, inert
+from irc_compiler.ir.targets import find_target
 
 _UNITS = {
     "microseconds": "microseconds",
@@ -20,7 +21,8 @@ _UNITS = {
 
 
 def main(arguments: Namespace) -> None:
-    if arguments.target == "c":
+    core = find_target(arguments.target, arguments.features).name
+    if core == "c":
         raise IrcError("the target c names no machine to measure; profile host or a Cortex-M")
     if arguments.threads != 1:
         raise IrcError("layers are profiled on one thread; leave out --threads")
@@ -28,7 +30,7 @@ def main(arguments: Namespace) -> None:
     inputs = read_inputs(arguments.input, model.inputs) if arguments.input else random_inputs(model.inputs)
     module = model._program.model.parent_op()
     assert isinstance(module, ModuleOp)
-    print(table((profile_on_host if arguments.target == "host" else profile_emulated)(module, inputs)))
+    print(table((profile_on_host if core == "host" else profile_emulated)(module, inputs)))
 
 
 def table(layers: Sequence[LayerCost]) -> str:

@@ -9,6 +9,10 @@ from irc_compiler.ir.errors import IrcError
 BAD_INPUT, BAD_USAGE, INTERRUPTED, CLOSED_PIPE = 1, 2, 130, 141
 
 
+class UsageError(IrcError):
+    """Arguments that make no sense, whatever the input."""
+
+
 def fail(command: str, message: str, status: int) -> int:
     print(f"{command}: error: {message}", file=sys.stderr)
     return status
@@ -23,7 +27,7 @@ def guarded(command: str, work: Callable[[], int], *, traceback: bool = False) -
         finally:
             sys.stdout.flush()
     except IrcError as error:
-        return fail(command, str(error), BAD_INPUT)
+        return fail(command, str(error), BAD_USAGE if isinstance(error, UsageError) else BAD_INPUT)
     except KeyboardInterrupt:
         return INTERRUPTED
     except BrokenPipeError:

@@ -1,0 +1,57 @@
+"""What `--emit` can write, beside IR."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from xdsl.dialects.builtin import ModuleOp
+
+from irc_compiler.ir.loop.program import Program
+from irc_compiler.ir.plugins import Exporter, added, by_name
+from irc_compiler.passes.base import option
+from irc_compiler.passes.manager.errors import PipelineError
+from irc_compiler.passes.manager.options import read_options
+from irc_compiler.passes.manager.syntax import parse_elements
+
+
+@dataclass(frozen=True)
+class CExporter(Exporter):
+    """A lowered module as C, with its header inside."""
+
+    name = "c"
+    suffix = ".c"
+    prefix: str = option("model", "of the functions and macros")
+
+    def export(self, module: ModuleOp) -> str:
+        from irc_compiler.backends.c import emit_single_file
+
+        return emit_single_file(Program.of(module), self.prefix)
+
+
+@dataclass(frozen=True)
+class LlvmExporter(Exporter):
+    """A lowered module as LLVM IR."""
+
+    name = "llvm"
+    suffix = ".ll"
+    prefix: str = option("model", "of the functions")
+
+    def export(self, module: ModuleOp) -> str:
+        from irc_compiler.backends.c.files import check_name
+        from irc_compiler.backends.llvm.module import emit_llvm
+
+        check_name(self.prefix)
+        return emit_llvm(Program.of(module), self.prefix)
+
+
+OF_LOWERED_MODULES = (CExporter, LlvmExporter)
+
+
+def find_exporter(text: str, built_in: Sequence[type[Exporter]] = OF_LOWERED_MODULES) -> Exporter:
+    """From `name` or `name{option=value}`, spelt as a pass is. Raises PipelineError."""
+    taken = ["mlir", *by_name(OF_LOWERED_MODULES)]
+    known = by_name(built_in) | added("exporter", lambda plugin: by_name(plugin.exporters), taken)
+    elements = parse_elements(text)
+    if len(elements) != 1 or elements[0].children is not None or elements[0].name.text not in known:
+        raise PipelineError(f"--emit: unknown format {text!r}; the formats are {', '.join(known) or 'none'}")
+    kind = known[elements[0].name.text]
+    return kind(**read_options(kind, elements[0]))

@@ -1,0 +1,123 @@
+"""Graph IR for other packages. Ops go by the names that IR text has, so their classes are free to change."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.utils.exceptions import VerifyException
+
+from irc_compiler import frontends
+from irc_compiler.api.tensors import TensorInfo
+from irc_compiler.frontends.options import ReadOptions
+from irc_compiler.ir.errors import LAYER, IrcError, OpError
+from irc_compiler.ir.graph import GRAPH
+from irc_compiler.ir.graph.base import GraphOp, Literal
+from irc_compiler.ir.graph.builder import ModelBuilder
+from irc_compiler.ir.op import Op
+from irc_compiler.ir.types import ELEMENT_TYPES, Quant, Spec, spec_of
+from irc_compiler.passes.manager.errors import suggestion
+from irc_compiler.passes.rewriting import Rewrite
+
+_COMPUTING_OPS = {
+    kind.name: kind
+    for kind in GRAPH.operations
+    if issubclass(kind, GraphOp) and not issubclass(kind, Literal)
+}
+
+
+def load_model(
+    path: str | os.PathLike[str], input_shapes: Mapping[str, Sequence[int]] | None = None
+) -> ModuleOp:
+    """Read and verify anything that a frontend reads, or IR text. No pass has run on the result."""
+    return frontends.load(path, ReadOptions.of(input_shapes))
+
+
+def tensor_type(
+    shape: Sequence[int],
+    dtype: DTypeLike = np.float32,
+    *,
+    scale: float | Sequence[float] | None = None,
+    zero_point: int = 0,
+    axis: int | None = None,
+) -> Attribute:
+    """With `scale` it is quantised. With `axis` too, there is one scale for each index along that axis."""
+    element = np.dtype(dtype)
+    if element not in ELEMENT_TYPES or (scale is not None and element.kind not in "iu"):
+        raise IrcError(f"{element} is not a supported {'element' if scale is None else 'quantised'} type")
+    quant = None
+    if scale is not None:
+        scales = tuple(np.ravel(scale).astype(float).tolist())
+        quant = Quant(scales, (zero_point,) * len(scales), axis, 8 * element.itemsize, element.kind == "i")
+    spec = Spec.of(list(shape), quant or element)
+    if problem := spec.problem():
+        raise IrcError(problem)
+    return spec.type
+
+
+def _spec(typed: SSAValue | Attribute) -> Spec:
+    try:
+        return spec_of(typed)
+    except VerifyException as error:
+        raise IrcError(str(error)) from None
+
+
+def tensor_info(value: SSAValue) -> TensorInfo:
+    """A value's shape, type and quantiser. Its name is the layer that computes it."""
+    return TensorInfo._of(value.owner.layer if isinstance(value.owner, Op) else "", _spec(value))
+
+
+def properties_of(op: Operation) -> dict[str, Any]:
+    """As Python values and with their defaults, in the form that `GraphBuilder.op` takes."""
+    if not isinstance(op, GraphOp):
+        raise OpError(op, "this is not a graph op")
+    return op.settings()
+
+
+class GraphBuilder:
+    """Builds a new model, or adds ops just before `before`. Each op is verified as it is added."""
+
+    def __init__(self, before: Operation | None = None) -> None:
+        self._builder = ModelBuilder() if before is None else Rewrite.before(before)
+        named = before.attributes.get(LAYER) if before else None
+        self.layer = named.data if isinstance(named, StringAttr) else ""
+        """The name that the next ops get."""
+
+    def _model(self) -> ModelBuilder:
+        if not isinstance(self._builder, ModelBuilder):
+            raise IrcError("only a new model takes inputs and outputs")
+        return self._builder
+
+    def input(self, name: str, type: Attribute) -> SSAValue:
+        return self._model().input(name, _spec(type))
+
+    def constant(self, values: ArrayLike, type: Attribute | None = None) -> SSAValue:
+        """`values` are as stored. Without `type` they keep their NumPy type."""
+        array = np.asarray(values)
+        spec = _spec(type or tensor_type(array.shape, array.dtype))
+        if array.shape != spec.shape or not (spec.is_float or (array.astype(spec.dtype) == array).all()):
+            raise IrcError(f"these {array.dtype}{list(array.shape)} values do not fit {spec}")
+        self._builder.layer = self.layer
+        return self._builder.constant(array, spec.element)
+
+    def op(
+        self, name: str, /, *operands: SSAValue, type: Attribute | None = None, **properties: Any
+    ) -> SSAValue:
+        """Without `type` the result has the first operand's element type and the shape that follows."""
+        if name not in _COMPUTING_OPS:
+            raise IrcError(f"there is no op {name!r} to build{suggestion(name, _COMPUTING_OPS)}")
+        kind = _COMPUTING_OPS[name]
+        for unknown in sorted(properties.keys() - kind.declared.keys()):
+            raise IrcError(f"{name} has no property {unknown!r}; it has {', '.join(kind.declared) or 'none'}")
+        if not kind.arity[0] <= len(operands) <= kind.arity[1]:
+            raise IrcError(f"{name} does not take {len(operands)} operands")
+        spec = _spec(type) if type else None
+        self._builder.layer = self.layer
+        element, shape = (spec.element, spec.shape) if spec else (None, None)
+        return self._builder.add(kind, *operands, element=element, shape=shape, **properties)
+
+    def finish(self, outputs: Mapping[str, SSAValue]) -> ModuleOp:
+        return self._model().finish(outputs)

@@ -1,0 +1,51 @@
+"""For other compilers and for plugins. The names in `__all__` are public."""
+
+from irc_compiler.api.graphs import GraphBuilder, load_model, properties_of, tensor_info, tensor_type
+from irc_compiler.cli.opt import main as opt_main
+from irc_compiler.ir.errors import IrcError, OpError
+from irc_compiler.ir.graph.base import constant_of
+from irc_compiler.ir.plugins import Chip, Exporter, Frontend, Plugin, use_plugins
+from irc_compiler.ir.text import new_context, parse_module, print_module
+from irc_compiler.ir.verify import verify_module
+from irc_compiler.passes.base import FunctionPass, option
+from irc_compiler.passes.manager import (
+    Instrumentation,
+    NamedPipeline,
+    PassFailure,
+    PassManager,
+    PipelineError,
+    PrintIR,
+    Registry,
+    Timing,
+)
+
+__all__ = [
+    "Chip",
+    "Exporter",
+    "Frontend",
+    "FunctionPass",
+    "GraphBuilder",
+    "Instrumentation",
+    "IrcError",
+    "NamedPipeline",
+    "OpError",
+    "PassFailure",
+    "PassManager",
+    "PipelineError",
+    "Plugin",
+    "PrintIR",
+    "Registry",
+    "Timing",
+    "constant_of",
+    "load_model",
+    "new_context",
+    "opt_main",
+    "option",
+    "parse_module",
+    "print_module",
+    "properties_of",
+    "tensor_info",
+    "tensor_type",
+    "use_plugins",
+    "verify_module",
+]

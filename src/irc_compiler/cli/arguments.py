@@ -13,6 +13,7 @@ from irc_compiler.ir.targets import TARGETS
 _EXAMPLES = {
     "compile": "irc compile kws.tflite --target cortex-m4 -o build/kws --name kws",
     "profile": "irc profile kws.tflite --target cortex-m4",
+    "report": "irc report kws.tflite --target cortex-m4 --flash-budget 256K --measure -o kws.html",
     "verify": "irc verify kws.tflite --target cortex-m4",
     "run": "irc run kws.tflite --target cortex-m4 --input x.npy --output y.npz",
 }
@@ -142,7 +143,7 @@ def _parser() -> argparse.ArgumentParser:
         )
         _add_model_options(added)
         _add_quantization_options(added)
-        _add_training_options(added, compiles=name in ("compile", "profile"))
+        _add_training_options(added, compiles=name in ("compile", "profile", "report"))
         return added
 
     compile = command("compile", "write C, or LLVM IR and an object file for the host")
@@ -167,6 +168,13 @@ def _parser() -> argparse.ArgumentParser:
 
     profile = command("profile", "show each layer's kernel and what it costs")
     profile.add_argument("--input", type=Path, metavar="X.npy|X.npz", help="default: seeded random values")
+
+    report = command("report", "write one HTML page on memory, cost, fusion and quantisation")
+    report.add_argument("-o", dest="output", type=Path, metavar="FILE", help="the page to write")
+    report.add_argument("--flash-budget", type=_size, metavar="256K", help="say whether the model fits in it")
+    report.add_argument(
+        "--measure", action="store_true", help="run it in the emulator or on the host, rather than estimate"
+    )
     return parser
 
 

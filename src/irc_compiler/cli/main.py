@@ -4,6 +4,7 @@ import importlib
 from collections.abc import Sequence
 
 from irc_compiler.cli.arguments import parse_arguments
+from irc_compiler.cli.output import printing
 from irc_compiler.cli.status import UsageError, guarded
 from irc_compiler.ir.errors import IrcError
 from irc_compiler.ir.plugins import use_plugins
@@ -14,7 +15,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = parse_arguments(argv)
 
     def work() -> int:
-        with use_plugins(*arguments.load_plugin):
+        with printing(arguments), use_plugins(*arguments.load_plugin):
             try:
                 find_target(arguments.target)
             except IrcError as error:

@@ -1,7 +1,7 @@
 """From the options that all of `irc`'s commands share to a compiled model."""
 
 from argparse import Namespace
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
@@ -12,6 +12,7 @@ from irc_compiler.api.entry import lower
 from irc_compiler.api.loss_report import QuantizationReport
 from irc_compiler.api.sources import import_source
 from irc_compiler.api.training import add_training, reading_for_training
+from irc_compiler.cli.output import show
 from irc_compiler.frontends.options import ReadOptions
 from irc_compiler.ir.layers import also_return, layer_results
 from irc_compiler.passes.pipelines.standard import Compile
@@ -35,6 +36,13 @@ def read_options(arguments: Namespace) -> ReadOptions:
     return ReadOptions(dict(arguments.input_shape), params=arguments.params, scales=arguments.scales)
 
 
+def _quantization_fields(report: QuantizationReport) -> dict[str, object]:
+    layers = [asdict(layer) for layer in report.layers]
+    for layer in layers:
+        layer["snr_db"] = layer.pop("snr")
+    return {"layers": layers, "weight_bytes": report.weight_bytes}
+
+
 def read_graph(arguments: Namespace, compilation: Compilation) -> ModuleOp:
     """Imported, and quantised if there is calibration data."""
     options = read_options(arguments)
@@ -45,7 +53,8 @@ def read_graph(arguments: Namespace, compilation: Compilation) -> ModuleOp:
         from irc_compiler.passes.quantize.pipeline import Quantize
 
         compilation.run([Quantize(data=arguments.calibration, **arguments.quantization)], module)
-        print(report := QuantizationReport._of(module), end="\n\n")
+        report = QuantizationReport._of(module)
+        show(arguments, f"{report}\n", quantization=_quantization_fields(report))
         compilation.note("report", str(report))
     return module
 

@@ -18,9 +18,12 @@ from pydantic import (
 from irc_compiler.ir.errors import IrcError
 from irc_compiler.ir.graph import GRAPH
 from irc_compiler.ir.graph.base import Clamped, GraphOp
+from irc_compiler.ir.graph.elementwise import Unary
 from irc_compiler.ir.graph.fixed import Fixed
 
 _OPS = {op.name.removeprefix("graph."): op for op in GRAPH.operations if issubclass(op, GraphOp)}
+_OPS["unary"] = Unary
+"""Stands for every function of one number, since any of them can be a table."""
 
 
 def _listed(value: object) -> object:
@@ -97,7 +100,10 @@ class Operator(_Part):
 
     def matches(self, op: GraphOp) -> bool:
         name = op.stands_for if isinstance(op, Fixed) else op.name.removeprefix("graph.")
-        return name == self.op and self.admits(op)
+        return self.covers(name) and self.admits(op)
+
+    def covers(self, name: str) -> bool:
+        return name == self.op or (self.op == "unary" and issubclass(_OPS.get(name, GraphOp), Unary))
 
     def admits(self, op: GraphOp) -> bool:
         """Whether the filter holds, whatever the op's kind."""
@@ -171,7 +177,7 @@ class Capabilities(_Part):
 
     def set_named(self, op: str) -> OperatorSet | None:
         """The set of an op that is known only by name: one that has it without a filter, if any does."""
-        found = [(bool(each.where), group) for group in self.sets for each in group.ops if each.op == op]
+        found = [(bool(each.where), group) for group in self.sets for each in group.ops if each.covers(op)]
         return min(found, key=lambda pair: pair[0])[1] if found else None
 
     def activations_of(self, group: OperatorSet | None) -> tuple[Quantizer, ...]:

@@ -73,3 +73,11 @@ def test_python_and_files_as_people_save_them_agree(tmp_path):
 def test_errors_name_the_key(tmp_path, old, new, message):
     with pytest.raises(irc.IrcError, match=f"chip.toml: .*{re.escape(message)}"):
         load(tmp_path, CHIP.replace(old, new, 1))
+
+
+def test_unary_stands_for_every_function_of_one_number(tmp_path):
+    chip = load(tmp_path, CHIP + '[[sets]]\nname = "Tables"\nops = "unary"\n')
+    found = {
+        name: chip.set_named(name) for name in ("tanh", "cbrt", "leaky_relu", "add", "softmax", "absent")
+    }
+    assert [name for name, group in found.items() if group] == ["tanh", "cbrt", "leaky_relu"]

@@ -67,3 +67,6 @@ func.func @returned_constant_and_input(%x: tensor<3xi8>) -> (tensor<3xi8>, tenso
 func.func @alignment_would_cost_much(%a: tensor<3xi8>, %b: tensor<3xi8>, %c: tensor<i64>, %d: tensor<3xi8>, %e: tensor<3xi8>) {
   return
 }
+
+// RUN: irc-opt %s --pass-pipeline='plan-memory{share=false},plan-memory{keep}' | filecheck %s --check-prefix=APART
+// RUN: irc-opt %s --pass-pipeline='plan-memory{keep}' | filecheck %s

@@ -42,8 +42,11 @@ class PlanMemory(FunctionPass):
     name = "plan-memory"
 
     share: bool = option(True, "reuse memory; if false, every tensor that is written has bytes of its own")
+    keep: bool = option(False, "leave alone a function that has a plan, such as the one from stream-rows")
 
     def apply_to_function(self, ctx: Context, function: FuncOp) -> None:
+        if self.keep and plan.ARENA_BYTES in function.attributes:
+            return
         flow = Dataflow(function)
         state_offsets, base = _state_layout(function.parent_op() or function)
         if self.share:

@@ -144,7 +144,7 @@ class Compile(NamedPipeline):
             SelectKernels(self.target, self.features, self.tuned),
             Schedule(),
             *[StreamRows(self.optimize, ram_budget)] * (self.share or self.stream_input),
-            PlanMemory(share=self.share),
+            PlanMemory(share=self.share, keep=self.share),
             CheckMemoryPlan(),
             LowerToLoops(self.threads),
         ]

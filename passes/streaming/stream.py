@@ -37,7 +37,10 @@ BUDGET_HELP = "the bytes that arena and stack must fit; the fastest such plan is
 
 @dataclass(frozen=True)
 class StreamRows(FunctionPass):
-    """Group neighbouring ops into streams, which keep only some rows and overwrite finished ones."""
+    """Group neighbouring ops into streams, which keep only some rows and overwrite finished ones.
+
+    It compares groupings by planning their memory, and leaves the plan of the one that it takes.
+    """
 
     name = "stream-rows"
     optimize: Literal["speed", "ram"] = option("speed", OPTIMIZE_HELP)
@@ -45,6 +48,7 @@ class StreamRows(FunctionPass):
 
     def apply_to_function(self, ctx: Context, function: FuncOp) -> None:
         clear_streams(function)
+        plan.clear_plan(function)
         planner = _Planner(ctx, function)
         if planner.ops:
             allowed = _TIME_ALLOWED[self.optimize] * planner.whole_cycles

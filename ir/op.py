@@ -13,7 +13,7 @@ from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
 from irc_compiler.ir.errors import LAYER
-from irc_compiler.ir.properties import Property, expect
+from irc_compiler.ir.properties import Property, expect, text_of
 
 
 def require(holds: object, otherwise: str) -> None:
@@ -73,8 +73,7 @@ class Op(Operation):
     @property
     def layer(self) -> str:
         """The op's name in the source model, or an empty string."""
-        stored = self.attributes.get(LAYER)
-        return stored.data if isinstance(stored, StringAttr) else ""
+        return text_of(self.attributes.get(LAYER)) or ""
 
     @layer.setter
     def layer(self, name: str) -> None:

@@ -1,11 +1,12 @@
 """Op properties that read and write as Python values, and are stored as MLIR's built-in attributes."""
 
+import contextlib
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, Generic, Self, TypeVar, overload
 
 from xdsl.dialects import builtin
-from xdsl.dialects.builtin import ArrayAttr, DenseArrayBase, FloatAttr, IntegerAttr, StringAttr
+from xdsl.dialects.builtin import ArrayAttr, BytesAttr, DenseArrayBase, FloatAttr, IntegerAttr, StringAttr
 from xdsl.ir import Attribute, Operation
 from xdsl.parser import Parser
 from xdsl.printer import Printer
@@ -21,6 +22,14 @@ def expect(attribute: Attribute, kind: type[A], what: str) -> A:
     if not isinstance(attribute, kind):
         raise VerifyException(f"expected {what}")
     return attribute
+
+
+def text_of(attribute: Attribute | None) -> str | None:
+    """A string's contents. xdsl's own parser gives bytes for one that is not ASCII."""
+    if isinstance(attribute, BytesAttr):
+        with contextlib.suppress(UnicodeDecodeError):
+            return attribute.data.decode()
+    return attribute.data if isinstance(attribute, StringAttr) else None
 
 
 class Property(ABC, Generic[T]):
@@ -152,9 +161,13 @@ class Text(Property[str]):
         return StringAttr(value)
 
     def decode(self, stored: Attribute) -> str:
-        return expect(stored, StringAttr, f"a string for '{self.name}'").data
+        if (text := text_of(stored)) is None:
+            raise VerifyException(f"expected a string for '{self.name}'")
+        return text
 
     def parse(self, parser: Parser) -> str:
+        if (data := parser.parse_optional_bytes_literal()) is not None:
+            return self.decode(BytesAttr(data))
         return parser.parse_str_literal()
 
     def print(self, printer: Printer, value: str) -> None:

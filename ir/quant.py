@@ -1,6 +1,7 @@
 """Quantised element types, spelt as in MLIR: `!quant.uniform<i8:f32, 0.5:-3>`."""
 
 import math
+import struct
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -106,6 +107,16 @@ class Quant:
         return f"{storage}:f32, {pairs}" if self.axis is None else f"{storage}:f32:{self.axis}, {{{pairs}}}"
 
 
+def _parse_scale(parser: AttrParser) -> float:
+    """mlir-opt prints some floats, such as 16777216, as their bits in hexadecimal."""
+    if not parser.lexer.input.content.startswith("0x", parser.pos):
+        return float(parser.parse_number())
+    bits = parser.parse_integer(False)
+    if bits >> 64:
+        parser.raise_error("a scale in hexadecimal is the 64 bits of a float")
+    return float(struct.unpack("<d", struct.pack("<Q", bits))[0])
+
+
 @irdl_attr_definition
 class UniformType(Data[Quant], TypeAttribute):
     name = "quant.uniform"
@@ -113,7 +124,7 @@ class UniformType(Data[Quant], TypeAttribute):
     @classmethod
     def parse_parameter(cls, parser: AttrParser) -> Quant:
         def pair() -> tuple[float, int]:
-            scale = float(parser.parse_number())
+            scale = _parse_scale(parser)
             return scale, parser.parse_integer(False) if parser.parse_optional_punctuation(":") else 0
 
         with parser.in_angle_brackets():

@@ -121,14 +121,19 @@ def parse_module(text: str, name: str = "<text>", ctx: Context | None = None) ->
         raise parser.failure(parser.pos, f"this is malformed ({type(error).__name__}: {error})") from None
     except RecursionError:
         raise parser.failure(parser.pos, "the text is nested too deeply") from None
+    try:
+        check_version(module)
+    except IrcError as error:
+        raise IrcError(f"{name}: {error}") from None
+    return module
+
+
+def check_version(module: ModuleOp) -> None:
     version = module.attributes.get(VERSION)
     if version is not None and not (
         isinstance(version, IntegerAttr) and version.value.data == FORMAT_VERSION
     ):
-        raise IrcError(
-            f"{name}: IR format version {version} is not known; this release reads {FORMAT_VERSION}"
-        )
-    return module
+        raise IrcError(f"IR format version {version} is not known; this release reads {FORMAT_VERSION}")
 
 
 def print_module(module: Operation, *, generic: bool = False, elide_above: int | None = None) -> str:

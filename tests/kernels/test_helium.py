@@ -8,38 +8,19 @@ import pytest
 
 from irc_compiler.backends.c.files import emit_single_file
 from irc_compiler.backends.runner import run_c
-from irc_compiler.ir.function import main_function
 from irc_compiler.ir.graph.linear import Conv2D, Dense
-from irc_compiler.ir.interpreter import interpret
 from irc_compiler.ir.targets import TARGETS
-from irc_compiler.ir.types import spec_of
 from irc_compiler.passes.kernels.base import RowKernel
 from irc_compiler.passes.kernels.helium.dense import HeliumDense
-from irc_compiler.passes.lower import select
-from support.backends import SANITIZED, STRICT, assert_same, lower, random_arguments
+from support.backends import STRICT, lower, random_arguments
 from support.dsp_layers import Layers, spatial_convolutions, streamed
+from support.helium import assert_exact, keep_to_helium_kernels
 from support.needs import need_tool
 
 
 @pytest.fixture(autouse=True)
 def only_helium_kernels(monkeypatch):
-    table = {name: kernel for name, kernel in select.kernel_table().items() if name.startswith("helium_")}
-    monkeypatch.setattr(select, "kernel_table", lambda: table)
-
-
-def assert_exact(layers, inputs=None):
-    need_tool("arm-none-eabi-gcc")
-    need_tool("qemu-system-arm")
-    module = layers.finish()
-    specs = [spec_of(argument) for argument in main_function(module).args]
-    extremes = [[np.full(spec.shape, end, np.int8) for spec in specs] for end in (-128, 127)]
-    runs = [inputs or random_arguments(module), *extremes]
-    expected = [interpret(module, run) for run in runs]
-    program = lower(module, "cortex-m55")
-    emulated = run_c(program, runs, flags=STRICT)
-    portable = run_c(program, runs, target="c", compiler=need_tool("gcc"), flags=[*SANITIZED, "-O0"])
-    for found, wanted in zip(emulated.outputs + portable.outputs, expected * 2, strict=True):
-        assert_same(found, wanted)
+    keep_to_helium_kernels(monkeypatch)
 
 
 def dense_layers(layers):

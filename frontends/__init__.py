@@ -13,6 +13,7 @@ from irc_compiler.ir.diagnostics import show_in_graph
 from irc_compiler.ir.errors import IrcError, OpError
 from irc_compiler.ir.limits import MOST_FILE_BYTES
 from irc_compiler.ir.plugins import Frontend, added, by_name
+from irc_compiler.ir.progress import activity
 from irc_compiler.ir.text import parse_module
 from irc_compiler.ir.verify import verify_module
 
@@ -38,6 +39,7 @@ def _formats(options: ReadOptions) -> list[Frontend]:
     return [*ours, *added("frontend", lambda plugin: by_name(plugin.frontends), by_name(ours)).values()]
 
 
+@activity("Reading the model")
 def load(path: str | os.PathLike[str], options: ReadOptions | None = None) -> ModuleOp:
     """Read and verify a model, or IR text. Every error names the file."""
     path = Path(path)

@@ -1,10 +1,8 @@
 """Runs a model file in the framework that it comes from."""
 
-import importlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from types import ModuleType
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
@@ -12,7 +10,7 @@ from xdsl.ir import SSAValue
 
 from irc_compiler import frontends
 from irc_compiler.frontends.options import ReadOptions
-from irc_compiler.ir.errors import IrcError
+from irc_compiler.frontends.packages import need_package
 from irc_compiler.ir.function import input_names, main_function, outputs_of
 from irc_compiler.ir.interpreter import interpret
 from irc_compiler.ir.layers import layer_results
@@ -42,13 +40,6 @@ def reference_for(path: Path, options: ReadOptions) -> Reference:
     return _onnx_runtime(path, module) if kind == "onnx" else _interpreter(module)
 
 
-def _need(name: str, package: str) -> ModuleType:
-    try:
-        return importlib.import_module(name)
-    except ImportError:
-        raise IrcError(f"verifying this model needs its framework: pip install {package}") from None
-
-
 def _interpreter(module: ModuleOp) -> Reference:
     original, state = module.clone(), dict[str, Array]()
 
@@ -64,7 +55,7 @@ def _tflite_micro(data: bytes, options: ReadOptions) -> Reference:
     from irc_compiler.frontends.tflite.importer import import_model
     from irc_compiler.frontends.tflite.reader import read_model
 
-    runtime = _need("tflite_micro.python.tflite_micro.runtime", "--pre tflite-micro")
+    runtime = need_package("tflite_micro.python.tflite_micro.runtime", "verifying a TFLite model")
     model = read_model(data)
     imported, index_of = import_model(model, options), {tensor: i for i, tensor in enumerate(model.tensors)}
     computed = [index_of[tensor] for operator in model.operators for tensor in operator.outputs]
@@ -95,7 +86,7 @@ def _pytorch(data: bytes, options: ReadOptions) -> Reference:
 def _onnx_runtime(path: Path, module: ModuleOp) -> Reference:
     from irc_compiler.frontends.onnx.importer import layer_of
 
-    onnx, runtime = _need("onnx", "onnx"), _need("onnxruntime", "onnxruntime")
+    onnx, runtime = (need_package(name, "verifying an ONNX model") for name in ("onnx", "onnxruntime"))
     model, ours = onnx.load(path), layer_results(module)
     tensors = {layer_of(node): node.output[0] for node in model.graph.node if len(node.output) == 1}
     layers = {name: value for name, value in ours.items() if name in tensors}

@@ -6,9 +6,11 @@ from llvmlite import binding
 
 from irc_compiler.backends.llvm.module import emit_llvm
 from irc_compiler.ir.loop.program import Program
+from irc_compiler.ir.progress import activity
 from irc_compiler.ir.targets import architecture_of, host_architecture
 
 
+@activity("Making machine code with LLVM")
 def compile_object(program: Program, name: str = "model", *, embed_data: bool = True) -> bytes:
     """A position-independent object file that needs no CPU feature beyond those the program names."""
     triple = _prepare_triple(architecture_of(program.model.features.split("+")))

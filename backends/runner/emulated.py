@@ -18,6 +18,7 @@ from irc_compiler.backends.runner.tools import (
 )
 from irc_compiler.ir.errors import IrcError
 from irc_compiler.ir.loop.program import Program
+from irc_compiler.ir.progress import activity
 
 _GCC, _QEMU = "arm-none-eabi-gcc", "qemu-system-arm"
 _FAILURES = {
@@ -64,12 +65,15 @@ def run_emulated(
     # The linker would say so too, but only after a long build.
     if (excess := program.constant_bytes - board.flash.size) > 0:
         raise _too_large(target, "FLASH", excess)
-    _build(target, folder, compiler, flags)
+    with activity(f"Building the C with {compiler}"):
+        _build(target, folder, compiler, flags)
     emulator = [_QEMU, "-M", board.machine, "-kernel", "image.elf", "-semihosting", "-icount", "shift=0"]
     emulator += ["-display", "none", "-serial", "none", "-monitor", "none", "-nic", "none"]
     if tracer:
-        _trace([word for word in emulator if word not in ("-icount", "shift=0")], folder, tracer)
-    check(call(emulator, folder, seconds, "the model"), f"the run on the emulated {target}", _FAILURES)
+        with activity("Tracing in QEMU"):
+            _trace([word for word in emulator if word not in ("-icount", "shift=0")], folder, tracer)
+    with activity("Running in QEMU"):
+        check(call(emulator, folder, seconds, "the model"), f"the run on the emulated {target}", _FAILURES)
     wraps, before, after, stack, flash, data = struct.unpack("<6I", (folder / "figures.bin").read_bytes())
     ticks = (wraps << _TIMER_BITS) + before - after
     return EmulatedFigures(

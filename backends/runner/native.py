@@ -12,6 +12,7 @@ from irc_compiler.backends.runner.tools import (
     require_tools,
 )
 from irc_compiler.ir.errors import IrcError
+from irc_compiler.ir.progress import activity
 
 
 def run_natively(folder: Path, compiler: str | None, flags: Sequence[str], seconds: float) -> None:
@@ -19,8 +20,10 @@ def run_natively(folder: Path, compiler: str | None, flags: Sequence[str], secon
     require_tools("C", compiler)
     sources: list[str | Path] = [HARNESS / "harness.c", HARNESS / "native.c", "model.c"]
     build = [compiler, "-O2", *flags, "-I.", *sources, "-lm", "-o", "model"]
-    check(call(build, folder, BUILD_SECONDS, compiler), compiler)
-    finished = call([folder / "model"], folder, seconds, "the model")
+    with activity(f"Building the C with {compiler}"):
+        check(call(build, folder, BUILD_SECONDS, compiler), compiler)
+    with activity("Running"):
+        finished = call([folder / "model"], folder, seconds, "the model")
     check(finished, "the run", HARNESS_FAILURES)
     # By default, UBSan reports and then carries on to a clean exit.
     for line in finished.stderr.splitlines():

@@ -14,6 +14,7 @@ from irc_compiler.backends.runner.emulated import EmulatedFigures, Tracer, run_e
 from irc_compiler.backends.runner.native import run_natively
 from irc_compiler.ir.errors import IrcError
 from irc_compiler.ir.loop.program import Program
+from irc_compiler.ir.progress import activity
 from irc_compiler.ir.types import Array, Spec
 
 
@@ -56,8 +57,9 @@ def run_c(
     request = settings + _request(program, runs, state)
     with tempfile.TemporaryDirectory(prefix="irc-") as name:
         folder = Path(name)
-        (folder / "model.h").write_text(emit_header(program))
-        (folder / "model.c").write_text(emit_c(program))
+        with activity("Writing the C"):
+            (folder / "model.h").write_text(emit_header(program))
+            (folder / "model.c").write_text(emit_c(program))
         (folder / "inputs.bin").write_bytes(request)
         figures = None
         if target == "c":

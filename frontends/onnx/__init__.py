@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import importlib
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from xdsl.dialects.builtin import ModuleOp
 
 from irc_compiler.frontends.options import ReadOptions
-from irc_compiler.ir.errors import IrcError
+from irc_compiler.frontends.packages import need_package
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -42,7 +41,4 @@ def supported_operators() -> list[str]:
 
 
 def _require_onnx() -> None:
-    try:
-        importlib.import_module("onnx")
-    except ImportError as error:
-        raise IrcError(f"reading ONNX needs `pip install 'irc-compiler[onnx]'`: {error}") from None
+    need_package("onnx", "reading ONNX")

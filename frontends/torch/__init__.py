@@ -1,6 +1,5 @@
 """PyTorch modules and .pt2 files. torch is imported only when one of these functions is called."""
 
-import importlib
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,7 +9,7 @@ from typing import Any
 from xdsl.dialects.builtin import ModuleOp
 
 from irc_compiler.frontends.options import ReadOptions
-from irc_compiler.ir.errors import IrcError
+from irc_compiler.frontends.packages import need_package
 
 __all__ = ["import_module", "read", "supported_operators"]
 
@@ -57,9 +56,4 @@ def _quietly() -> Iterator[None]:
 
 
 def _need_torch() -> None:
-    try:
-        importlib.import_module("torch")
-    except ImportError as error:
-        raise IrcError(
-            f"PyTorch models need torch ({error}); install it with: pip install 'irc-compiler[torch]'"
-        ) from None
+    need_package("torch", "reading a PyTorch model")

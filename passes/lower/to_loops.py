@@ -17,6 +17,7 @@ from irc_compiler.ir.graph.shape import Concat
 from irc_compiler.ir.graph.state import State, states_of
 from irc_compiler.ir.loop.builder import FunctionBuilder, ProgramBuilder
 from irc_compiler.ir.loop.structure import Model, Port
+from irc_compiler.ir.progress import counted
 from irc_compiler.ir.streams import streams_of
 from irc_compiler.ir.targets import Target
 from irc_compiler.passes.base import option
@@ -78,7 +79,7 @@ def _program(module: ModuleOp, target: Target, threads: int) -> list[Operation]:
 
 def _body(caller: Caller, function: FuncOp, splitter: Splitter) -> FunctionBuilder:
     outputs, streams = outputs_of(function), streams_of(function)
-    for op in list(function.body.ops)[:-1]:
+    for op in counted(list(function.body.ops)[:-1], "Generating kernels", "ops"):
         if not isinstance(op, GraphOp):
             raise OpError(op, "only graph ops can be lowered")
         if plan.flash_constant(op.result):

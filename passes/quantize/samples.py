@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from tqdm import tqdm
 from xdsl.dialects.func import FuncOp
 
 from irc_compiler.ir.array_files import read_arrays
 from irc_compiler.ir.errors import IrcError
 from irc_compiler.ir.function import input_names
+from irc_compiler.ir.progress import counted
 from irc_compiler.ir.types import Array, Spec, spec_of
 
 
@@ -45,7 +45,7 @@ class Samples:
 
     def progress(self, label: str) -> Iterator[list[Array]]:
         """Iterate with a progress bar, if standard error is a terminal."""
-        yield from tqdm(self, desc=label, unit=" samples", leave=False, disable=None)
+        yield from counted(self, label, "samples", in_library=True)
 
     def _runs(self, file: Path) -> list[Array]:
         """For each input, an array with the runs along its first axis."""

@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from tqdm import tqdm
 from xdsl.dialects.func import FuncOp
 
 from irc_compiler.ir.errors import IrcError
 from irc_compiler.ir.graph.linear import Linear
+from irc_compiler.ir.progress import counted
 from irc_compiler.ir.types import Array
 from irc_compiler.passes.weights.layers import Layer
 from irc_compiler.passes.weights.replay import Replay, graph_ops
@@ -67,7 +67,7 @@ def _sensitivities(
     shared, exact = shared_moments(function, list(widths), start), start.fork()
     firsts = {layer.ops[0]: layer for layer in widths}
     harm: dict[Layer, list[float]] = {}
-    for index, op in enumerate(tqdm(ops, "Measuring sensitivity", leave=False, disable=None)):
+    for index, op in enumerate(counted(ops, "Measuring sensitivity", "layers", in_library=True)):
         if isinstance(op, Linear) and (layer := firsts.get(op)):
             moments = shared.get(layer) or measure(layer, op, exact, exact)
             harm[layer] = []

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
-from tqdm import tqdm
 from xdsl.dialects.func import FuncOp
 
 from irc_compiler.ir.errors import OpError
 from irc_compiler.ir.graph.linear import Linear
+from irc_compiler.ir.progress import counted
 from irc_compiler.ir.types import Array
 from irc_compiler.passes.weights.layers import Layer
 from irc_compiler.passes.weights.matrices import from_matrix
@@ -62,7 +62,7 @@ def quantize_in_order(
     shared, exact, seen = shared_moments(function, list(widths), start), start.fork(), start.fork()
     roundings: dict[Layer, Rounding] = {}
     biases: dict[Linear, Array] = {}
-    for op in tqdm(graph_ops(function), "Rounding weights", leave=False, disable=None):
+    for op in counted(graph_ops(function), "Rounding weights", "ops", in_library=True):
         parameters: list[Array] = []
         if isinstance(op, Linear) and (layer := owners.get(op)):
             moments = measure(layer, op, seen, exact)

@@ -19,12 +19,14 @@ from xdsl.passes import ModulePass
 
 from irc_compiler.api.artifacts import CompilationArtifacts
 from irc_compiler.api.compiled import generated_files
+from irc_compiler.api.pass_progress import PassProgress
 from irc_compiler.ir.diagnostics import show_in_graph
 from irc_compiler.ir.drawing import to_dot
 from irc_compiler.ir.errors import OpError
 from irc_compiler.ir.function import main_function
 from irc_compiler.ir.loop.program import Program
 from irc_compiler.ir.loop.structure import Model
+from irc_compiler.ir.progress import activity
 from irc_compiler.ir.targets import detected_features
 from irc_compiler.ir.text import print_module
 from irc_compiler.passes.lower.to_loops import LowerToLoops
@@ -110,10 +112,11 @@ class Compilation(Instrumentation):
         return None
 
     def run(self, passes: Sequence[ModulePass], module: ModuleOp) -> None:
-        manager = PassManager(passes, instrumentations=[self])
+        manager = PassManager(passes, instrumentations=[self, PassProgress()])
         if self.artifacts:
             self._running = module.clone(), str(manager)
-        manager.run(module)
+        with activity("Compiling"):
+            manager.run(module)
         self._running = None
         if self.artifacts and isinstance(module.body.block.last_op, Model):
             for name, content in generated_files(Program.of(module), "model").items():

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tqdm import tqdm
 
 from irc_compiler.api.tensors import as_array, npz_bytes
 from irc_compiler.ir.errors import IrcError
+from irc_compiler.ir.progress import counted
 from irc_compiler.ir.types import Array
 
 Sample = list[Array]
@@ -99,7 +99,7 @@ def samples_of(model: Any, inputset: Iterable[Any]) -> Iterator[Sample]:
 
 def spool(samples: Iterable[Sample], names: Sequence[str], folder: Path) -> None:
     """Write the samples where passes can read them again and again, holding only a few at a time."""
-    stream = iter(tqdm(samples, "reading samples", unit=" samples", leave=False, disable=None))
+    stream = counted(samples, "Reading samples", "samples", in_library=True)
     for number, first in enumerate(stream):
         room = _CHUNK_BYTES // sum(array.nbytes for array in first)
         columns = zip(first, *itertools.islice(stream, room), strict=True)

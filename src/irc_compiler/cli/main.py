@@ -1,6 +1,8 @@
 """The `irc` command. It imports the compiler only once the arguments are known to be good."""
 
 import importlib
+import shutil
+import sys
 from collections.abc import Sequence
 
 from irc_compiler.cli.arguments import parse_arguments
@@ -8,18 +10,26 @@ from irc_compiler.cli.output import printing
 from irc_compiler.cli.status import UsageError, guarded
 from irc_compiler.ir.errors import IrcError
 from irc_compiler.ir.plugins import use_plugins
+from irc_compiler.ir.progress import showing_progress
 from irc_compiler.ir.targets import find_target
+
+_NO_PICTURES = (
+    "irc: note: the artifacts will have no pictures, since dot is not on PATH; "
+    "on Debian or Ubuntu: apt install graphviz"
+)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = parse_arguments(argv)
 
     def work() -> int:
-        with printing(arguments), use_plugins(*arguments.load_plugin):
+        with printing(arguments), showing_progress(), use_plugins(*arguments.load_plugin):
             try:
                 find_target(arguments.target)
             except IrcError as error:
                 raise UsageError(str(error)) from None
+            if arguments.artifacts and not shutil.which("dot"):
+                print(_NO_PICTURES, file=sys.stderr)
             importlib.import_module(f"irc_compiler.cli.{arguments.command}_command").main(arguments)
         return 0
 

@@ -10,7 +10,9 @@ from irc_compiler.backends.profiling.timed import profile_on_host
 from irc_compiler.backends.profiling.traced import profile_emulated
 from irc_compiler.cli.arrays import random_inputs, read_inputs
 from irc_compiler.cli.model_options import compiled_model
-from irc_compiler.ir.errors import IrcError, inert
+from irc_compiler.cli.output import show
+from irc_compiler.cli.tables import table
+from irc_compiler.ir.errors import IrcError
 from irc_compiler.ir.targets import find_target
 
 _UNITS = {
@@ -24,19 +26,32 @@ def main(arguments: Namespace) -> None:
     core = find_target(arguments.target, arguments.features).name
     if core == "c":
         raise IrcError("the target c names no machine to measure; profile host or a Cortex-M")
-    if arguments.threads != 1:
-        raise IrcError("layers are profiled on one thread; leave out --threads")
     model = compiled_model(arguments)
     inputs = read_inputs(arguments.input, model.inputs) if arguments.input else random_inputs(model.inputs)
     module = model._program.model.parent_op()
     assert isinstance(module, ModuleOp)
-    print(table((profile_on_host if core == "host" else profile_emulated)(module, inputs)))
+    layers = (profile_on_host if core == "host" else profile_emulated)(module, inputs)
+    show(arguments, cost_table(layers), target=model.target, **_fields(layers))
 
 
-def table(layers: Sequence[LayerCost]) -> str:
+def _units_of(layers: Sequence[LayerCost]) -> list[str]:
+    return [unit for unit in _UNITS if any(getattr(layer, unit) is not None for layer in layers)]
+
+
+def _fields(layers: Sequence[LayerCost]) -> dict[str, object]:
+    keys = {unit: _UNITS[unit].replace(" ", "_") for unit in _units_of(layers)} | {"macs": "macs"}
+    rows = [
+        {"name": layer.layer, "kind": layer.work, "kernel": layer.kernel}
+        | {key: getattr(layer, unit) for unit, key in keys.items()}
+        for layer in layers
+    ]
+    return {"layers": rows} | {key: sum(getattr(x, unit) for x in layers) for unit, key in keys.items()}
+
+
+def cost_table(layers: Sequence[LayerCost]) -> str:
     if not layers:
         return "the model runs no code"
-    units = [unit for unit in _UNITS if getattr(layers[0], unit) is not None]
+    units = _units_of(layers)
     totals = [sum(getattr(layer, unit) for layer in layers) for unit in units]
     timed = units == ["microseconds"]
 
@@ -48,10 +63,8 @@ def table(layers: Sequence[LayerCost]) -> str:
     per_mac = "ps/MAC" if timed else f"{units[-1]}/MAC"
     rows = [["kernel", "MACs", *(_UNITS[unit] for unit in units), per_mac, "share", "layer"]]
     for layer in layers:
-        name = inert(layer.layer if len(layer.layer) <= 40 else layer.layer[:37] + "...")
+        name = layer.layer if len(layer.layer) <= 40 else layer.layer[:37] + "..."
         costs = [getattr(layer, unit) for unit in units]
         rows.append([layer.kernel, *figures(layer.macs, costs), f"{layer.work} {name!r}"])
     rows.append(["in all", *figures(sum(layer.macs for layer in layers), totals), ""])
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ([row[0].ljust(widths[0]), *map(str.rjust, row[1:-1], widths[1:]), row[-1]] for row in rows)
-    return "\n".join("  ".join(line).rstrip() for line in lines)
+    return table(rows, f"<{'>' * (len(rows[0]) - 2)}<")

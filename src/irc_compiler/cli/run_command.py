@@ -6,6 +6,7 @@ import numpy as np
 
 from irc_compiler.cli.arrays import random_inputs, read_inputs, write_outputs
 from irc_compiler.cli.model_options import compiled_model
+from irc_compiler.cli.output import show
 from irc_compiler.ir.errors import IrcError
 
 
@@ -26,12 +27,28 @@ def main(arguments: Namespace) -> None:
         write_outputs(
             arguments.output, {info.name: y for info, y in zip(model.outputs, outputs, strict=True)}
         )
-    if not arguments.input:
-        print("no --input was given, so the inputs are seeded random values")
-    for info, array in zip(model.outputs, outputs, strict=True):
-        print(f"{info.name!r}: {info}\n{np.array2string(array, threshold=64, max_line_width=100)}")
+    remark = "" if arguments.input else "no --input was given, so the inputs are seeded random values"
+    show(arguments, remark, target=model.target, random_inputs=not arguments.input)
+    named = list(zip(model.outputs, outputs, strict=True))
+    show(
+        arguments,
+        "\n".join(
+            f"{info.name!r}: {info}\n{np.array2string(array, threshold=64, max_line_width=100)}"
+            for info, array in named
+        ),
+        outputs=[{**vars(info), "dtype": info.dtype.name, "values": array} for info, array in named],
+        arena_bytes=model.arena_bytes,
+        macs=model.macs,
+    )
     if figures:
-        print(f"instructions  {figures.instructions:,} (emulated)")
-        print(f"arena         {model.arena_bytes:,} bytes")
-        print(f"stack         {figures.stack_bytes:,} bytes")
-        print(f"flash         {figures.flash_bytes:,} bytes")
+        show(
+            arguments,
+            f"instructions  {figures.instructions:,} (emulated)\n"
+            f"arena         {model.arena_bytes:,} bytes\n"
+            f"stack         {figures.stack_bytes:,} bytes\n"
+            f"flash         {figures.flash_bytes:,} bytes",
+            emulated_instructions=figures.instructions,
+            emulated_stack_bytes=figures.stack_bytes,
+            flash_bytes=figures.flash_bytes,
+            static_ram_bytes=figures.static_ram_bytes,
+        )

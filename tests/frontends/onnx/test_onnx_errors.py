@@ -162,7 +162,7 @@ def test_damaged_files_load_or_are_refused():
 
 def test_without_onnx_the_error_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "onnx", None)
-    with pytest.raises(IrcError, match=r"pip install 'irc-compiler\[onnx\]'"):
+    with pytest.raises(IrcError, match=r"pip install .*'onnx>="):
         read(b"model")
 
 

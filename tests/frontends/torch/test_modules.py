@@ -193,5 +193,5 @@ def test_torch_is_optional(monkeypatch):
     check = "import sys, irc_compiler.frontends.torch; assert 'torch' not in sys.modules"
     subprocess.run([sys.executable, "-c", check], check=True)
     monkeypatch.setitem(sys.modules, "torch", None)
-    with pytest.raises(IrcError, match=r"pip install 'irc-compiler\[torch\]'"):
+    with pytest.raises(IrcError, match=r"pip install .*'torch>="):
         import_module(None)

@@ -1,0 +1,37 @@
+"""The Python packages that only some models need, and how to get them."""
+
+import importlib
+import importlib.util
+import shlex
+import sys
+from types import ModuleType
+
+from irc_compiler.ir.errors import IrcError
+
+REQUIREMENTS = {
+    "onnx": ("onnx>=1.17",),
+    "onnxruntime": ("onnxruntime",),
+    "tflite_micro": ("--pre", "tflite-micro"),
+    "torch": ("torch>=2.13",),
+}
+"""What follows `pip install`. Our extras are not named: pip would look for this project in an index."""
+_REMARKS = {"tflite_micro": " (its wheels are for Linux on x86-64)"}
+
+
+def install_command(package: str) -> str:
+    """For the environment that is running, which need not be the one on PATH."""
+    if importlib.util.find_spec("pip"):
+        return shlex.join([sys.executable, "-m", "pip", "install", *REQUIREMENTS[package]])
+    # uv makes environments that have no pip.
+    return shlex.join(["uv", "pip", "install", "--python", sys.executable, *REQUIREMENTS[package]])
+
+
+def need_package(module: str, purpose: str) -> ModuleType:
+    """`purpose` completes "... needs the package"."""
+    package = module.partition(".")[0]
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        cause = "" if (error.name or "").partition(".")[0] == package else f", which fails with: {error}"
+        needed = f"the package {package.replace('_', '-')}{_REMARKS.get(package, '')}{cause}"
+        raise IrcError(f"{purpose} needs {needed}; install it with: {install_command(package)}") from None

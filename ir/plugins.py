@@ -83,13 +83,13 @@ class Plugin:
 
 PluginLike = Plugin | str | os.PathLike[str]
 
-_in_use: ContextVar[tuple[Plugin, ...]] = ContextVar("plugins", default=())
+_in_use: ContextVar[tuple[tuple[Plugin, PluginLike], ...]] = ContextVar("plugins", default=())
 
 
 @contextmanager
 def use_plugins(*plugins: PluginLike) -> Iterator[None]:
     """Add plugins for this block of this thread. Text is a module, `module:name`, or a Python file."""
-    token = _in_use.set((*_in_use.get(), *map(_load, plugins)))
+    token = _in_use.set((*_in_use.get(), *((_load(source), source) for source in plugins)))
     try:
         yield
     finally:
@@ -98,7 +98,13 @@ def use_plugins(*plugins: PluginLike) -> Iterator[None]:
 
 def active_plugins() -> list[Plugin]:
     """One in use replaces an installed one of the same name."""
-    return list({plugin.name: plugin for plugin in (*_installed(), *_in_use.get())}.values())
+    return list(by_name([*_installed(), *(plugin for plugin, _ in _in_use.get())]).values())
+
+
+def plugin_flags() -> list[str]:
+    """The flags that give a command, in any folder, those plugins in use that were loaded by name."""
+    named = [os.fspath(source) for _, source in _in_use.get() if not isinstance(source, Plugin)]
+    return [f"--load-plugin={os.path.abspath(text) if text.endswith('.py') else text}" for text in named]
 
 
 class _Named(Protocol):

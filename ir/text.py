@@ -29,6 +29,7 @@ class ParseFailure(IrcError):
         shown = source[max(column - 81, 0) : column + 80].rstrip()
         excerpt = f"\n{shown}\n{' ' * min(column - 1, 80)}^" if shown else ""
         super().__init__(f"{name}:{line}:{column}: {reason}{excerpt}")
+        self.file = name
         self.line, self.column, self.reason = line, column, str(IrcError(reason))  # made fit to print
 
 
@@ -95,6 +96,19 @@ class _LocatingParser(Parser):
             self.depth -= 1
         op.location = FileLineColLoc(StringAttr(self.lexer.input.name), IntAttr(line), IntAttr(column))
         return op
+
+    def _parse_external_resources(self) -> None:
+        """Skip them, as MLIR does with those it has no use for. A reproducer keeps its pipeline here."""
+
+        def entry() -> None:
+            self.parse_identifier_or_str_literal()
+            self.parse_punctuation(":")
+            if self._current_token.kind == MLIRTokenKind.L_BRACE:
+                self._parse_external_resources()
+            else:
+                self._consume_token()
+
+        self.parse_comma_separated_list(self.Delimiter.BRACES, entry)
 
     def failure(self, position: int, reason: str) -> ParseFailure:
         line, column = self.place(position)

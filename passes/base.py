@@ -5,8 +5,9 @@ description in `irc-opt --list-passes`.
 """
 
 from abc import abstractmethod
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import Any, ClassVar, Literal, TypeVar
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -14,6 +15,17 @@ from xdsl.dialects.func import FuncOp
 from xdsl.passes import ModulePass
 
 T = TypeVar("T")
+
+Analysis = Callable[[Any], object]
+"""A function or a class that takes an op, and leaves it as it is."""
+Preserved = Collection[Analysis] | Literal["all"]
+
+XDSL_PREFIX = "xdsl."
+
+
+def name_of(pass_: ModulePass) -> str:
+    """As a pipeline spells it. xdsl's passes have a prefix, since some share a name with ours."""
+    return XDSL_PREFIX * type(pass_).__module__.startswith("xdsl.") + pass_.name
 
 
 def option(default: T, description: str) -> T:
@@ -24,6 +36,9 @@ def option(default: T, description: str) -> T:
 @dataclass(frozen=True)
 class FunctionPass(ModulePass):
     """A pass that sees one function at a time, so it may be nested in `func.func(...)`."""
+
+    preserves: ClassVar[Preserved] = ()
+    """The analyses that still hold after it. Any ModulePass may have this attribute."""
 
     @abstractmethod
     def apply_to_function(self, ctx: Context, function: FuncOp) -> None: ...

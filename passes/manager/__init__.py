@@ -1,4 +1,7 @@
-"""The pass manager: builds or parses a pipeline, and runs it under instrumentation."""
+"""The pass manager: builds or parses a pipeline, and runs it under instrumentation.
+
+Other packages get it from `irc_compiler.embed`.
+"""
 
 from irc_compiler.passes.manager.errors import PassFailure, PipelineError
 from irc_compiler.passes.manager.instrumentation import Instrumentation

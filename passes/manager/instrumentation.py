@@ -1,11 +1,20 @@
 """Observers of a running pipeline."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
 from irc_compiler.ir.errors import OpError
 from irc_compiler.ir.verify import verify_module
-from irc_compiler.passes.manager.pipeline import NamedPipeline
+from irc_compiler.passes.base import Analysis, name_of
+
+if TYPE_CHECKING:
+    from irc_compiler.passes.manager.manager import PassManager
+    from irc_compiler.passes.manager.pipeline import NamedPipeline
 
 
 class Instrumentation:
@@ -13,6 +22,9 @@ class Instrumentation:
 
     They nest: `before_*` hooks are called in the order of the manager's list, and `after_*` hooks in reverse.
     """
+
+    def before_run(self, manager: PassManager, module: ModuleOp) -> None:
+        """Called once in each run, before all other hooks."""
 
     def before_pass(self, pass_: ModulePass, module: ModuleOp) -> None:
         """Called for each pass, including those inside named pipelines."""
@@ -29,6 +41,12 @@ class Instrumentation:
     def after_pipeline(self, pipeline: NamedPipeline, module: ModuleOp) -> None:
         """Called when the last pass of a named pipeline has succeeded."""
 
+    def before_analysis(self, analysis: Analysis, op: Operation) -> None:
+        """Called when a result is not in the cache and must be computed."""
+
+    def after_analysis(self, analysis: Analysis, op: Operation) -> None:
+        """Called when the analysis has returned or raised."""
+
 
 class VerifyEach(Instrumentation):
     """Verify after every pass, so that invalid IR is blamed on the pass that made it."""
@@ -37,4 +55,4 @@ class VerifyEach(Instrumentation):
         try:
             verify_module(module)
         except OpError as error:
-            raise OpError(error.op, f"{error.reason} (after pass '{pass_.name}')") from error
+            raise OpError(error.op, f"{error.reason} (after pass '{name_of(pass_)}')") from error

@@ -2,6 +2,7 @@
 
 import inspect
 import textwrap
+from collections.abc import Iterable
 
 from xdsl.passes import ModulePass
 
@@ -15,12 +16,12 @@ _DESCRIPTION_COLUMN = 30
 _WIDTH = 100
 
 
-def list_passes(registry: Registry) -> str:
-    """Every pass with its description and options, grouped by where it may stand."""
+def list_passes(registry: Registry, names: Iterable[str] | None = None) -> str:
+    """These passes or else all, with descriptions and options, grouped by where it may stand."""
     pipelines: list[str] = []
     module_passes: list[str] = []
     function_passes: list[str] = []
-    for name in registry:
+    for name in registry if names is None else names:
         pass_type = registry[name]
         if issubclass(pass_type, NamedPipeline):
             rows = pipelines
@@ -39,7 +40,14 @@ def list_passes(registry: Registry) -> str:
 def _summary(pass_type: type[ModulePass]) -> str:
     docstring = inspect.cleandoc(pass_type.__doc__ or "")
     # `dataclass` gives a class that has no docstring its signature as one.
-    return "" if docstring.startswith(f"{pass_type.__name__}(") else docstring.partition("\n")[0]
+    if docstring.startswith(f"{pass_type.__name__}("):
+        return ""
+    first_line = docstring.partition("\n")[0]
+    if first_line.endswith("."):
+        return first_line
+    # Other packages' docstrings may wrap their first sentence.
+    sentence, stop, _ = " ".join(docstring.partition("\n\n")[0].split()).partition(". ")
+    return sentence + stop.strip()
 
 
 def _option_row(option: Option) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -10,6 +11,9 @@ from xdsl.passes import ModulePass
 from xdsl.utils.exceptions import DiagnosticException
 
 from irc_compiler.ir.text import new_context
+from irc_compiler.passes.base import name_of
+from irc_compiler.passes.manager.analyses import caching_analyses, invalidate_after, invalidate_analyses
+from irc_compiler.passes.manager.diagnostics import DiagnosticHandler, Reporter, reporting_to
 from irc_compiler.passes.manager.errors import PassFailure
 from irc_compiler.passes.manager.instrumentation import Instrumentation, VerifyEach
 from irc_compiler.passes.manager.pipeline import InNestedModules, NamedPipeline
@@ -26,10 +30,13 @@ class PassManager:
         *,
         instrumentations: Iterable[Instrumentation] = (),
         verify_each: bool = False,
+        on_diagnostic: DiagnosticHandler | None = None,
     ) -> None:
+        """`on_diagnostic` is called with each remark and warning, and with the error that ends a run."""
         self.passes = list(passes)
         self.instrumentations = list(instrumentations)
         self.verify_each = verify_each
+        self.on_diagnostic = on_diagnostic
 
     @classmethod
     def parse(
@@ -39,56 +46,68 @@ class PassManager:
         *,
         instrumentations: Iterable[Instrumentation] = (),
         verify_each: bool = False,
+        on_diagnostic: DiagnosticHandler | None = None,
     ) -> PassManager:
         """Build a manager from MLIR's pipeline syntax, or raise PipelineError."""
         passes = parse_pipeline(text, Registry.default() if registry is None else registry)
-        return cls(passes, instrumentations=instrumentations, verify_each=verify_each)
+        return cls(
+            passes, instrumentations=instrumentations, verify_each=verify_each, on_diagnostic=on_diagnostic
+        )
 
     def run(self, module: ModuleOp, ctx: Context | None = None) -> None:
         """Transform `module` in place. An exception from a pass gains a note that names the pass."""
         # The verifier is outermost: its time is charged to no pass, and IR is printed before it is rejected.
         observers = [VerifyEach(), *self.instrumentations] if self.verify_each else self.instrumentations
-        _run_all(self.passes, module, new_context() if ctx is None else ctx, observers)
+        with reporting_to(self.on_diagnostic) as reporter, caching_analyses(observers):
+            for observer in observers:
+                observer.before_run(self, module)
+            _Run(new_context() if ctx is None else ctx, observers, reporter).run_all(self.passes, module)
 
     def __str__(self) -> str:
         return format_pipeline(self.passes)
 
 
-def _run_all(
-    passes: Iterable[ModulePass], module: ModuleOp, ctx: Context, observers: Sequence[Instrumentation]
-) -> None:
-    for pass_ in passes:
-        if isinstance(pass_, NamedPipeline):
-            for observer in observers:
-                observer.before_pipeline(pass_, module)
-            _run_all(pass_.passes(), module, ctx, observers)
-            for observer in reversed(observers):
-                observer.after_pipeline(pass_, module)
-        elif isinstance(pass_, InNestedModules):
-            for nested in pass_.modules_in(module):
-                _run_all(pass_.passes, nested, ctx, observers)
-        else:
-            _run_one(pass_, module, ctx, observers)
+@dataclass(frozen=True)
+class _Run:
+    ctx: Context
+    observers: Sequence[Instrumentation]
+    reporter: Reporter
 
+    def run_all(self, passes: Iterable[ModulePass], module: ModuleOp) -> None:
+        for pass_ in passes:
+            if isinstance(pass_, NamedPipeline):
+                for observer in self.observers:
+                    observer.before_pipeline(pass_, module)
+                self.run_all(pass_.passes(), module)
+                for observer in reversed(self.observers):
+                    observer.after_pipeline(pass_, module)
+            elif isinstance(pass_, InNestedModules):
+                for nested in pass_.modules_in(module):
+                    self.run_all(pass_.passes, nested)
+            else:
+                self.reporter.pass_name = name_of(pass_)
+                self._run_one(pass_, module)
+                self.reporter.pass_name = None  # after a failure it stays, for the error's diagnostic
 
-def _run_one(pass_: ModulePass, module: ModuleOp, ctx: Context, observers: Sequence[Instrumentation]) -> None:
-    for observer in observers:
-        observer.before_pass(pass_, module)
-    try:
-        _apply(pass_, module, ctx)
-        for observer in reversed(observers):
-            observer.after_pass(pass_, module)
-    except Exception as error:
-        for observer in reversed(observers):
-            observer.after_failure(pass_, module, error)
-        raise
+    def _run_one(self, pass_: ModulePass, module: ModuleOp) -> None:
+        for observer in self.observers:
+            observer.before_pass(pass_, module)
+        try:
+            self._apply(pass_, module)
+            invalidate_after(pass_)
+            for observer in reversed(self.observers):
+                observer.after_pass(pass_, module)
+        except Exception as error:
+            invalidate_analyses()
+            for observer in reversed(self.observers):
+                observer.after_failure(pass_, module, error)
+            raise
 
-
-def _apply(pass_: ModulePass, module: ModuleOp, ctx: Context) -> None:
-    try:
-        pass_.apply(ctx, module)
-    except DiagnosticException as error:
-        raise PassFailure(f"pass '{pass_.name}' failed: {error}") from error
-    except Exception as error:
-        error.add_note(f"in pass '{pass_.name}'")
-        raise
+    def _apply(self, pass_: ModulePass, module: ModuleOp) -> None:
+        try:
+            pass_.apply(self.ctx, module)
+        except DiagnosticException as error:
+            raise PassFailure(f"pass '{name_of(pass_)}' failed: {error}") from error
+        except Exception as error:
+            error.add_note(f"in pass '{name_of(pass_)}'")
+            raise

@@ -8,6 +8,7 @@ from typing import Any, get_type_hints
 from xdsl.passes import ModulePass
 
 from irc_compiler.ir.plugins import Exporter
+from irc_compiler.passes.base import name_of
 from irc_compiler.passes.manager import values
 from irc_compiler.passes.manager.errors import PipelineError, suggestion
 from irc_compiler.passes.manager.syntax import Element, Word
@@ -66,7 +67,7 @@ def format_pass(pass_: ModulePass) -> str:
         for option in options_of(type(pass_))
         if getattr(pass_, option.field) != option.default
     ]
-    return f"{pass_.name}{{{' '.join(settings)}}}" if settings else pass_.name
+    return f"{name_of(pass_)}{{{' '.join(settings)}}}" if settings else name_of(pass_)
 
 
 def _default(field: dataclasses.Field[object], annotation: Any) -> object:

@@ -8,6 +8,9 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from irc_compiler.passes.base import name_of
+from irc_compiler.passes.manager.analyses import invalidate_after
+
 
 @dataclass(frozen=True)
 class NamedPipeline(ModulePass):
@@ -19,6 +22,7 @@ class NamedPipeline(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for inner in self.passes():
             inner.apply(ctx, op)
+            invalidate_after(inner)  # a pass that a manager runs may have called this
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,7 @@ class InNestedModules(ModulePass):
         for module in self.modules_in(op):
             for inner in self.passes:
                 inner.apply(ctx, module)
+                invalidate_after(inner)
 
 
 def expand(passes: Iterable[ModulePass]) -> Iterator[ModulePass]:
@@ -51,7 +56,7 @@ def expand(passes: Iterable[ModulePass]) -> Iterator[ModulePass]:
 def names_in(passes: Iterable[ModulePass]) -> Iterator[str]:
     """The name of every pass and named pipeline, at any depth."""
     for pass_ in passes:
-        yield pass_.name
+        yield from {pass_.name, name_of(pass_)}
         if isinstance(pass_, NamedPipeline):
             yield from names_in(pass_.passes())
         elif isinstance(pass_, InNestedModules):

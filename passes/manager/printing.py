@@ -11,6 +11,7 @@ from xdsl.passes import ModulePass
 from irc_compiler.ir.errors import OpError
 from irc_compiler.ir.text import print_module
 from irc_compiler.ir.verify import verify_module
+from irc_compiler.passes.base import name_of
 from irc_compiler.passes.manager.instrumentation import Instrumentation
 from irc_compiler.passes.manager.options import format_pass
 from irc_compiler.passes.manager.pipeline import NamedPipeline
@@ -68,7 +69,8 @@ class PrintIR(Instrumentation):
 def _selects(selection: Selection, pass_: ModulePass) -> bool:
     if selection == "all":
         return not isinstance(pass_, NamedPipeline)  # its first and last passes show the same IR
-    return pass_.name in selection
+    names = [selection] if isinstance(selection, str) else selection
+    return pass_.name in names or name_of(pass_) in names
 
 
 def _is_valid(module: ModuleOp) -> bool:

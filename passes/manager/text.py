@@ -6,6 +6,7 @@ from itertools import groupby
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.passes import ModulePass
+from xdsl.utils.exceptions import DiagnosticException
 
 from irc_compiler.ir.errors import IrcError
 from irc_compiler.passes.base import FunctionPass
@@ -76,12 +77,13 @@ def _build(element: Element, registry: Registry) -> ModulePass:
     if name.text in _ANCHORS:
         raise PipelineError(f"expected '(' after '{name.text}'", name.position)
     if name.text not in registry:
-        raise PipelineError(f"unknown pass '{name.text}'{suggestion(name.text, registry)}", name.position)
+        hint = suggestion(name.text, registry) or suggestion(name.text, registry.xdsl_names())
+        raise PipelineError(f"unknown pass '{name.text}'{hint}", name.position)
     pass_type = registry[name.text]
     arguments = read_options(pass_type, element)
     try:
         pass_ = pass_type(**arguments)
         list(expand([pass_]))  # a named pipeline may reject its options only as it builds its passes
-    except (IrcError, ValueError) as error:
+    except (IrcError, ValueError, DiagnosticException) as error:
         raise PipelineError(f"'{name.text}': {error}", name.position) from error
     return pass_

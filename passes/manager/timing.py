@@ -1,4 +1,4 @@
-"""Wall time per pass."""
+"""Wall time per pass and analysis."""
 
 import time
 from collections import Counter, defaultdict
@@ -6,39 +6,49 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
+from irc_compiler.passes.base import Analysis, name_of
 from irc_compiler.passes.manager.instrumentation import Instrumentation
 
 
 class Timing(Instrumentation):
-    """Sum the time of each pass by name. List it last, so that it times no other instrumentation."""
+    """Sum the time of each pass and analysis by name. List it last, so that it times no other hooks.
+
+    A pass's row leaves out the analyses that it asked for, whose rows start with `(A)`.
+    """
 
     def __init__(self, clock: Callable[[], float] = time.perf_counter) -> None:
         self.seconds: dict[str, float] = defaultdict(float)
         self.runs: Counter[str] = Counter()
         self._clock = clock
-        self._pass_started: float | None = None
+        self._open: list[tuple[object, str]] = []
+        self._last_reading = 0.0
 
     def before_pass(self, pass_: ModulePass, module: ModuleOp) -> None:
-        self._pass_started = self._clock()
+        self._start(pass_, name_of(pass_))
 
     def after_pass(self, pass_: ModulePass, module: ModuleOp) -> None:
-        if self._pass_started is not None:
-            self._record(pass_.name, self._pass_started)
-            self._pass_started = None
+        self._stop(pass_)
 
     def after_failure(self, pass_: ModulePass, module: ModuleOp, error: Exception) -> None:
-        self.after_pass(pass_, module)
+        self._stop(pass_)
+
+    def before_analysis(self, analysis: Analysis, op: Operation) -> None:
+        self._start(analysis, f"(A) {getattr(analysis, '__name__', type(analysis).__name__)}")
+
+    def after_analysis(self, analysis: Analysis, op: Operation) -> None:
+        self._stop(analysis)
 
     @contextmanager
     def measure(self, name: str) -> Iterator[None]:
         """Give a row to work that is not a pass, such as parsing."""
-        started = self._clock()
+        self._start(name, name)
         try:
             yield
         finally:
-            self._record(name, started)
+            self._stop(name)
 
     def report(self) -> str:
         """A table with a row for each name, in the order in which they first ran."""
@@ -50,6 +60,19 @@ class Timing(Instrumentation):
         lines.append(f"{total:9.4f} {1:7.1%} {'':5}  Total")
         return "\n".join(lines) + "\n"
 
-    def _record(self, name: str, started: float) -> None:
-        self.seconds[name] += self._clock() - started
+    def _start(self, work: object, name: str) -> None:
+        self._charge_innermost()
+        self._open.append((work, name))
         self.runs[name] += 1
+
+    def _stop(self, work: object) -> None:
+        # A pass that fails in another instrumentation's `after_pass` has been stopped already.
+        if self._open and self._open[-1][0] is work:
+            self._charge_innermost()
+            self._open.pop()
+
+    def _charge_innermost(self) -> None:
+        now = self._clock()
+        if self._open:
+            self.seconds[self._open[-1][1]] += now - self._last_reading
+        self._last_reading = now

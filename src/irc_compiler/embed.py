@@ -18,9 +18,13 @@ from irc_compiler.passes.manager import (
     Registry,
     Timing,
 )
+from irc_compiler.passes.manager.analyses import get_analysis, invalidate_analyses
+from irc_compiler.passes.manager.diagnostics import Diagnostic, PassWarning, emit_remark, emit_warning
+from irc_compiler.passes.manager.reproducer import Reproducer
 
 __all__ = [
     "Chip",
+    "Diagnostic",
     "Exporter",
     "Frontend",
     "FunctionPass",
@@ -31,12 +35,18 @@ __all__ = [
     "OpError",
     "PassFailure",
     "PassManager",
+    "PassWarning",
     "PipelineError",
     "Plugin",
     "PrintIR",
     "Registry",
+    "Reproducer",
     "Timing",
     "constant_of",
+    "emit_remark",
+    "emit_warning",
+    "get_analysis",
+    "invalidate_analyses",
     "load_model",
     "new_context",
     "opt_main",

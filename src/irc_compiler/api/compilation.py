@@ -26,11 +26,13 @@ from irc_compiler.ir.errors import OpError
 from irc_compiler.ir.function import main_function
 from irc_compiler.ir.loop.program import Program
 from irc_compiler.ir.loop.structure import Model
+from irc_compiler.ir.plugins import plugin_flags
 from irc_compiler.ir.progress import activity
 from irc_compiler.ir.targets import detected_features
 from irc_compiler.ir.text import print_module
 from irc_compiler.passes.lower.to_loops import LowerToLoops
 from irc_compiler.passes.manager import Instrumentation, PassManager
+from irc_compiler.passes.manager.reproducer import reproducer_command, reproducer_text
 
 Artifacts = CompilationArtifacts | str | os.PathLike[str] | None
 
@@ -66,11 +68,10 @@ class Compilation(Instrumentation):
             self.note("traceback", "".join(traceback.format_exception(error)))
             if self._running:
                 module, pipeline = self._running
-                source = self.artifacts._write("reproducer.mlir", print_module(module)).resolve()
-                command = ["irc-opt", str(source), f"--pass-pipeline={pipeline}"]
-            else:  # the model could not be read
-                command = ["irc-opt", os.path.abspath(self.origin)] if os.path.isfile(self.origin) else []
-            if command:
+                source = self.artifacts._write("reproducer.mlir", reproducer_text(module, pipeline)).resolve()
+                self.artifacts._write("reproduce.sh", reproducer_command(str(source), module) + "\n")
+            elif os.path.isfile(self.origin):  # the model could not be read
+                command = ["irc-opt", os.path.abspath(self.origin), *plugin_flags()]
                 self.artifacts._write("reproduce.sh", shlex.join(command) + "\n")
 
     @property

@@ -8,14 +8,21 @@ from typing import TYPE_CHECKING
 
 from irc_compiler.cli.opt_arguments import OptParser
 from irc_compiler.cli.status import BAD_INPUT, BAD_USAGE, fail, guarded
-from irc_compiler.ir.plugins import use_plugins
+from irc_compiler.ir.plugins import PluginLike, use_plugins
 
 if TYPE_CHECKING:
     from irc_compiler.passes.manager import Registry
 
 
-def main(argv: Sequence[str] | None = None, registry: Registry | None = None) -> int:
-    parser = OptParser()
+def main(
+    argv: Sequence[str] | None = None,
+    registry: Registry | None = None,
+    *,
+    name: str = "irc-opt",
+    plugins: Sequence[PluginLike] = (),
+) -> int:
+    """Run `irc-opt`, or a driver like it with another `name` and more `plugins`. Returns the exit status."""
+    parser = OptParser(name)
 
     def parse_and_run() -> int:
         arguments = parser.parse(sys.argv[1:] if argv is None else argv)
@@ -24,12 +31,12 @@ def main(argv: Sequence[str] | None = None, registry: Registry | None = None) ->
         from irc_compiler.passes.manager import PipelineError
 
         try:
-            with use_plugins(*arguments.load_plugin):
+            with use_plugins(*plugins, *arguments.load_plugin):
                 return 0 if opt_driver.run(arguments, parser.flags, registry) else BAD_INPUT
         except PipelineError as error:
-            return fail("irc-opt", str(error), BAD_USAGE)
+            return fail(name, str(error), BAD_USAGE)
 
-    return guarded("irc-opt", parse_and_run, traceback="--traceback" in (sys.argv if argv is None else argv))
+    return guarded(name, parse_and_run, traceback="--traceback" in (sys.argv if argv is None else argv))
 
 
 if __name__ == "__main__":

@@ -20,12 +20,12 @@ _SWITCH_VALUES = {"true": True, "1": True, "false": False, "0": False}
 class OptParser(argparse.ArgumentParser):
     """argparse, taught mlir-opt's habits."""
 
-    def __init__(self) -> None:
+    def __init__(self, name: str = "irc-opt") -> None:
         super().__init__(
-            prog="irc-opt",
+            prog=name,
             usage="%(prog)s [FILE] [--pass-pipeline PIPELINE] [options]",
             description="Read IR or a model, run passes on it, and print the result.",
-            epilog=_EXAMPLES,
+            epilog=_EXAMPLES.replace("irc-opt", name),
             formatter_class=argparse.RawDescriptionHelpFormatter,
             allow_abbrev=False,
         )
@@ -59,7 +59,7 @@ class OptParser(argparse.ArgumentParser):
             "file", nargs="?", metavar="FILE", help="IR text, a model, or - for standard input"
         )
         _switch(group, "split-input-file", "treat the parts between '// -----' lines as separate inputs")
-        _switch(group, "verify-diagnostics", "compare errors with the input's expected-error comments")
+        _switch(group, "verify-diagnostics", "compare with the input's expected-error, -warning and -remark")
         _switch(group, "allow-unregistered-dialect", "accept unknown ops in the generic form")
 
     def _add_pass_options(self) -> None:
@@ -81,6 +81,8 @@ class OptParser(argparse.ArgumentParser):
             help="add its passes, dialects, frontends, targets, capabilities and exporters",
         )
         _switch(group, "list-passes", "describe every pass and its options, and exit")
+        _switch(group, "list-xdsl-passes", "the same for xdsl's passes, which are spelt xdsl.NAME")
+        _switch(group, "run-reproducer", "run the pipeline that the input, a reproducer, holds")
         _switch(group, "dump-pass-pipeline", "show the pipeline with named pipelines expanded")
         _switch(group, "verify-each", "verify after every pass, not only at the start and the end")
 
@@ -118,9 +120,15 @@ class OptParser(argparse.ArgumentParser):
         for name, description in (
             ("print-ir-after-change", "print the IR only after passes that changed it"),
             ("print-ir-after-failure", "print the IR that a failed pass left"),
-            ("timing", "report the time of each pass"),
+            ("timing", "report the time of each pass and analysis"),
         ):
             _switch(group, name, description, f"mlir-{name}")
+        name = "pass-pipeline-crash-reproducer"
+        _option(
+            group, name, "if a pass fails, write the input and pipeline here", f"mlir-{name}", metavar="FILE"
+        )
+        name = "pass-pipeline-local-reproducer"
+        _switch(group, name, "keep that file to the pass that failed and its input", f"mlir-{name}")
         _switch(group, "traceback", "show the Python traceback of an internal error")
         # Scripts written for mlir-opt pass these to ask for what irc-opt always does.
         for name in ("--mlir-disable-threading", "--mlir-print-ir-module-scope"):

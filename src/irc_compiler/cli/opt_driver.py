@@ -4,6 +4,8 @@ import re
 import sys
 from argparse import Namespace
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from xdsl.context import Context
@@ -19,25 +21,37 @@ from irc_compiler.ir.files import write_files
 from irc_compiler.ir.text import new_context, parse_module, print_module
 from irc_compiler.ir.verify import verify_module
 from irc_compiler.passes.manager import PassManager, PrintIR, Registry, Timing
+from irc_compiler.passes.manager.diagnostics import Diagnostic, DiagnosticHandler
 from irc_compiler.passes.manager.errors import suggestion
 from irc_compiler.passes.manager.listing import list_passes
 from irc_compiler.passes.manager.pipeline import names_in
+from irc_compiler.passes.manager.reproducer import Reproducer, read_reproducer
 from irc_compiler.passes.manager.text import parse_pipeline
 
 _TEXT_SUFFIXES = (".mlir", ".ir", ".txt")
+_FLAGS_FOR_TEXT = ("split_input_file", "verify_diagnostics", "run_reproducer")
+_XDSL_FOOTER = "\nxdsl's own passes run too, as xdsl.NAME. --list-xdsl-passes describes them.\n"
+_RUNS_ANY_PROGRAM = "xdsl.mlir-opt"
 
 
 def run(arguments: Namespace, flags: Iterable[str], registry: Registry | None) -> bool:
     """Do what the arguments ask, and say whether every part of the input succeeded."""
     registry = Registry.default() if registry is None else registry
     texts = [_pipeline_text(text, flags, registry) for text in arguments.pipelines]
-    if arguments.list_passes:
-        _write("-", list_passes(registry))
+    if arguments.list_xdsl_passes:
+        _write("-", list_passes(registry, registry.xdsl_names()))
         return True
+    if arguments.list_passes:
+        _write("-", list_passes(registry) + _XDSL_FOOTER * bool(registry.xdsl_names()))
+        return True
+    if arguments.run_reproducer and texts:
+        raise UsageError("--run-reproducer takes the pipeline from the input, so no other can be given")
+    if arguments.pass_pipeline_local_reproducer and not arguments.pass_pipeline_crash_reproducer:
+        raise UsageError("--pass-pipeline-local-reproducer needs --pass-pipeline-crash-reproducer=FILE")
     passes = [pass_ for text in texts for pass_ in parse_pipeline(text, registry)]
-    driver = _Driver(arguments, passes)
-    if arguments.dump_pass_pipeline:
-        print(driver.manager, file=sys.stderr)
+    driver = _Driver(arguments, registry)
+    if not arguments.run_reproducer:
+        driver.set_pipeline(passes, arguments.verify_each)
     if arguments.file is None and sys.stdin and sys.stdin.isatty():
         if arguments.dump_pass_pipeline:
             return True
@@ -45,19 +59,36 @@ def run(arguments: Namespace, flags: Iterable[str], registry: Registry | None) -
     try:
         return driver.process(arguments.file or "-")
     finally:
+        if driver.reproducer and driver.reproducer.written:
+            print(f"note: wrote the reproducer {driver.reproducer.path}", file=sys.stderr)
         if arguments.timing:
             sys.stderr.write(driver.timing.report())
 
 
 class _Driver:
-    def __init__(self, arguments: Namespace, passes: Sequence[ModulePass]) -> None:
+    def __init__(self, arguments: Namespace, registry: Registry) -> None:
         self.arguments = arguments
+        self.registry = registry
         self.exporter = None if arguments.emit == "mlir" else find_exporter(arguments.emit)
         self.timing = Timing()
-        instrumentations = [_printer(arguments, passes), self.timing]
-        self.manager = PassManager(
-            passes, instrumentations=instrumentations, verify_each=arguments.verify_each
-        )
+        self.manager = PassManager()
+        path, local = arguments.pass_pipeline_crash_reproducer, arguments.pass_pipeline_local_reproducer
+        self.reproducer = Reproducer(path, local=local) if path else None
+
+    def set_pipeline(self, passes: Sequence[ModulePass], verify_each: bool) -> None:
+        observers = [self.reproducer, _printer(self.arguments, passes), self.timing]
+        # Invalid IR is a failure too, and a reproducer needs a pass to blame for it.
+        verify_each = verify_each or self.reproducer is not None
+        self.manager = PassManager(passes, instrumentations=filter(None, observers), verify_each=verify_each)
+        if self.arguments.dump_pass_pipeline:
+            print(self.manager, file=sys.stderr)
+
+    def _set_pipeline_from(self, reproducer: Source) -> None:
+        text, verify_each = read_reproducer(reproducer.text)
+        passes = parse_pipeline(text, self.registry)
+        if _RUNS_ANY_PROGRAM in names_in(passes):  # a reproducer is often a stranger's file
+            raise IrcError(f"{_RUNS_ANY_PROGRAM} starts a program, so it runs only when given with -p")
+        self.set_pipeline(passes, verify_each or self.arguments.verify_each)
 
     def process(self, file: str) -> bool:
         if _is_model(file):
@@ -74,14 +105,12 @@ class _Driver:
     def _process_model(self, file: str) -> bool:
         from irc_compiler.frontends import load
 
-        if self.arguments.split_input_file or self.arguments.verify_diagnostics:
-            raise UsageError(
-                f"--split-input-file and --verify-diagnostics need IR text, and {file} is a model"
-            )
+        for flag in filter(vars(self.arguments).get, _FLAGS_FOR_TEXT):
+            raise UsageError(f"--{flag.replace('_', '-')} needs IR text, and {file} is a model")
         with self.timing.measure("(import)"):
             module = load(Path(file))
         try:
-            output = self._transform(module, new_context())
+            output = self._transform(module, new_context(), partial(_show, Source(file, "")))
         except IrcError as error:
             raise IrcError(f"{file}: {error}") from error
         _write(self.arguments.output, output)
@@ -90,24 +119,32 @@ class _Driver:
     def _process_text(self, source: Source) -> str | None:
         """The output, or None once the errors have been reported."""
         ctx = new_context(allow_unregistered=self.arguments.allow_unregistered_dialect)
-        output, failure = "", None
+        diagnostics: list[Diagnostic] = []
+        report = diagnostics.append if self.arguments.verify_diagnostics else partial(_show, source)
+        output: str | None = None
         try:
+            if self.arguments.run_reproducer and source.has_code():
+                self._set_pipeline_from(source)
             with self.timing.measure("(parse)"):
                 module = parse_module(source.text, source.name, ctx) if source.has_code() else ModuleOp([])
-            output = self._transform(module, ctx)
+            output = self._transform(module, ctx, report)
+        except UsageError:
+            raise
         except IrcError as error:
-            failure = source.locate(error)
-        if self.arguments.verify_diagnostics:
-            complaints = find_mismatches(source.text, failure)
-        else:
-            complaints = [failure] if failure else []
-        for complaint in complaints:
-            print(source.render(complaint), file=sys.stderr)
-        return None if complaints else output
+            failure = Diagnostic.from_error(error)
+            report(replace(failure, message=failure.message.removeprefix(f"{source.name}: ")))
+        if not self.arguments.verify_diagnostics:
+            return output
+        mismatches = find_mismatches(source.text, diagnostics)
+        for mismatch in mismatches:
+            _show(source, mismatch)
+        return None if mismatches else output or ""
 
-    def _transform(self, module: ModuleOp, ctx: Context) -> str:
+    def _transform(self, module: ModuleOp, ctx: Context, report: DiagnosticHandler) -> str:
         with self.timing.measure("(verify)"):
             verify_module(module)
+        # Errors are reported where they are caught, with those of parsing and printing.
+        self.manager.on_diagnostic = lambda diagnostic: diagnostic.severity == "error" or report(diagnostic)
         self.manager.run(module, ctx)
         if self.manager.passes and not self.manager.verify_each:
             self._verify_result(module)
@@ -129,6 +166,10 @@ class _Driver:
         return print_module(module, generic=arguments.print_op_generic, elide_above=arguments.elide_above)
 
 
+def _show(source: Source, diagnostic: Diagnostic) -> None:
+    print(source.render(diagnostic), file=sys.stderr)
+
+
 def _pipeline_text(argument: str, flags: Iterable[str], registry: Registry) -> str:
     """Turn a pass named as a flag, `--name=options`, into `name{options}`."""
     if not argument.startswith("--"):
@@ -138,7 +179,7 @@ def _pipeline_text(argument: str, flags: Iterable[str], registry: Registry) -> s
     options = spelling.removeprefix(name).removeprefix("=")
     if name not in registry:
         known = [flag.lstrip("-") for flag in flags if flag.startswith("--")]
-        hint = suggestion(name, [*known, *registry]).replace(" '", " '--", 1)
+        hint = suggestion(name, [*known, *registry, *registry.xdsl_names()]).replace(" '", " '--", 1)
         raise UsageError(f"'--{name}' is neither an option nor a pass{hint}")
     if not options or options.startswith("{"):
         return name + options

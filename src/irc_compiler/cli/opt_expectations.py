@@ -1,9 +1,10 @@
-"""`--verify-diagnostics`: compare an error with MLIR's `// expected-error @+1 {{text}}` comments."""
+"""`--verify-diagnostics`: compare diagnostics with MLIR's `// expected-error @+1 {{text}}` comments."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
-from irc_compiler.cli.opt_source import Diagnostic
+from irc_compiler.passes.manager.diagnostics import Diagnostic, describe
 
 _KEYWORD = re.compile(r"//.*?\b(?P<keyword>expected-(?P<kind>error|warning|note|remark)(?P<regex>-re)?)")
 _ARGUMENTS = re.compile(r"\s*(?:@(?P<where>[+-]\d+|above|below|unknown))?\s*\{\{(?P<text>.*)\}\}\s*")
@@ -19,24 +20,31 @@ class _Expectation:
     line: int
     column: int
 
-    def is_met_by(self, error: Diagnostic) -> bool:
-        in_place = error.line is None or self.target_line in (None, error.line)
-        return self.kind == "error" and in_place and bool(self.pattern.search(error.message))
+    def is_met_by(self, diagnostic: Diagnostic) -> bool:
+        in_place = diagnostic.line is None or self.target_line in (None, diagnostic.line)
+        return (
+            self.kind == diagnostic.severity and in_place and bool(self.pattern.search(describe(diagnostic)))
+        )
 
 
-def find_mismatches(text: str, error: Diagnostic | None) -> list[Diagnostic]:
-    """Every difference between what the comments in `text` expect and the error, if any, that arose."""
+def find_mismatches(text: str, diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
+    """Every difference between what the comments in `text` expect and the diagnostics that arose."""
     expectations, mismatches = _read_expectations(text.split("\n"))
-    if error is not None:
-        met = next((expectation for expectation in expectations if expectation.is_met_by(error)), None)
+    for diagnostic in diagnostics:
+        met = next((expectation for expectation in expectations if expectation.is_met_by(diagnostic)), None)
         if met:
             expectations.remove(met)
         else:
-            mismatches.append(Diagnostic(f"unexpected error: {error.message}", error.line, error.column))
+            message = f"unexpected {diagnostic.severity}: {describe(diagnostic)}"
+            mismatches.append(replace(diagnostic, severity="error", message=message, op=None, layer=None))
     for unmet in expectations:
         message = f'expected {unmet.kind} "{unmet.text}" was not produced'
-        mismatches.append(Diagnostic(message, unmet.line, unmet.column))
+        mismatches.append(_complaint(message, unmet.line, unmet.column))
     return mismatches
+
+
+def _complaint(message: str, line: int, column: int) -> Diagnostic:
+    return Diagnostic("error", message, line=line, column=column)
 
 
 def _read_expectations(lines: list[str]) -> tuple[list[_Expectation], list[Diagnostic]]:
@@ -53,13 +61,13 @@ def _read_expectations(lines: list[str]) -> tuple[list[_Expectation], list[Diagn
         if not arguments:
             if re.match(r"\s*[@{]", comment.string[comment.end() :]):  # otherwise it is only prose
                 form = comment["keyword"] + " [@+N|@-N|@above|@below|@unknown] {{text}}"
-                complaints.append(Diagnostic(f"malformed expectation; write {form}", number, column))
+                complaints.append(_complaint(f"malformed expectation; write {form}", number, column))
             continue
         text = arguments["text"]
         try:
             pattern = _with_regexes(text) if comment["regex"] else re.compile(re.escape(text))
         except re.error as error:
-            complaints.append(Diagnostic(f"bad regular expression: {error.msg}", number, column))
+            complaints.append(_complaint(f"bad regular expression: {error.msg}", number, column))
             continue
         target = _target_line(arguments["where"], number, set(comments))
         expectations.append(_Expectation(comment["kind"], text, pattern, target, number, column))

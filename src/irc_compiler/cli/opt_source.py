@@ -1,29 +1,19 @@
-"""The text that `irc-opt` reads, and errors placed in it."""
+"""The text that `irc-opt` reads, and diagnostics placed in it."""
 
 from __future__ import annotations
 
 import re
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from xdsl.dialects.builtin import FileLineColLoc
-from xdsl.ir import Operation
-
-from irc_compiler.ir.errors import IrcError, OpError, inert
-from irc_compiler.ir.text import ParseFailure
+from irc_compiler.ir.errors import IrcError, inert
+from irc_compiler.passes.manager.diagnostics import Diagnostic
 
 SPLIT_MARKER = "// -----"
 _SPLIT_LINE = re.compile(rf"^[ \t]*{SPLIT_MARKER}[ \t]*$", re.MULTILINE)
 _CODE_LINE = re.compile(r"^[ \t]*(?!//)\S", re.MULTILINE)
 _EXCERPT_WIDTH = 120
-
-
-@dataclass(frozen=True)
-class Diagnostic:
-    message: str
-    line: int | None = None
-    column: int = 1
 
 
 @dataclass(frozen=True)
@@ -61,27 +51,15 @@ class Source:
             lines_before += text.count("\n")
         return parts
 
-    def locate(self, error: IrcError) -> Diagnostic:
-        if isinstance(error, ParseFailure):
-            return Diagnostic(error.reason, error.line, error.column)
-        # An op that a pass built has no place in the text, but the op around it may.
-        op: Operation | None = error.op if isinstance(error, OpError) else None
-        while op is not None:
-            location = op.location
-            if isinstance(location, FileLineColLoc) and location.filename.data == self.name:
-                return Diagnostic(str(error), location.line.data, location.column.data)
-            op = op.parent_op()
-        return Diagnostic(str(error).removeprefix(f"{self.name}: "))
-
     def render(self, diagnostic: Diagnostic) -> str:
-        """`file:line:column: error: message`, with the line and a caret under it."""
-        if diagnostic.line is None:
-            return f"{self.name}: error: {diagnostic.message}"
-        heading = f"{self.name}:{diagnostic.line}:{diagnostic.column}: error: {diagnostic.message}"
+        """`file:line:column: severity: message`, with the line and a caret under it."""
+        heading = str(replace(diagnostic, file=diagnostic.file or self.name))
+        if diagnostic.line is None or diagnostic.file not in (None, self.name):
+            return heading
         lines = self.text.split("\n")
         if not 0 < diagnostic.line <= len(lines) or not lines[diagnostic.line - 1].strip():
             return heading
-        return f"{heading}\n{_excerpt(lines[diagnostic.line - 1], diagnostic.column - 1)}"
+        return f"{heading}\n{_excerpt(lines[diagnostic.line - 1], (diagnostic.column or 1) - 1)}"
 
 
 def _excerpt(line: str, offset: int) -> str:

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import warnings
 from collections.abc import Callable
 
 from irc_compiler.ir.errors import IrcError
@@ -18,12 +19,18 @@ def fail(command: str, message: str, status: int) -> int:
     return status
 
 
+def _warn(command: str, message: Warning | str) -> None:
+    print(f"{command}: warning: {message}", file=sys.stderr)
+
+
 def guarded(command: str, work: Callable[[], int], *, traceback: bool = False) -> int:
     if sys.stdout is None:
         return fail(command, "standard output is closed", BAD_USAGE)
     try:
         try:
-            return work()
+            with warnings.catch_warnings():
+                warnings.showwarning = lambda message, *_, **__: _warn(command, message)
+                return work()
         finally:
             sys.stdout.flush()
     except IrcError as error:

@@ -7,10 +7,10 @@ import math
 from typing import ClassVar, Self
 
 import numpy as np
-from xdsl.ir import OpTraits, SSAValue
+from xdsl.ir import Operation, OpTraits, SSAValue
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.traits import Pure
+from xdsl.traits import AlwaysSpeculatable, EffectInstance, MemoryEffect
 
 from irc_compiler.ir.literals import array_bytes, parse_array_literal, print_array
 from irc_compiler.ir.op import Bytes, Op, require
@@ -27,10 +27,21 @@ def broadcast_shape(*shapes: Shape) -> Shape:
     return tuple(map(max, columns))
 
 
+class PureUnlessMarked(MemoryEffect):
+    """Tells xdsl's `cse` and `dce` to leave alone an op with a mark such as `irc.offset`.
+
+    Merging two planned ops would keep a tensor alive in bytes that the plan has given to another.
+    """
+
+    @classmethod
+    def get_effects(cls, op: Operation) -> frozenset[EffectInstance] | None:
+        return None if any(name.startswith("irc.") for name in op.attributes) else frozenset()
+
+
 class GraphOp(Op):
     """A pure function from static tensors to one static tensor."""
 
-    traits = OpTraits(lambda: (Pure(),))
+    traits = OpTraits(lambda: (PureUnlessMarked(), AlwaysSpeculatable()))
     arity: ClassVar[tuple[int, float]] = (1, 1)
     """The fewest and the most operands."""
 

@@ -1,6 +1,7 @@
 """Tensors that outlast a run, such as trained weights. They live at the start of the arena."""
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Operation, OpTraits, SSAValue
+from xdsl.traits import MemoryWriteEffect
 
 from irc_compiler.ir.errors import OpError
 from irc_compiler.ir.graph.base import GraphOp, Literal, View
@@ -29,6 +30,8 @@ class Writes(GraphOp):
 
     Such an op is kept though nothing uses it, and runs after every other reader of the state.
     """
+
+    traits = OpTraits(lambda: (MemoryWriteEffect(),))
 
     @property
     def state(self) -> State:

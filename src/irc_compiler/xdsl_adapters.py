@@ -3,6 +3,7 @@
 import importlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import IO, Any, ClassVar, Self
@@ -121,7 +122,7 @@ def _with_text(stored: Attribute) -> Attribute:
 
 def _mixed(adapter: type[_Adapter], adapted: type[Any], name: str) -> Any:
     members = {"name": name, "adapted": adapted, "__doc__": adapted.__doc__}
-    return type(adapted.__name__, (adapter, adapted), members)
+    return dataclass(frozen=True)(type(adapted.__name__, (adapter, adapted), members))
 
 
 @cache

@@ -16,7 +16,8 @@ from irc_compiler.ir.graph.base import GraphOp
 from irc_compiler.ir.graph.receive import Receive
 from irc_compiler.ir.streams import clear_streams, mark_stream, set_ring
 from irc_compiler.ir.types import spec_of
-from irc_compiler.passes.base import FunctionPass, option
+from irc_compiler.passes.base import option
+from irc_compiler.passes.graphs_only import StraightLinePass
 from irc_compiler.passes.lower.select import selected_target
 from irc_compiler.passes.memory.dataflow import Dataflow
 from irc_compiler.passes.memory.lifetimes import tensors_at_peak
@@ -35,8 +36,12 @@ OPTIMIZE_HELP = "speed takes the savings that cost next to no time; ram allows 2
 BUDGET_HELP = "the bytes that arena and stack must fit; the fastest such plan is taken"
 
 
+class OverBudget(IrcError):
+    """No plan fits. The function is left with the smallest."""
+
+
 @dataclass(frozen=True)
-class StreamRows(FunctionPass):
+class StreamRows(StraightLinePass):
     """Group neighbouring ops into streams, which keep only some rows and overwrite finished ones.
 
     It compares groupings by planning their memory, and leaves the plan of the one that it takes.
@@ -149,7 +154,7 @@ class _Planner:
         for value, size in tensors_at_peak(Dataflow(self.function))[:8]:
             name = f"input {value.index}" if isinstance(value, BlockArgument) else repr(_layer(value))
             lines.append(f"\n  {size:>9,}  {spec_of(value)} of {name}")
-        raise IrcError(
+        raise OverBudget(
             f"the model does not fit {budget:,} bytes of RAM; the smallest plan takes {least:,}, of which "
             f"{STACK_BYTES} are for the stack. The largest tensors at its peak, in bytes:{''.join(lines)}"
         )

@@ -6,7 +6,16 @@ import re
 
 from xdsl.context import Context
 from xdsl.dialects import get_all_dialects
-from xdsl.dialects.builtin import Builtin, FileLineColLoc, IntAttr, IntegerAttr, ModuleOp, StringAttr
+from xdsl.dialects.builtin import (
+    Builtin,
+    FileLineColLoc,
+    IntAttr,
+    IntegerAttr,
+    LocationAttr,
+    ModuleOp,
+    StringAttr,
+    UnknownLoc,
+)
 from xdsl.dialects.func import Func
 from xdsl.ir import Operation
 from xdsl.parser import Parser, ParserState
@@ -109,6 +118,12 @@ class _LocatingParser(Parser):
                 self._consume_token()
 
         self.parse_comma_separated_list(self.Delimiter.BRACES, entry)
+
+    def _parse_location(self) -> LocationAttr:
+        """mlir-opt defines its location aliases at the end of the text. An op's place here counts instead."""
+        if self._parse_optional_token(MLIRTokenKind.HASH_IDENT):
+            return UnknownLoc()
+        return super()._parse_location()
 
     def failure(self, position: int, reason: str) -> ParseFailure:
         line, column = self.place(position)

@@ -1,6 +1,10 @@
-"""Run with `lit lit_tests`. RUN lines may use `irc-opt`, `irc`, `filecheck`, `not` and `%python`."""
+"""Run with `lit lit_tests`. RUN lines may use `irc-opt`, `irc`, `xdsl-opt`, `filecheck`, `not` and `%python`.
+
+A test with `REQUIRES: mlir-opt` may use `%mlir-opt`.
+"""
 
 import os
+import shutil
 import sys
 import sysconfig
 from pathlib import Path
@@ -21,3 +25,9 @@ config.substitutions.append(("%python", f'"{sys.executable}"'))
 # The tools are found beside the interpreter, so its environment need not be activated.
 folders = [str(Path(sys.executable).parent), sysconfig.get_path("scripts"), config.environment["PATH"]]
 config.environment["PATH"] = os.pathsep.join(folders)
+
+# With IRC_REQUIRE_ALL=1 a test that needs a missing tool runs and fails, so that a full run hides nothing.
+mlir_opt = shutil.which("mlir-opt-19") or shutil.which("mlir-opt")
+if mlir_opt or os.environ.get("IRC_REQUIRE_ALL") == "1":
+    config.available_features.add("mlir-opt")
+config.substitutions.append(("%mlir-opt", f'"{mlir_opt or "mlir-opt"}" --allow-unregistered-dialect'))

@@ -16,11 +16,12 @@ from irc_compiler.ir.graph.shape import Reshape, Transpose
 from irc_compiler.ir.graph.ufuncs import Ufunc
 from irc_compiler.ir.interpreter import evaluate
 from irc_compiler.ir.types import Array, Shape, Spec, spec_of
-from irc_compiler.passes.base import FunctionPass, option
+from irc_compiler.passes.base import option
 from irc_compiler.passes.bounds.analysis import Analysis, graph_ops
 from irc_compiler.passes.bounds.editing import converted, inherit_bounds, rewrite_before
 from irc_compiler.passes.bounds.interval import Interval
 from irc_compiler.passes.bounds.pointwise import pointwise_operands, run_pointwise, uniform_constant
+from irc_compiler.passes.graphs_only import StraightLinePass
 from irc_compiler.passes.rewriting import Rewrite, trial_op
 
 _EXACT = ("sqrt", "floor", "ceil", "trunc", "rint")
@@ -44,7 +45,7 @@ class _Subgraph:
 
 
 @dataclass(frozen=True)
-class FuseTables(FunctionPass):
+class FuseTables(StraightLinePass):
     """Replace a float subgraph between one small integer and an integer result with a table look-up.
 
         %f = cast %x : f64

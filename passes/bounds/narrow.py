@@ -15,17 +15,17 @@ from irc_compiler.ir.graph.reduce import Fold
 from irc_compiler.ir.graph.rowwise import CumSum
 from irc_compiler.ir.graph.shape import Movement
 from irc_compiler.ir.types import DType, Spec, spec_of
-from irc_compiler.passes.base import FunctionPass
 from irc_compiler.passes.bounds.analysis import analyze, graph_ops
 from irc_compiler.passes.bounds.editing import converted, inherit_bounds, rewrite_before
 from irc_compiler.passes.bounds.interval import Interval
 from irc_compiler.passes.bounds.marks import CHECKED
+from irc_compiler.passes.graphs_only import StraightLinePass
 from irc_compiler.passes.rewriting import Rewrite
 from irc_compiler.passes.simplify.dce import erase_unused
 
 
 @dataclass(frozen=True)
-class NarrowIntegers(FunctionPass):
+class NarrowIntegers(StraightLinePass):
     """Compute each integer op in the smallest type that holds its operands and its result.
 
         %x : i64 {irc.assumed = [0, 9]}          %n = cast %x : i8

@@ -7,13 +7,13 @@ from xdsl.dialects.func import FuncOp
 
 from irc_compiler.ir.errors import OpError
 from irc_compiler.ir.graph.base import Constant
-from irc_compiler.passes.base import FunctionPass
 from irc_compiler.passes.bounds.analysis import Analysis, graph_ops
 from irc_compiler.passes.bounds.marks import CHECKED, MEASURED, PROVED, write_bounds
+from irc_compiler.passes.graphs_only import StraightLinePass
 
 
 @dataclass(frozen=True)
-class ProveBounds(FunctionPass):
+class ProveBounds(StraightLinePass):
     """Mark each integer with bounds that hold for all inputs within the assumed ones.
 
     %x {irc.assumed = [0, 9]}
@@ -34,7 +34,7 @@ class ProveBounds(FunctionPass):
 
 
 @dataclass(frozen=True)
-class StripBounds(FunctionPass):
+class StripBounds(StraightLinePass):
     """Remove measured and proved bounds, which later rewrites would leave stale. Assumptions stay."""
 
     name = "strip-bounds"

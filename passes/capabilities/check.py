@@ -18,9 +18,10 @@ from irc_compiler.ir.graph.logic import Cast
 from irc_compiler.ir.plan import flash_constant
 from irc_compiler.ir.quant import storage_range
 from irc_compiler.ir.types import Quant, spec_of
-from irc_compiler.passes.base import FunctionPass, option
+from irc_compiler.passes.base import option
 from irc_compiler.passes.capabilities.files import load_capabilities
 from irc_compiler.passes.capabilities.schema import Capabilities, OperatorSet, Quantizer
+from irc_compiler.passes.graphs_only import StraightLinePass
 
 COMPUTES = "irc.computes"
 """On a table: the names of the ops that it stands for, in order. None at all make it a requantisation."""
@@ -144,7 +145,7 @@ def problems(op: GraphOp, target: Capabilities, allow_float: bool = False) -> It
 
 
 @dataclass(frozen=True)
-class CheckCapabilities(FunctionPass):
+class CheckCapabilities(StraightLinePass):
     """Fail unless the quantised graph uses only the ops, quantisers and fusions that a target has."""
 
     name = "check-capabilities"

@@ -17,7 +17,7 @@ from irc_compiler.ir.graph.products import ConvTranspose2D
 from irc_compiler.ir.graph.shape import Reshape, ResizeNearest, Transpose
 from irc_compiler.ir.graph.window import Windowed
 from irc_compiler.ir.types import spec_of
-from irc_compiler.passes.base import FunctionPass
+from irc_compiler.passes.graphs_only import StraightLinePass
 from irc_compiler.passes.layout.frames import Axes, frame_of
 from irc_compiler.passes.rewriting import Rewrite
 
@@ -36,7 +36,7 @@ NHWC = (Role.NONE, Role.SPACE, Role.SPACE, Role.CHANNEL)
 
 
 @dataclass(frozen=True)
-class ConvertIoLayout(FunctionPass):
+class ConvertIoLayout(StraightLinePass):
     """Make the channels-first inputs and outputs channels-last.
 
         func @main(%x: 1x3x8x8) -> 1x4x6x6 {        func @main(%x: 1x8x8x3) -> 1x6x6x4 {

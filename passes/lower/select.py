@@ -18,6 +18,7 @@ from irc_compiler.ir.plan import set_scratch_bytes
 from irc_compiler.ir.targets import Target, find_target
 from irc_compiler.passes import kernels
 from irc_compiler.passes.base import option
+from irc_compiler.passes.graphs_only import require_graph_ops
 from irc_compiler.passes.kernels.base import FALLBACK_COST, AnyKernel, Kernel
 
 KERNEL, TARGET, FEATURES = "irc.kernel", "irc.target", "irc.features"
@@ -70,6 +71,8 @@ class SelectKernels(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         target = find_target(self.target, self.features)
+        for function in graph_functions(op).values():
+            require_graph_ops(function)
         for member in (member for function in graph_functions(op).values() for member in function.body.ops):
             if isinstance(member, GraphOp) and not isinstance(member, Literal | SideResult | Receive):
                 kernel = self._cheapest(member, target)

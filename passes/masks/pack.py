@@ -10,12 +10,12 @@ from xdsl.ir import SSAValue
 from irc_compiler.ir.graph.base import Clamped
 from irc_compiler.ir.graph.elementwise import Binary, Clamp
 from irc_compiler.ir.graph.masks import ClampMask, UnpackMask, WithinClamp, rounds_to_result, watchers
-from irc_compiler.passes.base import FunctionPass
+from irc_compiler.passes.graphs_only import StraightLinePass
 from irc_compiler.passes.rewriting import Rewrite
 
 
 @dataclass(frozen=True)
-class PackClampMasks(FunctionPass):
+class PackClampMasks(StraightLinePass):
     """Have the kernel that clamps write a bit for each element, so that its operands need not be kept.
 
         %y = conv2d %x, %w : i8                   %y = conv2d %x, %w : i8

@@ -20,12 +20,12 @@ from irc_compiler.ir.graph.shape import Concat
 from irc_compiler.ir.graph.state import State, Writes
 from irc_compiler.ir.streams import Stream, ring_rows, stored_bytes, streams_of
 from irc_compiler.ir.types import spec_of
-from irc_compiler.passes.base import FunctionPass
+from irc_compiler.passes.graphs_only import StraightLinePass
 from irc_compiler.passes.memory.check_rows import RowSimulation
 
 
 @dataclass(frozen=True)
-class CheckMemoryPlan(FunctionPass):
+class CheckMemoryPlan(StraightLinePass):
     """Fail unless every op finds its operands intact, and everything is aligned and inside the arena."""
 
     name = "check-memory-plan"

@@ -7,7 +7,7 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 
 from irc_compiler.ir.errors import OpError
-from irc_compiler.ir.function import outputs_of
+from irc_compiler.ir.function import outputs_of, require_one_block
 from irc_compiler.ir.graph.base import Elementwise, GraphOp, Literal, SideResult, View, side_results
 from irc_compiler.ir.graph.elementwise import Table
 from irc_compiler.ir.graph.receive import is_received
@@ -53,8 +53,7 @@ class Dataflow:
     """The steps are in the function's present order."""
 
     def __init__(self, function: FuncOp) -> None:
-        if len(function.body.blocks) != 1 or function.get_return_op() is None:
-            raise OpError(function, "a graph function must be one block that ends in a return")
+        require_one_block(function)
         self._buffer_of: dict[SSAValue, Buffer] = {}
         self._step_of: dict[Operation, int] = {}
         self.steps: list[Step] = []

@@ -14,11 +14,11 @@ from irc_compiler.ir.graph.indexing import Broadcast
 from irc_compiler.ir.graph.logic import Cast
 from irc_compiler.ir.graph.state import Assign
 from irc_compiler.ir.types import spec_of
-from irc_compiler.passes.base import FunctionPass
+from irc_compiler.passes.graphs_only import StraightLinePass
 
 
 @dataclass(frozen=True)
-class CopyOldState(FunctionPass):
+class CopyOldState(StraightLinePass):
     """Copy a state that is replaced, where its old contents are an output or become another state.
 
     %s = state                   %s = state

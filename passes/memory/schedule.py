@@ -13,13 +13,14 @@ from irc_compiler.ir.graph.receive import Receive
 from irc_compiler.ir.graph.state import Writes
 from irc_compiler.ir.plan import clear_plan
 from irc_compiler.ir.streams import clear_streams
-from irc_compiler.passes.base import FunctionPass, option
+from irc_compiler.passes.base import option
+from irc_compiler.passes.graphs_only import StraightLinePass
 from irc_compiler.passes.memory.dataflow import Dataflow
 from irc_compiler.passes.memory.ordering import low_peak_order
 
 
 @dataclass(frozen=True)
-class Schedule(FunctionPass):
+class Schedule(StraightLinePass):
     """Order ops so that few bytes are live at once, counting the kernels' scratch.
 
     The peak never rises. Constants and views move to just before their first use.

@@ -29,7 +29,7 @@ class FuseQdq(RulePass):
     rules = (*unsigned.RULES, *hoisting.RULES, *layers.RULES)
 
     def apply_to_function(self, ctx: Context, function: FuncOp) -> None:
-        if any(isinstance(op, Quantize) and is_onnx_quantize(op) for op in function.body.ops):
+        if any(isinstance(op, Quantize) and is_onnx_quantize(op) for op in function.walk()):
             # Some exporters quantise a result once for each reader, which would hide that they agree.
             Cse().apply_to_function(ctx, function)
             super().apply_to_function(ctx, function)

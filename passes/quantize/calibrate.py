@@ -17,9 +17,10 @@ from irc_compiler.ir.graph.elementwise import Sigmoid
 from irc_compiler.ir.graph.reduce import Softmax
 from irc_compiler.ir.graph.rowwise import LogSoftmax, TopIndices
 from irc_compiler.ir.types import Array, spec_of
-from irc_compiler.passes.base import FunctionPass, option
+from irc_compiler.passes.base import option
 from irc_compiler.passes.capabilities.files import load_capabilities
 from irc_compiler.passes.capabilities.schema import Capabilities
+from irc_compiler.passes.graphs_only import StraightLinePass, require_graph_ops
 from irc_compiler.passes.quantize.float_graph import Selecting, Tracer, require_float_model, users_of
 from irc_compiler.passes.quantize.histogram import Histogram
 from irc_compiler.passes.quantize.marks import set_range
@@ -34,7 +35,7 @@ CAPABILITIES_HELP = "a built-in description's name, or a TOML file"
 
 
 @dataclass(frozen=True)
-class Calibrate(FunctionPass):
+class Calibrate(StraightLinePass):
     """Run the float graph on sample inputs, and mark each float tensor with the range to quantise.
 
     %y = tanh %x   =>   %y = tanh %x {irc.range = [-0.93, 0.98]}
@@ -52,6 +53,7 @@ class Calibrate(FunctionPass):
         check_width(target, self.n_bits)
         if not 50 < self.percentile <= 100:
             raise IrcError(f"percentile must be above 50 and at most 100, found {self.percentile}")
+        require_graph_ops(function)
         require_float_model(function)
         histograms: dict[SSAValue, Histogram] = defaultdict(Histogram)
         trace, outputs = Tracer(function), outputs_of(function)

@@ -20,6 +20,7 @@ from irc_compiler.ir.graph.base import GraphOp
 from irc_compiler.ir.real import dequantize
 from irc_compiler.ir.types import Array, spec_of
 from irc_compiler.passes.base import option
+from irc_compiler.passes.graphs_only import require_graph_ops
 from irc_compiler.passes.quantize.calibrate import DATA_HELP
 from irc_compiler.passes.quantize.float_graph import Tracer, computed_ops, require_float_model
 from irc_compiler.passes.quantize.hoist import HoistActivations
@@ -39,6 +40,7 @@ class KeepFloat(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         function = main_function(op)
+        require_graph_ops(function)
         require_float_model(function)
         op.body.block.add_op(ModuleOp([function.clone()], sym_name=_REFERENCE))
         for place, computed in enumerate(computed_ops(function)):

@@ -17,8 +17,9 @@ from irc_compiler.ir.graph.products import MatMul
 from irc_compiler.ir.graph.reduce import Mean, ReduceMax, ReduceMin, Softmax, Sum
 from irc_compiler.ir.graph.rowwise import LogSoftmax, Normalize, TopIndices
 from irc_compiler.ir.graph.shape import Concat, Movement
-from irc_compiler.passes.base import FunctionPass, option
+from irc_compiler.passes.base import option
 from irc_compiler.passes.capabilities.files import load_capabilities
+from irc_compiler.passes.graphs_only import StraightLinePass
 from irc_compiler.passes.quantize import arithmetic, structure
 from irc_compiler.passes.quantize.calibrate import CAPABILITIES_HELP, N_BITS_HELP
 from irc_compiler.passes.quantize.chains import Chain
@@ -36,7 +37,7 @@ _OnStoredValues = View | Movement | Indexed | Pool | ResizeLinear | ReduceMax | 
 
 
 @dataclass(frozen=True)
-class QuantizeOps(FunctionPass):
+class QuantizeOps(StraightLinePass):
     """Rebuild a calibrated float graph in integers, with the quantisers and fusions that a target has.
 
         %y = dense %x, %w, %b {irc.range = [-4.0, 5.1]}         %q = quantize %x

@@ -12,6 +12,7 @@ from irc_compiler.ir.graph.receive import Receive, is_received
 from irc_compiler.ir.graph.shape import Transpose
 from irc_compiler.ir.rows import MOST_ROWS, is_image
 from irc_compiler.ir.types import spec_of
+from irc_compiler.passes.graphs_only import require_graph_ops
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class StreamInput(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         function = main_function(op)
+        require_graph_ops(function)
         if TRAIN_STEP in graph_functions(op):
             raise IrcError("the input of a model that trains cannot be streamed")
         if not function.args or not is_image(spec_of(picture := function.args[0])):

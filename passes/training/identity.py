@@ -38,4 +38,5 @@ class FingerprintModel(ModulePass):
     name = "fingerprint-model"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        op.attributes[FINGERPRINT] = StringAttr(identity_of(op))
+        if any(isinstance(member, GraphOp) for member in main_function(op).body.ops):
+            op.attributes[FINGERPRINT] = StringAttr(identity_of(op))

@@ -8,12 +8,12 @@ from xdsl.ir import Operation
 
 from irc_compiler.ir.graph.base import SideResult
 from irc_compiler.ir.graph.state import Writes
-from irc_compiler.passes.base import FunctionPass
+from irc_compiler.passes.graphs_only import StraightLinePass
 from irc_compiler.passes.memory.schedule import reorder
 
 
 @dataclass(frozen=True)
-class HoistUpdates(FunctionPass):
+class HoistUpdates(StraightLinePass):
     """Move each write of a state, with the work that only it needs, to the earliest safe place.
 
     That is after its operands, and after every other reader of the old state:

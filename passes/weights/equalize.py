@@ -14,9 +14,10 @@ from irc_compiler.ir.graph.pool import Pool
 from irc_compiler.ir.graph.reduce import Mean
 from irc_compiler.ir.graph.shape import Reshape, ResizeNearest
 from irc_compiler.ir.types import Array
-from irc_compiler.passes.base import FunctionPass, option
+from irc_compiler.passes.base import option
 from irc_compiler.passes.capabilities.files import load_capabilities
 from irc_compiler.passes.capabilities.schema import Capabilities
+from irc_compiler.passes.graphs_only import StraightLinePass
 from irc_compiler.passes.rewriting import Rewrite
 from irc_compiler.passes.weights.matrices import from_matrix, groups_of, to_matrix
 from irc_compiler.passes.weights.replay import Replay, graph_ops
@@ -169,7 +170,7 @@ def _replace_parameters(op: Linear, weights: Array, bias: Array | None = None) -
 
 
 @dataclass(frozen=True)
-class Equalize(FunctionPass):
+class Equalize(StraightLinePass):
     """Rescale channels between float layers so that they quantise better. The function stays the same.
 
     dense (relu (dense %x, w, b)), v   =>   dense (relu (dense %x, w / s, b / s)), v * s

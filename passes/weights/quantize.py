@@ -14,8 +14,9 @@ from irc_compiler.ir.errors import IrcError
 from irc_compiler.ir.graph.convert import Dequantize
 from irc_compiler.ir.graph.linear import Linear
 from irc_compiler.ir.types import Array
-from irc_compiler.passes.base import FunctionPass, option
+from irc_compiler.passes.base import option
 from irc_compiler.passes.capabilities.files import load_capabilities
+from irc_compiler.passes.graphs_only import StraightLinePass
 from irc_compiler.passes.quantize.marks import TABLE_BITS
 from irc_compiler.passes.rewriting import Rewrite
 from irc_compiler.passes.weights.budget import choose_widths
@@ -28,7 +29,7 @@ from irc_compiler.passes.weights.sequence import quantize_in_order
 
 
 @dataclass(frozen=True)
-class QuantizeWeights(FunctionPass):
+class QuantizeWeights(StraightLinePass):
     """Quantise the weights of convolutions and dense layers, which go on computing in float.
 
     dense %x, constant(w), constant(b)   =>   dense %x, dequantize(constant(q)), constant(b + correction)

@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test test-install lint benchmark
 
 demo: $(VENV)/.base
 	$(BIN)/python examples/strokes/classify.py
@@ -11,6 +11,11 @@ demo: $(VENV)/.base
 test: $(VENV)/.test
 	$(BIN)/lit -sv lit_tests
 	$(BIN)/pytest -q -n auto
+
+# make test-install PYTHONS='python3.11 python3.12 python3.13'; it installs what is committed
+PYTHONS ?= $(PYTHON)
+test-install:
+	$(PYTHON) tools/check_install.py $(PYTHONS)
 
 lint: $(VENV)/.test
 	$(BIN)/ruff check .

@@ -8,18 +8,20 @@ from pathlib import Path
 
 from xdsl.dialects.builtin import ModuleOp
 
+from irc_compiler.frontends.inventory import Inventory
 from irc_compiler.frontends.options import ReadOptions
 from irc_compiler.ir.diagnostics import show_in_graph
 from irc_compiler.ir.errors import IrcError, OpError
 from irc_compiler.ir.limits import MOST_FILE_BYTES
 from irc_compiler.ir.plugins import Frontend, added, by_name
 from irc_compiler.ir.progress import activity
-from irc_compiler.ir.text import parse_module
+from irc_compiler.ir.text import new_context, parse_module
 from irc_compiler.ir.verify import verify_module
 
 __all__ = ["is_model_file", "load"]
 
 _HEAD_BYTES = 64
+_BUILT_IN = ("tflite", "onnx", "torch", "tte")
 
 
 def _formats(options: ReadOptions) -> list[Frontend]:
@@ -44,7 +46,9 @@ def load(path: str | os.PathLike[str], options: ReadOptions | None = None) -> Mo
     """Read and verify a model, or IR text. Every error names the file."""
     path = Path(path)
     data = _read_bytes(path)
-    if found := _format_of(path, data, options):
+    found = _format_of(path, data, options)
+    _refuse_idle_options(path, found, options or ReadOptions())
+    if found:
         with _naming(path):
             module = found.read(data, path)
     else:
@@ -52,6 +56,30 @@ def load(path: str | os.PathLike[str], options: ReadOptions | None = None) -> Mo
     with _naming(path):
         verify_module(module)
     return module
+
+
+@activity("Reading the model")
+def look_into(path: Path, options: ReadOptions) -> Inventory | ModuleOp:
+    """Like `load`, but it goes on past what is unsupported. IR comes unverified, with any unknown ops."""
+    data = _read_bytes(path)
+    found = _format_of(path, data, options)
+    _refuse_idle_options(path, found, options)
+    if not found:
+        return parse_module(_decode_text(data, path), str(path), new_context(allow_unregistered=True))
+    with _naming(path):
+        if found.name not in _BUILT_IN:
+            return found.read(data, path)
+        frontend = importlib.import_module(f"{__name__}.{found.name}")
+        inventory: Inventory = frontend.read_inventory(data, path, options)
+        return inventory
+
+
+def _refuse_idle_options(path: Path, found: Frontend | None, options: ReadOptions) -> None:
+    name = found.name if found else None
+    if options.input_shapes and name not in _BUILT_IN:
+        raise IrcError(f"{path}: its shapes are fixed, so no input's shape can be given")
+    if (options.params or options.scales) and name != "tte":
+        raise IrcError(f"{path}: this is no training graph, so it takes no file of parameters or scales")
 
 
 def is_model_file(path: str | os.PathLike[str]) -> bool:

@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING
 
 from xdsl.dialects.builtin import ModuleOp
 
+from irc_compiler.frontends.inventory import Inventory
 from irc_compiler.frontends.options import ReadOptions
 from irc_compiler.frontends.packages import need_package
 
 if TYPE_CHECKING:
     from onnx import ModelProto
 
-__all__ = ["import_model", "read", "supported_operators"]
+__all__ = ["import_model", "read", "read_inventory", "supported_operators"]
 
 
 def read(data: bytes, path: Path | None = None, options: ReadOptions | None = None) -> ModuleOp:
@@ -22,6 +23,14 @@ def read(data: bytes, path: Path | None = None, options: ReadOptions | None = No
     from irc_compiler.frontends.onnx.model import build_module, parse_model
 
     return build_module(parse_model(data), options or ReadOptions(), path and Path(path).parent)
+
+
+def read_inventory(data: bytes, path: Path, options: ReadOptions) -> Inventory:
+    _require_onnx()
+    from irc_compiler.frontends.onnx.inventory import inventory_of
+    from irc_compiler.frontends.onnx.model import parse_model
+
+    return inventory_of(parse_model(data), options, path.parent)
 
 
 def import_model(model: ModelProto, options: ReadOptions | None = None) -> ModuleOp:

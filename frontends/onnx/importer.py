@@ -20,6 +20,7 @@ from onnx import (
 from xdsl.ir import SSAValue
 
 from irc_compiler.frontends.composite import reshape
+from irc_compiler.frontends.inventory import ImportLog
 from irc_compiler.frontends.onnx import (
     arithmetic,
     constants,
@@ -107,27 +108,43 @@ class Importer:
         for sparse in graph.sparse_initializer:
             scope.values[sparse.values.name] = array_of(sparse, self.folder)
 
-    def convert_main(self, graph: GraphProto, scope: Scope, inferred: Callable[[str], Spec | None]) -> None:
+    def convert_main(
+        self, graph: GraphProto, scope: Scope, inferred: Callable[[str], Spec | None], log: ImportLog | None
+    ) -> None:
         """A refused node's results become inputs where their types are known, so later nodes are checked."""
         check_limit(len(graph.node), MOST_OPS, "nodes")
         refusals, lost = Refusals(), set[str]()
-        for node in graph.node:
+        for index, node in enumerate(graph.node):
             self.b.layer = layer_of(node)
             try:
                 self._check_known(node, scope)
-                if lost.isdisjoint(_names_read(node)):
+                if lost.isdisjoint(names_read(node)):
                     self._convert(node, scope)
+                    if log:
+                        log.converted(index, self.b.block)
                     continue
             except IrcError as error:
                 if self.nodes_met > MOST_OPS:
                     raise
                 refusals.add(definitions.kind_of(node), layer_of(node), reason_of(error))
+                if log:
+                    log.refused(index, self.b.block, reason_of(error))
             for name in filter(None, node.output):
                 if spec := inferred(name):
                     scope.values[name] = self.b.input(name, spec)
                 else:
                     lost.add(name)
+        if log:
+            for name, x in scope.values.items():
+                log.specs[name] = spec_of(x) if isinstance(x, SSAValue) else Spec(x.shape, x.dtype)
         refusals.raise_if_any()
+
+    def knows(self, node: NodeProto, scope: Scope) -> bool:
+        try:
+            self._check_known(node, scope)
+        except IrcError:
+            return False
+        return True
 
     def _function(self, node: NodeProto) -> FunctionProto | None:
         return self.functions.get((node.domain, node.op_type, node.overload))
@@ -246,11 +263,11 @@ class Importer:
         return results
 
 
-def _names_read(node: NodeProto) -> set[str]:
+def names_read(node: NodeProto) -> set[str]:
     """With those that its branches take from outside."""
     names = set(node.input)
     for graph in (attribute.g for attribute in node.attribute if attribute.HasField("g")):
-        names.update((output.name for output in graph.output), *map(_names_read, graph.node))
+        names.update((output.name for output in graph.output), *map(names_read, graph.node))
     return names
 
 

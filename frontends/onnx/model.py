@@ -11,6 +11,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
 from irc_compiler.frontends.input_shapes import OpenShape, check_given_shapes, shape_text
+from irc_compiler.frontends.inventory import ImportLog
 from irc_compiler.frontends.onnx.definitions import OLDEST_OPSET
 from irc_compiler.frontends.onnx.importer import Importer, Scope, opsets_of
 from irc_compiler.frontends.onnx.node import in_graph
@@ -32,8 +33,15 @@ def parse_model(data: bytes) -> ModelProto:
         raise IrcError("this is not an ONNX model, or it is truncated or corrupt") from None
 
 
-def build_module(model: ModelProto, options: ReadOptions, folder: Path | None) -> ModuleOp:
+def require_graph(model: ModelProto) -> None:
     refuse_unless(model.HasField("graph"), "this is not an ONNX model, or it is truncated: it has no graph")
+
+
+def build_module(
+    model: ModelProto, options: ReadOptions, folder: Path | None, log: ImportLog | None = None
+) -> ModuleOp:
+    """The log's keys are tensors' names, and nodes' places in the graph."""
+    require_graph(model)
     graph, importer, scope = model.graph, Importer(model, folder), Scope(_checked_opsets(model))
     importer.load_initializers(graph, scope)
     # Early versions list the weights among the inputs.
@@ -41,7 +49,7 @@ def build_module(model: ModelProto, options: ReadOptions, folder: Path | None) -
     for name, spec in inputs.items():
         scope.values[name] = importer.b.input(name, spec)
     inferred = cache(lambda: _inferred_floats(model, inputs))
-    importer.convert_main(graph, scope, lambda name: inferred().get(name))
+    importer.convert_main(graph, scope, lambda name: inferred().get(name), log)
     refuse_unless(graph.output, "the model has no outputs")
     module = importer.b.finish([(str(info.name), _output(importer, scope, info)) for info in graph.output])
     erase_unused(main_function(module))
@@ -69,7 +77,7 @@ def _tensor_type(info: ValueInfoProto, role: str) -> TypeProto.Tensor:
     return info.type.tensor_type
 
 
-def _declared_shape(tensor: TypeProto.Tensor) -> OpenShape | None:
+def declared_shape(tensor: TypeProto.Tensor) -> OpenShape | None:
     if not tensor.HasField("shape"):
         return None
     return [
@@ -85,7 +93,7 @@ def _input_specs(inputs: Sequence[ValueInfoProto], options: ReadOptions) -> dict
     refuse_unless(len(types) == len(inputs), "two inputs have one name")
     refuse_unless(all(isinstance(name, str) for name in types), "an input's name is not UTF-8")
     shapes = _fixed_shapes(
-        {name: _declared_shape(tensor) for name, tensor in types.items()}, options.input_shapes
+        {name: declared_shape(tensor) for name, tensor in types.items()}, options.input_shapes
     )
     specs = {}
     for name, tensor in types.items():
@@ -139,22 +147,27 @@ def _output(importer: Importer, scope: Scope, info: ValueInfoProto) -> SSAValue:
     return value
 
 
-def _inferred_floats(model: ModelProto, inputs: Mapping[str, Spec]) -> dict[str, Spec]:
-    """What onnx can tell of the inner tensors. Integers are left out, since they may be shapes."""
+def inferred_types(model: ModelProto, input_shapes: Mapping[str, Shape]) -> list[ValueInfoProto]:
+    """What onnx can tell of each tensor."""
     fixed = ModelProto()
     fixed.CopyFrom(model)
     for info in fixed.graph.input:
-        if spec := inputs.get(info.name):
+        if info.name in input_shapes:
             info.type.CopyFrom(
-                onnx.helper.make_tensor_type_proto(info.type.tensor_type.elem_type, spec.shape)
+                onnx.helper.make_tensor_type_proto(info.type.tensor_type.elem_type, input_shapes[info.name])
             )
     try:
         graph = onnx.shape_inference.infer_shapes(fixed, data_prop=True).graph
     except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError, RuntimeError):
-        return {}
+        return []
+    return [*graph.input, *graph.value_info, *graph.output]
+
+
+def _inferred_floats(model: ModelProto, inputs: Mapping[str, Spec]) -> dict[str, Spec]:
+    """Integers are left out, since they may be shapes."""
     specs = {}
-    for info in (*graph.value_info, *graph.output):
-        shape = _declared_shape(info.type.tensor_type)
+    for info in inferred_types(model, {name: spec.shape for name, spec in inputs.items()}):
+        shape = declared_shape(info.type.tensor_type)
         if shape and info.type.tensor_type.elem_type == onnx.TensorProto.FLOAT:
             spec = Spec.of([n if isinstance(n, int) else 0 for n in shape], "float32")
             if not spec.problem():

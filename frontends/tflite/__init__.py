@@ -4,16 +4,22 @@ from pathlib import Path
 
 from xdsl.dialects.builtin import ModuleOp
 
+from irc_compiler.frontends.inventory import Inventory
 from irc_compiler.frontends.options import ReadOptions
 from irc_compiler.frontends.tflite.importer import CONVERTERS, import_model
+from irc_compiler.frontends.tflite.inventory import inventory_of
 from irc_compiler.frontends.tflite.reader import read_model
 
-__all__ = ["read", "supported_operators"]
+__all__ = ["read", "read_inventory", "supported_operators"]
 
 
 def read(data: bytes, path: Path | None = None, options: ReadOptions | None = None) -> ModuleOp:
     """Raises IrcError. A flatbuffer refers to no other file, so `path` is not needed."""
     return import_model(read_model(data), options).module
+
+
+def read_inventory(data: bytes, path: Path, options: ReadOptions) -> Inventory:
+    return inventory_of(read_model(data), options)
 
 
 def supported_operators() -> list[str]:

@@ -8,6 +8,7 @@ from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import SSAValue
 
 from irc_compiler.frontends.input_shapes import check_given_shapes
+from irc_compiler.frontends.inventory import ImportLog
 from irc_compiler.frontends.options import ReadOptions
 from irc_compiler.frontends.refusals import Refusals, reason_of, refuse_unless
 from irc_compiler.frontends.tflite import (
@@ -54,20 +55,36 @@ class Imported:
     """By tensor index, for comparing inner tensors with the reference's."""
 
 
-def import_model(model: Model, options: ReadOptions | None = None) -> Imported:
+def steps_of(model: Model) -> list[Operator]:
+    """With the operators of each initialiser before the one that calls it."""
+    return [step for outer in model.operators for step in (*outer.initializer, outer)]
+
+
+def open_shape(tensor: Tensor) -> tuple[int | str, ...]:
+    return tuple("?" if axis in tensor.dynamic else extent for axis, extent in enumerate(tensor.shape))
+
+
+def import_model(model: Model, options: ReadOptions | None = None, log: ImportLog | None = None) -> Imported:
+    """The log's keys are tensors, and places in `steps_of`."""
     scope, refusals = Scope(model.file_bytes), Refusals()
     _add_inputs(scope, model, (options or ReadOptions()).input_shapes)
     lost: set[Tensor] = set()
-    for operator in (step for outer in model.operators for step in (*outer.initializer, outer)):
+    for index, operator in enumerate(steps_of(model)):
         try:
             refuse_unless(operator.kind in CONVERTERS, "")
             if lost.isdisjoint(operator.inputs):
                 with np.errstate(all="ignore"):  # absurd scales overflow, as they do in the reference
                     _convert(scope, operator, CONVERTERS[operator.kind])
+                if log:
+                    log.converted(index, scope.builder.block)
                 continue
         except IrcError as error:
             refusals.add(operator.kind, operator.layer, reason_of(error))
+            if log:
+                log.refused(index, scope.builder.block, reason_of(error))
         lost.update(tensor for tensor in operator.outputs if not _stand_in(scope, tensor))
+    if log:
+        log.specs.update((tensor, spec_of(value)) for tensor, value in scope.values.items())
     refusals.raise_if_any()
     refuse_unless(model.outputs, "the model has no outputs")
     scope.builder.layer = ""
@@ -82,8 +99,7 @@ def import_model(model: Model, options: ReadOptions | None = None) -> Imported:
 
 def _add_inputs(scope: Scope, model: Model, shapes: Mapping[str, Shape]) -> None:
     """An open dimension that is not given keeps the placeholder in the file, which is usually 1."""
-    declared = {x.name: ["?" if i in x.dynamic else n for i, n in enumerate(x.shape)] for x in model.inputs}
-    check_given_shapes(shapes, declared)
+    check_given_shapes(shapes, {x.name: open_shape(x) for x in model.inputs})
     for tensor in model.inputs:
         refuse_unless(tensor not in scope.values, f"tensor {tensor.name!r} is an input twice")
         spec = declared_spec(tensor).with_shape(shapes.get(tensor.name, tensor.shape))

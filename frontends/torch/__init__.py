@@ -8,10 +8,11 @@ from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 
+from irc_compiler.frontends.inventory import Inventory
 from irc_compiler.frontends.options import ReadOptions
 from irc_compiler.frontends.packages import need_package
 
-__all__ = ["import_module", "read", "supported_operators"]
+__all__ = ["import_module", "read", "read_inventory", "supported_operators"]
 
 
 def import_module(module: Any, example_inputs: Any = None) -> ModuleOp:
@@ -34,6 +35,15 @@ def read(data: bytes, path: Path, options: ReadOptions) -> ModuleOp:
 
     with _quietly():
         return import_program(read_archive(data), options.input_shapes)
+
+
+def read_inventory(data: bytes, path: Path, options: ReadOptions) -> Inventory:
+    _need_torch()
+    from irc_compiler.frontends.torch.archive import read_archive
+    from irc_compiler.frontends.torch.inventory import inventory_of
+
+    with _quietly():
+        return inventory_of(read_archive(data), options.input_shapes)
 
 
 def supported_operators() -> list[str]:

@@ -11,6 +11,7 @@ import math
 import pickle
 import zipfile
 import zlib
+from contextlib import suppress
 from typing import Any
 
 import torch
@@ -134,6 +135,9 @@ def _program(root: Any, tensors: dict[str, torch.Tensor]) -> Program:
         low, high = bounds["min_val"], bounds["max_val"]
         program.ranges[symbol] = float(low or 0), math.inf if high is None else float(high)
     program.guards = [str(guard) for guard in root.get("guards_code", ())]
+    with suppress(*_DAMAGE):
+        for name, meta in module["graph"]["tensor_values"].items():
+            program.declared[name] = _input(name, name, meta)
     return program
 
 

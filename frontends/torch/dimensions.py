@@ -67,10 +67,13 @@ def fix_shapes(program: Program, asked: Mapping[str, Shape]) -> list[Shape]:
     return shapes
 
 
+def open_shape(input: Input) -> tuple[int | str, ...]:
+    symbols = {axis: _SYMBOL.sub(r"\1", expression) for axis, expression in input.symbolic.items()}
+    return tuple(symbols.get(axis, size) for axis, size in enumerate(input.example_shape))
+
+
 def _allowed(input: Input) -> str:
-    sizes = [
-        _SYMBOL.sub(r"\1", input.symbolic.get(axis, str(n))) for axis, n in enumerate(input.example_shape)
-    ]
+    sizes = map(str, open_shape(input))
     shared = ", with each symbol the same in every input" if input.symbolic else ""
     return f"it was exported as [{', '.join(sizes)}]{shared}"
 

@@ -45,13 +45,35 @@ def import_program(
     program: Program, input_shapes: Mapping[str, Shape], observe: Observer | None = None
 ) -> ModuleOp:
     """`observe` is shown each result that depends on the inputs. Those that nothing uses are erased later."""
-    refuse_unless(not program.mutations, f"the model updates {', '.join(program.mutations)}, and {STATELESS}")
+    refuse_mutations(program)
     shapes = fix_shapes(program, input_shapes)
-    # Without autograd, composite ops such as `linear` reach the tracer whole.
-    with torch.inference_mode(), _without_mkldnn():
-        module = _Importer(program, observe).build(shapes)
+    module = Importer(program, observe).build(shapes)
     PassManager([Dce(), FoldConstants(), Dce()]).run(module)
     return module
+
+
+def refuse_mutations(program: Program) -> None:
+    refuse_unless(not program.mutations, f"the model updates {', '.join(program.mutations)}, and {STATELESS}")
+
+
+def operator_name(step: Step) -> str:
+    """Without the overload."""
+    return ".".join(step.target.split(".")[:2])
+
+
+def layer_namer(program: Program) -> Callable[[Step], str]:
+    """A module's path names its ops if it is one layer. Elsewhere the node's name tells them apart."""
+    steps_in = Counter(step.module_path for step in program.graph.walk())
+    parents = {path[:i] for path in steps_in for i, letter in enumerate(path) if letter == "."}
+
+    def name_of(step: Step) -> str:
+        path, kind = step.module_path, step.module_class
+        standard = kind.startswith("torch.nn.") and not kind.endswith("Attention")
+        if path and path not in parents and (standard or steps_in[path] == 1):
+            return path
+        return f"{path}.{step.name}" if path else step.name
+
+    return name_of
 
 
 @contextmanager
@@ -65,22 +87,25 @@ def _without_mkldnn() -> Iterator[None]:
         backend.enabled = was
 
 
-class _Importer:
-    def __init__(self, program: Program, observe: Observer | None) -> None:
+class Importer:
+    # Without autograd, composite ops such as `linear` reach the tracer whole.
+    @torch.inference_mode()
+    def __init__(self, program: Program, observe: Observer | None = None) -> None:
         self.program, self.observe = program, observe
         self.builder = ModelBuilder()
         self.fixed = {name: _on_cpu(name, value) for name, value in program.fixed.items()}
         self.tensors = Tensors(self.builder, [x for x in self.fixed.values() if isinstance(x, Tensor)])
         self.tracer = Tracer(self.tensors)
         self.refusals: dict[str, list[Step]] = defaultdict(list)
-        self.steps_in = Counter(step.module_path for step in program.graph.walk())
-        self.parents = {path[:i] for path in self.steps_in for i, letter in enumerate(path) if letter == "."}
+        self._layer = layer_namer(program)
 
+    @torch.inference_mode()
+    @_without_mkldnn()
     def build(self, shapes: list[Shape]) -> ModuleOp:
         scope = dict(self.fixed)
         for input, shape in zip(self.program.inputs, shapes, strict=True):
             try:
-                scope[input.ref.name] = self._input(input.name, shape, input.dtype)
+                scope[input.ref.name] = self.new_input(input.name, shape, input.dtype)
             except IrcError as error:
                 raise IrcError(f"input {input.name!r}: {error}") from None
         self._run(self.program.graph, scope)
@@ -92,7 +117,7 @@ class _Importer:
         named = [(name or f"output{index}", result) for index, (name, result) in enumerate(results)]
         return self.builder.finish([(name, self._output(name, result)) for name, result in named])
 
-    def _input(self, name: str, shape: Shape, dtype: torch.dtype) -> Tensor:
+    def new_input(self, name: str, shape: Shape, dtype: torch.dtype) -> Tensor:
         spec = Spec.of(shape, numpy_type(dtype))
         refuse_unless(spec.problem() is None, str(spec.problem()))
         x = self.tensors.fake(shape, dtype)
@@ -106,18 +131,14 @@ class _Importer:
         except IrcError as error:
             raise IrcError(f"output {name!r}: {_reason(error)}") from None
 
-    def _layer(self, step: Step) -> str:
-        """A module's path names its ops if it is one layer. Elsewhere the node's name tells them apart."""
-        path, kind = step.module_path, step.module_class
-        standard = kind.startswith("torch.nn.") and not kind.endswith("Attention")
-        if path and path not in self.parents and (standard or self.steps_in[path] == 1):
-            return path
-        return f"{path}.{step.name}" if path else step.name
+    def finished(self, step: Step, result: Any, cause: str | None) -> None:
+        """For a subclass to watch each step. `cause` is why it was refused."""
 
     def _run(self, graph: Graph, scope: dict[str, Any]) -> None:
         for step in graph.steps:
             args, kwargs = resolve((list(step.args), dict(step.kwargs)), scope)
             result: Any = LOST
+            cause = None
             self.builder.layer = self._layer(step)
             try:
                 if not any(x is LOST for x in tree_leaves((args, kwargs))):
@@ -125,8 +146,10 @@ class _Importer:
                 elif not step.target.startswith((*HINTS, *ON_NUMBERS, "operator.", "higher_order.")):
                     check_supported(aten_operator(step.target))
             except Exception as error:  # torch reports bad arguments with every kind of exception
-                self.refusals[_cause(step, error)].append(step)
-                result = self._stand_in(step.target, args, kwargs)
+                cause = _cause(step, error)
+                self.refusals[cause].append(step)
+                result = self.stand_in(step, args, kwargs)
+            self.finished(step, result, cause)
             assign(step.results, result, scope)
             if self.observe:
                 for index, x in enumerate(tree_leaves(result)):
@@ -170,12 +193,12 @@ class _Importer:
         with self.tracer:
             return [torch.where(condition.reshape(()).bool(), x, y) for x, y in pairs]
 
-    def _stand_in(self, target: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    def stand_in(self, step: Step, args: list[Any], kwargs: dict[str, Any]) -> Any:
         """Inputs in place of a refused step's results, so that later steps are still checked."""
         with suppress(Exception):
             fakes = tree_map_only(Tensor, lambda x: self.tensors.fake(x.shape, x.dtype), (args, kwargs))
-            result = self.tracer.infer(aten_operator(target), *fakes)
-            return tree_map_only(Tensor, lambda x: self._input("", tuple(x.shape), x.dtype), result)
+            result = self.tracer.infer(aten_operator(step.target), *fakes)
+            return tree_map_only(Tensor, lambda x: self.new_input("", tuple(x.shape), x.dtype), result)
         return LOST
 
     def _report(self) -> str:
@@ -204,7 +227,7 @@ def _reason(error: Exception) -> str:
 
 
 def _cause(step: Step, error: Exception) -> str:
-    name = ".".join(step.target.split(".")[:2])
+    name = operator_name(step)
     if isinstance(error, Unsupported) and error.name == name:
         return f"{name} is not supported"
     return f"{name}: {_reason(error)}"

@@ -72,6 +72,8 @@ class Program:
     ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
     guards: list[str] = field(default_factory=list)
     """Further conditions on the inputs' shapes, as Python text."""
+    declared: dict[str, Input] = field(default_factory=dict)
+    """What a file says of each tensor, by its name in the graph. Only listing a model needs it."""
 
 
 def user_line(stack_trace: str) -> str:

@@ -6,6 +6,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
 from irc_compiler.frontends.composite import shape_of
+from irc_compiler.frontends.inventory import ImportLog
 from irc_compiler.frontends.refusals import Refusals, reason_of, refuse_unless
 from irc_compiler.frontends.tte import arithmetic, convolutions, movement, quantized, reductions  # noqa: F401
 from irc_compiler.frontends.tte.context import CONVERTERS, Context
@@ -32,20 +33,26 @@ def require_parameters(graph: Graph, parameters: Mapping[str, Array], origin: st
     )
 
 
-def convert(c: Context, nodes: Sequence[Node]) -> None:
+def convert(c: Context, nodes: Sequence[Node], log: ImportLog | None = None) -> None:
     """Give every node's output a value, or else name all the nodes that cannot have one."""
     refusals, refused = Refusals(), set()
     for node in nodes:
         c.b.layer = node.name
         if node.type not in CONVERTERS:
             refusals.add(node.type, node.name)
+            if log:
+                log.refused(node.output.name, c.b.block, "")
         else:
             try:
                 c.values[node.output.name] = _converted(c, node)
+                if log:
+                    log.converted(node.output.name, c.b.block)
                 continue
             except IrcError as error:
                 if not any(tensor.name in refused for tensor in node.inputs):
                     refusals.add(node.type, node.name, reason_of(error))
+                    if log:
+                        log.refused(node.output.name, c.b.block, reason_of(error))
         refused.add(node.output.name)
         c.values[node.output.name] = c.b.input(node.name, node.output.spec)  # lets later nodes be checked
     refusals.raise_if_any()

@@ -1,0 +1,35 @@
+"""Lists a flatbuffer's operators, with what the importer makes of each."""
+
+from dataclasses import replace
+
+from irc_compiler.frontends.input_shapes import check_given_shapes
+from irc_compiler.frontends.inventory import ImportLog, Inventory, LayerEntry, TensorEntry
+from irc_compiler.frontends.options import ReadOptions
+from irc_compiler.frontends.tflite.importer import CONVERTERS, import_model, open_shape, steps_of
+from irc_compiler.frontends.tflite.reader import Model, Tensor
+
+
+def inventory_of(model: Model, options: ReadOptions) -> Inventory:
+    check_given_shapes(options.input_shapes, {x.name: open_shape(x) for x in model.inputs})
+    log = ImportLog()
+    with log.attempt():
+        import_model(model, options, log)
+
+    def entry(tensor: Tensor) -> TensorEntry:
+        shape = log.specs[tensor].shape if tensor in log.specs else open_shape(tensor)
+        found = TensorEntry(tensor.name, tensor.type, shape)
+        if len(tensor.scales) == 1:
+            found = replace(found, scale=tensor.scales[0], zero_point=next(iter(tensor.zero_points), 0))
+        if tensor.data is not None:  # a view of the file, so tensors on one buffer have one address
+            found = replace(found, stored_bytes=len(tensor.data), storage=tensor.data.ctypes.data)
+        return found
+
+    layers = []
+    for index, operator in enumerate(steps_of(model)):
+        operands = [entry(tensor) for tensor in operator.inputs if tensor]
+        inputs, weights = [x for x in operands if not x.stored_bytes], [x for x in operands if x.stored_bytes]
+        outputs = [*map(entry, operator.outputs)]
+        verdict = log.verdict(index, known=operator.kind in CONVERTERS)
+        layers.append(LayerEntry(operator.layer, operator.kind, inputs, weights, outputs, verdict))
+    inputs = [replace(entry(x), declared_shape=open_shape(x) if x.dynamic else None) for x in model.inputs]
+    return Inventory(inputs, [*map(entry, model.outputs)], layers, log.state, log.problems)

@@ -1,0 +1,125 @@
+"""The inventory of any model file. That of IR, from text or from a plugin's frontend, is taken here."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import groupby
+from pathlib import Path
+
+from xdsl.dialects.builtin import ModuleOp, TensorType, UnregisteredOp
+from xdsl.dialects.func import ReturnOp
+from xdsl.ir import Operation, SSAValue
+from xdsl.traits import IsTerminator
+from xdsl.utils.exceptions import VerifyException
+
+from irc_compiler import frontends
+from irc_compiler.api.sources import is_lowered
+from irc_compiler.backends.profiling.layers import layer_calls
+from irc_compiler.frontends.inventory import Inventory, LayerEntry, TensorEntry, Verdict, state_entry
+from irc_compiler.frontends.options import ReadOptions
+from irc_compiler.ir.errors import LAYER, IrcError, OpError
+from irc_compiler.ir.function import distinct_names, input_names, main_function, output_names
+from irc_compiler.ir.graph.base import Constant, GraphOp, Literal
+from irc_compiler.ir.graph.state import states_of
+from irc_compiler.ir.loop.program import Program
+from irc_compiler.ir.types import spec_of
+from irc_compiler.ir.verify import verify_module, verify_op
+
+
+def take_inventory(path: Path, options: ReadOptions) -> Inventory:
+    found = frontends.look_into(path, options)
+    if isinstance(found, Inventory):
+        return replace(found, inputs=_named(found.inputs, "input"), outputs=_named(found.outputs, "output"))
+    try:
+        return _of_program(found) if is_lowered(found) else _of_graph(found)
+    except IrcError as error:
+        raise IrcError(f"{path}: {error}") from None
+
+
+def _named(tensors: Sequence[TensorEntry], role: str) -> list[TensorEntry]:
+    """As the compiled model will call them."""
+    names = distinct_names([tensor.name for tensor in tensors], role)
+    return [replace(tensor, name=name) for tensor, name in zip(tensors, names, strict=True)]
+
+
+def _of_program(module: ModuleOp) -> Inventory:
+    """Loops have no tensors between their layers, and keep their constants packed."""
+    verify_module(module)
+    program = Program.of(module)
+    inputs, outputs = (
+        [TensorEntry.of(port.label, port.spec) for port in ports]
+        for ports in (program.inputs, program.outputs)
+    )
+    layers = [LayerEntry(x.layer, x.note, (), (), (), Verdict(x.macs)) for x in layer_calls(module)]
+    kept = program.model.persistent_bytes
+    state = [TensorEntry("state", "uint8", (kept,), stored_bytes=kept)] if kept else []
+    return Inventory(inputs, outputs, layers, state, packed_bytes=program.constant_bytes)
+
+
+def _of_graph(module: ModuleOp) -> Inventory:
+    function = main_function(module)
+    names: dict[SSAValue, str] = dict(zip(function.args, input_names(function), strict=True))
+    inputs = [_entry(name, value) for value, name in names.items()]
+    last = function.body.block.last_op
+    returned = last.operands if isinstance(last, ReturnOp) else ()
+    outputs = [_entry(name, value) for name, value in zip(output_names(function), returned, strict=False)]
+
+    ops = [
+        op
+        for op in function.body.ops
+        if not (isinstance(op, Literal) or op.has_trait(IsTerminator, value_if_unregistered=False))
+    ]
+    runs = groupby(ops, lambda op: _layer_of(op) or op)  # a layer may be several ops in a row
+    inventory = Inventory(inputs, outputs, [_layer(list(run), names) for _, run in runs])
+    try:
+        verify_module(module)
+        inventory.state = [*map(state_entry, states_of(module).values())]
+    except OpError as error:
+        if not any(error.reason in (layer.verdict.refusal or "") for layer in inventory.layers):
+            inventory.problems.append(str(error))
+    return inventory
+
+
+def _layer_of(op: Operation) -> str:
+    return str(getattr(op.attributes.get(LAYER), "data", ""))
+
+
+def _kind(op: Operation) -> str:
+    return op.op_name.data if isinstance(op, UnregisteredOp) else op.name.removeprefix("graph.")
+
+
+def _layer(ops: Sequence[Operation], names: dict[SSAValue, str]) -> LayerEntry:
+    """Adds its results to `names`."""
+    name = _layer_of(ops[0]) or next((x.name_hint for x in ops[0].results if x.name_hint), _kind(ops[0]))
+    names.update((result, name) for op in ops for result in op.results)
+    read = [x for op in ops for x in op.operands if x.owner not in ops]
+    inputs = [_entry(names.get(x, x.name_hint or ""), x) for x in read if not isinstance(x.owner, Constant)]
+    weights = [
+        replace(_entry(x.name_hint or "", x), stored_bytes=len(x.owner.data), storage=x)
+        for x in read
+        if isinstance(x.owner, Constant)
+    ]
+    outputs = [_entry(name, result) for result in ops[-1].results]
+    return LayerEntry(name, " + ".join(map(_kind, ops)), inputs, weights, outputs, _verdict(ops))
+
+
+def _verdict(ops: Sequence[Operation]) -> Verdict:
+    macs = 0
+    for op in ops:
+        if not isinstance(op, GraphOp):
+            return Verdict(refusal=f"{_kind(op)} is not a graph op, so a pass must replace it first")
+        try:
+            verify_op(op)
+        except OpError as error:
+            return Verdict(refusal=error.reason)
+        macs += op.macs()
+    return Verdict(macs)
+
+
+def _entry(name: str, value: SSAValue) -> TensorEntry:
+    if not isinstance(value.type, TensorType):
+        return TensorEntry(name, str(value.type))
+    try:
+        entry = TensorEntry.of(name, spec_of(value))
+    except VerifyException:  # an element type that we lack
+        entry = TensorEntry(name, str(value.type.element_type))
+    return replace(entry, shape=tuple("?" if extent < 0 else extent for extent in value.type.get_shape()))

@@ -1,0 +1,170 @@
+"""What the commands share: `--json`, `--help`, progress, and advice on what is missing."""
+
+import io
+import json
+import shlex
+import subprocess
+import sys
+import threading
+import tomllib
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import irc_compiler as irc
+from irc_compiler.cli.arguments import EXAMPLES, parse_arguments
+from irc_compiler.cli.main import main
+from irc_compiler.frontends import packages
+from irc_compiler.ir import progress
+from irc_compiler.passes.kernels.plain.movement import TransposeKernel
+from support.needs import need_tool
+
+ROOT = Path(__file__).parents[1]
+STROKES = ROOT / "examples/strokes/strokes.mlir"
+
+
+@pytest.fixture
+def as_json(capsys):
+    def call(*words, status=0):
+        assert main([*map(str, words), "--json"]) == status
+        return json.loads(capsys.readouterr().out, parse_constant=pytest.fail)
+
+    return call
+
+
+def written(folder, op, given="2x3", result="2x3"):
+    (path := folder / "model.mlir").write_text(f"""
+    func.func @main(%x: tensor<{given}xf32>) -> tensor<{result}xf32> {{
+      %0 = {op} : tensor<{result}xf32>
+      func.return %0 : tensor<{result}xf32>
+    }}""")
+    return path
+
+
+def test_run_gives_null_for_what_json_cannot_spell(as_json, tmp_path):
+    np.save(tmp_path / "x.npy", np.array([1.5, np.nan, np.inf], np.float32))
+    found = as_json("run", written(tmp_path, "graph.neg %x", "3", "3"), "--input", tmp_path / "x.npy")
+    assert found["outputs"][0]["values"] == [-1.5, None, None] and not found["random_inputs"]
+
+
+def test_the_quantisation_table_lands_in_the_object(as_json, tmp_path):
+    np.save(tmp_path / "data.npy", np.random.default_rng(0).normal(size=(8, 2, 3)).astype(np.float32))
+    found = as_json("run", written(tmp_path, "graph.add %x, %x"), "--calibration", tmp_path / "data.npy")
+    assert found["quantization"]["layers"][0]["snr_db"] > 20
+
+
+def test_emulated_and_modelled_figures_are_named_so(as_json):
+    need_tool("arm-none-eabi-gcc"), need_tool("qemu-system-arm")
+    ran, profile = (as_json(command, STROKES, "--target=cortex-m4") for command in ("run", "profile"))
+    assert ran["outputs"] == as_json("run", STROKES)["outputs"]
+    assert profile["emulated_instructions"] == pytest.approx(ran["emulated_instructions"], rel=0.05)
+    assert profile["modelled_cycles"] == sum(layer["modelled_cycles"] for layer in profile["layers"])
+
+
+def test_verify_says_where_a_layer_differs(as_json, tmp_path, monkeypatch):
+    path = written(tmp_path, 'graph.transpose %x {permutation = [1, 0], layer = "turn"}', result="3x2")
+    assert as_json("verify", path)["agrees"] is True
+    monkeypatch.setattr(TransposeKernel, "emit", lambda _, frame: frame.b.copy(frame.output, frame.input, 24))
+    found = as_json("verify", path, status=1)
+    assert found["agrees"] is False and "'turn' is the first to differ" in found["error"]
+    place = {key: found["first_difference"][key] for key in ("name", "index", "differing_elements")}
+    assert place == {"name": "turn", "index": [0, 1], "differing_elements": 4}
+
+
+def test_an_error_is_an_object_too(as_json, tmp_path):
+    assert "cannot read" in as_json("inspect", tmp_path / "absent.tflite", status=1)["error"]
+
+
+@pytest.mark.parametrize("option", ["--input-shape=picture=1x8x8x1", "--params=p.npz"])
+def test_options_for_other_formats_are_refused(as_json, option):
+    assert str(STROKES) in as_json("run", STROKES, option, status=1)["error"]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "inspect m --target host",
+        "verify m --quantized-io",
+        "verify m --input x.npy --runs 3",
+        "profile m --threads 2",
+        "compile m -o d --scales s.json",
+        "run m --n-bits 4",
+    ],
+)
+def test_options_that_would_do_nothing_are_bad_usage(line, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        parse_arguments(line.split())
+    assert f"irc {line.split()[0]}: error:" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("command", EXAMPLES)
+def test_help_has_examples_that_parse(command, capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main([command, "--help"])
+    examples = capsys.readouterr().out.partition("examples:\n")[2].strip().split("\n")
+    assert {parse_arguments(shlex.split(line)[1:]).command for line in examples} == {command}
+
+
+@pytest.mark.parametrize(("module", "words"), [("main", ["compile", "--help"]), ("opt", ["--help"])])
+def test_help_imports_nothing_heavy(module, words):
+    script = f"""
+import atexit, sys
+atexit.register(lambda: print({{"numpy", "xdsl", "llvmlite", "tqdm"}} & set(sys.modules), file=sys.stderr))
+from irc_compiler.cli.{module} import main
+main({words})"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
+    assert "examples:" in done.stdout and done.stderr == "set()\n"
+
+
+class Terminal(io.StringIO):
+    def __init__(self):
+        super().__init__()
+        self.drawn = threading.Event()
+
+    def isatty(self):
+        return True
+
+    def write(self, text):
+        if "outer: inner" in text:
+            self.drawn.set()
+        return super().write(text)
+
+
+def use_terminal(monkeypatch, delay):
+    monkeypatch.setattr(progress, "DELAY_SECONDS", delay)
+    monkeypatch.setattr(sys, "stderr", terminal := Terminal())
+    return terminal
+
+
+def test_progress_is_drawn_while_waiting_and_wiped_after_a_failure(monkeypatch):
+    terminal = use_terminal(monkeypatch, 0.01)
+    with pytest.raises(KeyError), progress.showing_progress(), progress.activity("outer"):  # noqa: SIM117
+        with progress.activity("inner\x1b"):
+            assert terminal.drawn.wait(30)
+            raise KeyError
+    *_, drawn, wiped, after = terminal.getvalue().split("\r")
+    assert "\x1b" not in drawn and (wiped, after) == (" " * len(drawn.rstrip()), "")
+
+
+def test_only_commands_on_a_terminal_show_progress_and_only_for_long_work(monkeypatch, capsys):
+    monkeypatch.setattr(progress, "DELAY_SECONDS", 0)
+    assert main(["run", str(STROKES)]) == 0 and not capsys.readouterr().err
+    terminal = use_terminal(monkeypatch, 0)
+    assert irc.compile(STROKES, cache=False) and not terminal.getvalue()
+    assert main(["run", str(STROKES)]) == 0 and "Generating kernels" in terminal.getvalue()
+    terminal = use_terminal(monkeypatch, 3600)
+    assert main(["run", str(STROKES)]) == 0 and not terminal.getvalue()
+
+
+def test_advice_installs_what_each_extra_would():
+    extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
+    for name in ("onnx", "torch"):
+        words = shlex.split(packages.install_command(name))
+        assert sys.executable in words and words[-1:] == extras[name]
+
+
+def test_artifacts_without_dot_say_how_to_get_pictures(monkeypatch, tmp_path, capsys):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert main(["verify", str(STROKES), "--artifacts", str(tmp_path / "stages")]) == 0
+    assert "apt install graphviz" in capsys.readouterr().err and (tmp_path / "stages/final.mlir").exists()

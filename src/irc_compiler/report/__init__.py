@@ -1,1 +1,1 @@
-"""The page that `irc report` writes. `gather` finds the facts, and `page` draws them from those alone."""
+"""What `irc report` tells. `gather` fills in the `facts`, and `drawing` makes a page from those alone."""

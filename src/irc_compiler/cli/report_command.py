@@ -1,0 +1,80 @@
+"""`irc report`."""
+
+from argparse import Namespace
+from pathlib import Path
+
+from xdsl.dialects.builtin import ModuleOp
+
+from irc_compiler.api.compiled import CompiledModel
+from irc_compiler.api.sources import is_lowered
+from irc_compiler.api.training import add_training
+from irc_compiler.cli.arrays import random_inputs
+from irc_compiler.cli.model_options import pipeline_of, read_graph
+from irc_compiler.cli.output import show
+from irc_compiler.cli.status import UsageError
+from irc_compiler.ir.errors import IrcError, inert
+from irc_compiler.ir.files import write_files
+from irc_compiler.ir.targets import find_target
+from irc_compiler.report.drawing.page import render
+from irc_compiler.report.drawing.words import verdict
+from irc_compiler.report.gather import gather, quantization_error
+from irc_compiler.report.measuring import Measurement, measure
+from irc_compiler.report.recording import Recording
+
+
+def _check_destination(page: Path, model: Path) -> None:
+    """Only an HTML page or an empty file may be replaced."""
+    try:
+        if page.is_dir():
+            raise IrcError(f"cannot write {page}: it is a folder")
+        if not page.is_file():
+            return
+        if model.exists() and page.samefile(model):
+            raise IrcError(f"cannot write {page}: it is the model; choose another file with -o")
+        with page.open("rb") as file:
+            start = file.read(1024)
+    except OSError as error:
+        raise IrcError(f"cannot write {page}: {error.strerror}") from None
+    if start and not start.lstrip(b"\xef\xbb\xbf \t\r\n").lower().startswith((b"<!doctype html", b"<html")):
+        raise IrcError(f"cannot write {page}: it exists and is not an HTML page; choose another file with -o")
+
+
+def _check_measurable(arguments: Namespace) -> None:
+    if find_target(arguments.target, arguments.features).name == "c":
+        raise UsageError("the target c names no machine to measure; use --measure with host or a Cortex-M")
+    if arguments.threads != 1:
+        raise UsageError("layers are measured on one thread; leave out --threads or --measure")
+
+
+def _measured(lowered: ModuleOp) -> Measurement:
+    return measure(lowered, random_inputs(CompiledModel(lowered, load=False).inputs))
+
+
+def main(arguments: Namespace) -> None:
+    page = Path(arguments.output or f"{arguments.model.stem}-report.html")
+    _check_destination(page, arguments.model)
+    if arguments.measure:
+        _check_measurable(arguments)
+    pipeline = asked = pipeline_of(arguments)
+    with Recording(arguments.artifacts, origin=str(arguments.model)) as recording:
+        module = read_graph(arguments, recording)
+        if is_lowered(module):
+            raise IrcError(f"{arguments.model}: this is already lowered to loops; a report needs the graph")
+        noise = quantization_error(module)
+        if arguments.train:
+            pipeline = add_training(module, recording, pipeline, arguments.training)
+        recording.lower(module, pipeline)
+
+    # A model too large for the emulator is one whose page is wanted most.
+    measured, failure = None, None
+    try:
+        measured = _measured(module) if arguments.measure else None
+    except IrcError as error:
+        failure = error
+    report = gather(
+        recording, module, asked, flash_budget=arguments.flash_budget, noise=noise, measured=measured
+    )
+    write_files({page: render(report)})
+    show(arguments, f"{verdict(report)}\nwrote  {inert(str(page))}", page=page, **vars(report))
+    if failure:
+        raise IrcError(f"the page has estimates only, since --measure failed: {failure}")

@@ -1,0 +1,78 @@
+"""Whether the model fits, and what to try if it does not."""
+
+from collections.abc import Iterator, Sequence
+from typing import Literal
+
+from xdsl.dialects.func import FuncOp
+
+from irc_compiler.ir.function import TRAIN_STEP, input_names
+from irc_compiler.ir.graph.linear import Linear
+from irc_compiler.ir.graph.shape import Transpose
+from irc_compiler.ir.loop.program import Program
+from irc_compiler.ir.rows import is_image
+from irc_compiler.ir.types import spec_of
+from irc_compiler.passes.pipelines.standard import Compile
+from irc_compiler.passes.streaming.stream import STACK_BYTES
+from irc_compiler.report.facts import EntryPoint, Need
+from irc_compiler.report.measuring import Measurement
+
+_COMMON_RAM_KIB = (2, 4, 8, 16, 20, 32, 48, 64, 96, 128, 192, 256, 320, 512, 640, 1024, 2048, 4096, 8192)
+_COMMON_FLASH_KIB = (16, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192, 16384)
+_SIZES_NAMED = 3
+_ROOM_PER_FUNCTION = 2048
+"""Flash that is taken to be enough for a function that was not measured. Most take under half of it."""
+
+
+def _need(parts: dict[str, int], budget: int | None, common_kib: Sequence[int], unknown: int = 0) -> Need:
+    """Up to `unknown` bytes may come on top of the parts."""
+    total = sum(parts.values())
+    verdict: Literal["fits", "over", "unsure"] | None = None
+    if budget is not None:
+        verdict = "over" if total > budget else "unsure" if total + unknown > budget else "fits"
+    holding = [size << 10 for size in common_kib if size << 10 >= total + unknown]
+    return Need(total, parts, budget, verdict, tuple(holding[:_SIZES_NAMED]))
+
+
+def ram_need(program: Program, measured: Measurement, budget: int | None) -> Need:
+    """The stack counts as no less than `irc compile` sets aside, so that the two agree on what fits."""
+    parts = {"arena": program.model.arena_bytes, "stack": max(STACK_BYTES, measured.stack_bytes or 0)}
+    if measured.library_ram_bytes:
+        parts["C library"] = measured.library_ram_bytes
+    return _need(parts, budget, _COMMON_RAM_KIB)
+
+
+def flash_need(program: Program, measured: Measurement, budget: int | None) -> Need:
+    parts = {"constants": program.constant_bytes}
+    if measured.code_bytes is not None:
+        return _need(parts | {"code": measured.code_bytes}, budget, _COMMON_FLASH_KIB)
+    kernels = sum(not function.inline and not function.instruction for function in program.functions)
+    return _need(parts, budget, _COMMON_FLASH_KIB, _ROOM_PER_FUNCTION * kernels)
+
+
+def advice(ram: Need, flash: Need, entry: EntryPoint, main: FuncOp, pipeline: Compile) -> Iterator[str]:
+    """`entry` is the one with the highest peak. Flags stand in backticks."""
+    in_float = [op.weights.is_float for op in main.body.ops if isinstance(op, Linear)]
+    if any(in_float) and "over" in (ram.verdict, flash.verdict):
+        yield "Quantise the model with `--calibration DATA`. Int8 takes a quarter of a float's bytes."
+    if ram.verdict == "over":
+        ports = [block for block in entry.arena.at_peak if block.role in ("input", "output")]
+        if not all(in_float) and any(block.type.startswith("float") for block in ports):
+            yield "A float input or output is at the peak. `--quantized-io` keeps it as integers."
+        if entry.name == TRAIN_STEP:
+            yield "Train fewer or later layers with `--update`. What learns, and what it reads, stays in RAM."
+        elif any(block.name in input_names(main)[:1] for block in ports) and is_image(spec_of(main.args[0])):
+            if isinstance(main.args[0].get_user_of_unique_use(), Transpose):
+                yield "The input is at the peak, to be transposed. `--io-layout nhwc` spares that copy."
+            else:
+                yield "The input is at the peak. With `--stream-input` the arena holds only a few rows."
+        yield "Shrink the tensors at the peak, with a smaller input or fewer channels in their layers."
+    if flash.verdict == "over":
+        yield (
+            "Narrow the weights: `--calibration DATA --weight-budget SIZE` on the float model chooses "
+            "each layer's width to fit."
+        )
+        yield "Link the constants into external flash with `irc compile --weights-section`."
+    if flash.verdict == "unsure":
+        yield "Little flash is left for the code. On a Cortex-M target, `--measure` builds it and counts it."
+    if ram.verdict is None and pipeline.optimize == "speed":
+        yield "This plan favours speed. `--optimize ram` or `--ram-budget SIZE` may give a smaller arena."

@@ -1,0 +1,96 @@
+"""From a recorded compilation to the facts."""
+
+import math
+from collections.abc import Iterator
+from pathlib import Path
+
+from xdsl.dialects.builtin import ModuleOp
+
+from irc_compiler.api.loss_report import QuantizationReport
+from irc_compiler.backends.profiling.layers import layer_calls
+from irc_compiler.ir.function import graph_functions, main_function
+from irc_compiler.ir.layers import layer_results
+from irc_compiler.ir.loop.program import Program
+from irc_compiler.ir.plan import arena_bytes
+from irc_compiler.ir.plugins import Chip
+from irc_compiler.ir.streams import computing_ops
+from irc_compiler.passes.lower.select import selected_target
+from irc_compiler.passes.pipelines.standard import Compile
+from irc_compiler.report import fit
+from irc_compiler.report.arena import arena_of
+from irc_compiler.report.facts import EntryPoint, Noise, Report
+from irc_compiler.report.flash import FlashLedger
+from irc_compiler.report.measuring import Measurement
+from irc_compiler.report.ops import graph_of, ops_of
+from irc_compiler.report.recording import Recording
+
+
+def quantization_error(graph: ModuleOp) -> tuple[Noise, ...]:
+    """In the graph's order. Ask before compiling, since some rewrites drop the marks."""
+    places = {name: place for place, name in enumerate(layer_results(graph))}
+    rows = [row for row in QuantizationReport._of(graph).layers if not math.isnan(row.snr)]
+    rows.sort(key=lambda row: places.get(row.layer, len(places)))
+    return tuple(Noise(row.layer, row.op, row.activation_bits, row.weight_bits, row.snr) for row in rows)
+
+
+def gather(
+    recording: Recording,
+    lowered: ModuleOp,
+    pipeline: Compile,
+    *,
+    flash_budget: int | None = None,
+    noise: tuple[Noise, ...] = (),
+    measured: Measurement | None = None,
+) -> Report:
+    """`lowered` is what `recording.lower` made with `pipeline`."""
+    assert recording.planned is not None and recording.provenance is not None
+    planned, program, measured = recording.planned, Program.of(lowered), measured or Measurement()
+    ledger = FlashLedger(program)
+    entries = tuple(_entry_points(planned, lowered, measured, ledger))
+    chip = selected_target(planned).chip or Chip(pipeline.target, pipeline.target)
+    ram = fit.ram_need(program, measured, _first_given(pipeline.ram_budget, chip.ram_bytes))
+    flash = fit.flash_need(program, measured, _first_given(flash_budget, chip.flash_bytes))
+    verdicts = {ram.verdict, flash.verdict} - {None}
+    fullest = max(entries, key=lambda entry: entry.arena.peak_bytes)
+    return Report(
+        model=Path(recording.origin).name,
+        target=pipeline.target,
+        options=tuple(_options(pipeline)),
+        fits=False if "over" in verdicts else True if verdicts == {"fits"} else None,
+        ram=ram,
+        flash=flash,
+        advice=tuple(fit.advice(ram, flash, fullest, main_function(planned), pipeline)),
+        arena_bytes=program.model.arena_bytes,
+        constant_bytes=program.constant_bytes,
+        other_constants_bytes=ledger.rest(),
+        code_bytes=measured.code_bytes,
+        emulated_stack_bytes=measured.stack_bytes,
+        entry_points=entries,
+        source_layers=recording.provenance.layers(),
+        quantization_error=noise,
+    )
+
+
+def _first_given(*budgets: int | None) -> int | None:
+    return next((budget for budget in budgets if budget is not None), None)
+
+
+def _entry_points(
+    planned: ModuleOp, lowered: ModuleOp, measured: Measurement, ledger: FlashLedger
+) -> Iterator[EntryPoint]:
+    target, costs, numbers = selected_target(planned), measured.layers, dict[object, int]()
+    functions = graph_functions(planned)
+    for_threads = range(max(map(arena_bytes, functions.values())), Program.of(lowered).model.arena_bytes)
+    for name, function in functions.items():
+        numbers |= {op: number for number, op in enumerate(computing_ops(function), len(numbers) + 1)}
+        ops = tuple(ops_of(function, numbers, target, layer_calls(lowered, name), costs, ledger))
+        yield EntryPoint(name, ops, arena_of(function, numbers, for_threads), graph_of(function, numbers))
+        costs = ()  # only the first entry point is measured
+
+
+def _options(pipeline: Compile) -> Iterator[str]:
+    """The flags that differ from their defaults. The budget has a place of its own."""
+    usual = Compile(target=pipeline.target, ram_budget=pipeline.ram_budget)
+    for name, value in vars(pipeline).items():
+        if value != getattr(usual, name):
+            yield f"--{name.replace('_', '-')}" + ("" if value is True else f" {value}")

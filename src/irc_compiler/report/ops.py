@@ -1,0 +1,111 @@
+"""One entry point's ops: what each does and costs, and which reads which."""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+
+from xdsl.dialects.builtin import FloatAttr
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import SSAValue
+
+from irc_compiler.backends.profiling.layers import LayerCost
+from irc_compiler.ir.function import input_names, output_names, outputs_of
+from irc_compiler.ir.graph.base import Clamped, GraphOp, SideResult, side_results, viewed
+from irc_compiler.ir.graph.state import State
+from irc_compiler.ir.graph.window import Windowed
+from irc_compiler.ir.loop.structure import Call
+from irc_compiler.ir.streams import Stream, computing_ops, ring_rows, streams_of
+from irc_compiler.ir.targets import Target
+from irc_compiler.ir.types import spec_of
+from irc_compiler.passes.kernels.base import FALLBACK_COST
+from irc_compiler.passes.lower.select import selected_kernel
+from irc_compiler.passes.quantize.marks import SNR
+from irc_compiler.passes.streaming.costs import OpCost
+from irc_compiler.report.arena import Numbers
+from irc_compiler.report.facts import Node, Op
+from irc_compiler.report.flash import FlashLedger
+from irc_compiler.report.provenance import kind_of
+
+
+def ops_of(
+    function: FuncOp,
+    numbers: Numbers,
+    target: Target,
+    calls: Sequence[Call],
+    measured: Sequence[LayerCost],
+    ledger: FlashLedger,
+) -> Iterator[Op]:
+    """`calls` are what the function was lowered to. `measured` has one cost for each, or is empty."""
+    streams = streams_of(function)
+    waiting = deque(zip(calls, measured or map(LayerCost.of, calls), strict=True))
+    for op in computing_ops(function):
+        stream = streams.get(op)
+        runs_code = waiting and _computes(waiting[0][0], op, stream)
+        call, cost = waiting.popleft() if runs_code else (None, None)
+        own, shared = ledger.charge(call) if call else (0, 0)
+        cycles, rough = _estimate(op, target, stream) if call else (0, False)
+        snr = op.attributes.get(SNR)
+        yield Op(
+            number=numbers[op],
+            kind=kind_of(op),
+            layer=op.layer,
+            result=str(op.output),
+            kernel=cost.kernel if cost else None,
+            includes=tuple(_included(op)),
+            macs=op.macs(),
+            flash_bytes=own,
+            shared_flash_bytes=shared,
+            estimated_cycles=cycles,
+            rough_estimate=rough,
+            snr_db=snr.value.data if isinstance(snr, FloatAttr) else None,
+            emulated_instructions=cost.instructions if cost else None,
+            modelled_cycles=cost.cycles if cost else None,
+            host_microseconds=cost.microseconds if cost else None,
+        )
+    assert not waiting, f"no op was lowered to the call for {waiting[0][0].note}"
+
+
+def _computes(call: Call, op: GraphOp, stream: Stream | None) -> bool:
+    """Equal streams share one function, whose calls have the names of the first."""
+    return call.note.startswith(f"{kind_of(op)} ") and (stream is not None or call.layer == op.layer)
+
+
+def _estimate(op: GraphOp, target: Target, stream: Stream | None) -> tuple[int, bool]:
+    """Cycles, and whether they come from the op's size alone."""
+    by_size, cycles = OpCost.of(op, target), selected_kernel(op, target).cost()
+    if rough := cycles >= FALLBACK_COST:
+        cycles = by_size.whole
+    if stream:
+        rings = any(map(ring_rows, (op.result, *op.operands)))
+        cycles += by_size.extra(stream.timetable().done[op.result], rings)
+    return round(cycles), rough
+
+
+def _included(op: GraphOp) -> Iterator[str]:
+    if isinstance(op, Windowed) and any(op.pads):
+        yield "padding"
+    if isinstance(op, Clamped) and op.bounds != op.output.range:
+        yield "clamp"
+    yield from map(kind_of, side_results(op))
+
+
+def graph_of(function: FuncOp, numbers: Numbers) -> tuple[Node, ...]:
+    nodes: list[Node] = []
+    node_of: dict[SSAValue, int] = {}
+
+    def add(kind: str, name: str, value: SSAValue, reads: Sequence[SSAValue], op: int | None = None) -> int:
+        sources = dict.fromkeys(node_of[read] for read in map(viewed, reads) if read in node_of)
+        nodes.append(Node(kind, name, str(spec_of(value)), op, tuple(sources)))
+        return len(nodes) - 1
+
+    for name, argument in zip(input_names(function), function.args, strict=True):
+        node_of[argument] = add("input", name, argument, ())
+    for op in function.body.ops:
+        if isinstance(op, State):
+            node_of[op.result] = add("state", op.key, op.result, ())
+        elif isinstance(op, SideResult):
+            node_of[op.result] = node_of[op.producer.result]
+        elif isinstance(op, GraphOp) and op in numbers:
+            node_of[op.result] = add(kind_of(op), op.layer, op.result, op.operands, numbers[op])
+    for name, value in zip(output_names(function), outputs_of(function), strict=True):
+        add("output", name, value, [value])
+    return tuple(nodes)

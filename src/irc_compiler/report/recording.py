@@ -1,0 +1,48 @@
+"""A compilation that keeps what a report needs, and goes on where the model does not fit."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
+from xdsl.passes import ModulePass
+
+from irc_compiler.api.compilation import Compilation
+from irc_compiler.api.sources import is_lowered
+from irc_compiler.passes.lower.to_loops import LowerToLoops
+from irc_compiler.passes.pipelines.standard import Compile
+from irc_compiler.passes.streaming.stream import OverBudget, StreamRows
+from irc_compiler.report.provenance import Provenance
+
+
+@dataclass(frozen=True)
+class _StreamRowsOrSmallest(StreamRows):
+    def apply_to_function(self, ctx: Context, function: FuncOp) -> None:
+        with suppress(OverBudget):
+            super().apply_to_function(ctx, function)
+
+
+class Recording(Compilation):
+    provenance: Provenance | None = None
+    planned: ModuleOp | None = None
+    """The last graph, with its kernels and its memory plan."""
+
+    def lower(self, module: ModuleOp, pipeline: Compile) -> None:
+        passes: Sequence[ModulePass] = [
+            _StreamRowsOrSmallest(**vars(pass_)) if isinstance(pass_, StreamRows) else pass_
+            for pass_ in pipeline.passes()
+        ]
+        self.run(passes, module)
+
+    def before_pass(self, pass_: ModulePass, module: ModuleOp) -> None:
+        super().before_pass(pass_, module)
+        self.provenance = self.provenance or Provenance(module)
+        if isinstance(pass_, LowerToLoops):
+            self.planned = module.clone()
+
+    def after_pass(self, pass_: ModulePass, module: ModuleOp) -> None:
+        super().after_pass(pass_, module)
+        if self.provenance and not is_lowered(module):
+            self.provenance.record(pass_.name, module)

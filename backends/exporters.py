@@ -36,7 +36,7 @@ class LlvmExporter(Exporter):
     prefix: str = option("model", "of the functions")
 
     def export(self, module: ModuleOp) -> str:
-        from irc_compiler.backends.c.files import check_name
+        from irc_compiler.backends.c.header import check_name
         from irc_compiler.backends.llvm.module import emit_llvm
 
         check_name(self.prefix)

@@ -1,4 +1,4 @@
-"""The source file and the header."""
+"""The source file."""
 
 import re
 
@@ -6,188 +6,22 @@ import numpy as np
 
 from irc_compiler.backends.c.expressions import Expressions, number
 from irc_compiler.backends.c.functions import FunctionPrinter
+from irc_compiler.backends.c.header import SIGNATURES, banner, check_name, emit_header, signature
+from irc_compiler.backends.c.templates import fill_template
 from irc_compiler.backends.c.text import comment
-from irc_compiler.ir.errors import IrcError
-from irc_compiler.ir.literals import float_text
+from irc_compiler.backends.linking import DEFAULT_LINKING, Linking
 from irc_compiler.ir.loop.program import Program
-from irc_compiler.ir.loop.structure import ENTRY_POINTS, Global, Port
+from irc_compiler.ir.loop.structure import ENTRY_POINTS, Global
 from irc_compiler.ir.loop.types import Type
 from irc_compiler.ir.types import Array
 
 _LINE = 110
 _BLOCK = 22 * 4096
 """Elements spelt at a time, since a string for each of a large array takes sixty times its bytes."""
-_SYSTEM_HEADERS = ("features", "limits", "math", "stddef", "stdint", "string")
 
-_PRELUDE = """\
-#include <limits.h>
-#include <math.h>
-#include <stddef.h>
-#include <string.h>
-
-#if INT_MAX < 2147483647 || (defined(__BYTE_ORDER__) && __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__)
-#error "this code needs a little-endian machine whose int has 32 bits or more"
-#endif
-
-/* A fused multiply-add would round once where the model rounds twice. */
-#if defined(__clang__)
-#pragma STDC FP_CONTRACT OFF
-#elif defined(__GNUC__) && defined(__FP_FAST_FMAF)
-#pragma GCC optimize("fp-contract=off")
-#endif
-
-#if defined(__GNUC__)
-#define IRC_INLINE static inline __attribute__((always_inline, unused))
-#define IRC_UNUSED __attribute__((unused))
-#define IRC_DATA __attribute__((aligned(%(alignment)d))) static const
-#define IRC_COPY __builtin_memcpy
-#define IRC_ASSUME_ALIGNED __builtin_assume_aligned
-#define IRC_PRAGMA(text) _Pragma(#text)
-#define IRC_UNROLL(count) IRC_PRAGMA(GCC unroll count)
-#if defined(__clang__)
-#pragma clang diagnostic ignored "-Woverlength-strings" /* An assembly kernel is one string. */
-#define IRC_KERNEL static __attribute__((noinline, unused))
-#else /* Kernels are kept apart, so that each has all of the registers and one copy of its code. */
-#define IRC_KERNEL static __attribute__((noinline, noclone, unused))
-#endif
-#else
-#define IRC_INLINE static inline
-#define IRC_DATA static const
-#define IRC_COPY memcpy
-#define IRC_ASSUME_ALIGNED(pointer, bytes) (pointer)
-#define IRC_UNROLL(count)
-#define IRC_KERNEL static
-#endif
-#define BYTES(data) ((const int8_t *)(data))
-"""
-
-
-_ENTRY_POINTS = {
-    "init": ("void", "void *arena", ""),
-    "run": ("void", "void *arena", ""),
-    "push_rows": (
-        "void",
-        "void *arena, const void *rows, int first, int count",
-        "Takes `count` rows of input 0, from row `first` on, and computes what they allow. Write any other\n"
-        "   inputs first, push every row once, from the top down, and then call the run function.",
-    ),
-    "train_step": (
-        "void",
-        "void *arena",
-        "Learns from the inputs, of which the label is the last. It may overwrite them.",
-    ),
-    "loss": ("float", "const void *arena", "The last step's loss, until an input is next written."),
-    "set_learning_rate": ("void", "void *arena, float rate", "For the steps that follow."),
-    "save_state": ("void", "const void *arena, void *buffer", "Writes STATE_BYTES of what outlasts a run."),
-    "restore_state": (
-        "int",
-        "void *arena, const void *buffer, uint32_t size",
-        "Gives 0. Or it changes nothing, and gives 1 for what is no whole saved state, 2 for another\n"
-        "   version of the format, and 3 for another model's state.",
-    ),
-}
-"""Result, parameters, and the comment of those that only some models have."""
-
-
-def _signature(name: str, entry: str) -> tuple[str, list[str]]:
-    result, parameters, _ = _ENTRY_POINTS[entry]
-    return f"{result} {name}_{entry}({parameters})", re.findall(r"(\w+)(?:,|$)", parameters)
-
-
-def _optional_declarations(program: Program, name: str) -> str:
-    size = program.model.state_bytes
-    macros = f"\n#define {name.upper()}_STATE_BYTES {size}\n" * bool(size)
-    macros += f"#define {name.upper()}_TRAINS 1\n" * ("set_learning_rate" in program.entry_points)
-    if program.streams_input:
-        picture, prefix = program.inputs[0].spec, f"#define {name.upper()}"
-        macros += f"\n{prefix}_STREAMS_INPUT 1\n{prefix}_INPUT0_ROWS {picture.shape[1]}\n"
-        macros += f"{prefix}_INPUT0_ROW_BYTES {picture.bytes // picture.shape[1]}\n"
-    return macros + "".join(
-        f"\n/* {remark} */\n{_signature(name, entry)[0]};\n"
-        for entry, (_, _, remark) in _ENTRY_POINTS.items()
-        if remark and entry in program.entry_points
-    )
-
-
-def check_name(name: str) -> None:
-    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name):
-        raise IrcError(f"the name {name!r} must be a C identifier: a letter, then letters, digits and _")
-    if name.lower() in _SYSTEM_HEADERS:
-        raise IrcError(f"the name {name!r} would hide the system's {name.lower()}.h; choose another")
-
-
-def _banner(program: Program) -> str:
-    return comment(f"Generated by irc for {program.target_name}. Edits are lost when it is run again.")
-
-
-def _port_macros(prefix: str, port: Port) -> str:
-    spec = port.spec
-    element = Type.of(spec.dtype)
-    macros = {
-        "TYPE": "uint8_t" if spec.dtype == bool else Expressions().type_name(element),
-        "BYTES": spec.bytes,
-        "ELEMENTS": spec.size,
-        "RANK": spec.rank,
-        "SHAPE": f"{{{', '.join(map(str, spec.shape or (1,)))}}}",
-    }
-    if spec.quant and spec.quant.axis is None:
-        macros["SCALE"] = float_text(spec.q.scale) + "f"
-        macros["ZERO_POINT"] = f"({spec.zero_point})"
-    lines = [
-        comment(f"{port.label}: {spec}"),
-        *(f"#define {prefix}_{key} {value}" for key, value in macros.items()),
-    ]
-    return "\n".join(lines) + "\n"
-
-
-def _arena_bytes(program: Program) -> int:
-    return max(program.model.arena_bytes + program.target.overread_bytes, 16)
-
-
-def emit_header(program: Program, name: str = "model") -> str:
-    check_name(name)
-    macro = name.upper()
-    ports = "\n".join(
-        _port_macros(f"{macro}_{port.role.upper()}{index}", port)
-        for group in (program.inputs, program.outputs)
-        for index, port in enumerate(group)
-    )
-    return f"""\
-{_banner(program)}
-#ifndef {macro}_IRC_H
-#define {macro}_IRC_H
-
-#include <stdint.h>
-
-/* The arena is all the memory that the model uses beside the stack. The caller owns it. */
-#define {macro}_ARENA_BYTES {_arena_bytes(program)}
-#define {macro}_ARENA_ALIGNMENT 16
-#define {macro}_INPUT_COUNT {len(program.inputs)}
-#define {macro}_OUTPUT_COUNT {len(program.outputs)}
-
-/* Where a tensor has a scale: real = SCALE x (stored - ZERO_POINT). */
-
-{ports}
-#ifdef __cplusplus
-extern "C" {{
-#endif
-
-/* Call once for each arena, before anything else. */
-void {name}_init(void *arena);
-
-/* Where to write an input before each run. Null if there is no such input. */
-void *{name}_input(void *arena, int index);
-
-/* Computes the outputs. It may overwrite the inputs. */
-void {name}_run(void *arena);
-
-/* Where to read an output, until an input is next written. Null if there is no such output. */
-const void *{name}_output(void *arena, int index);
-{_optional_declarations(program, name)}
-#ifdef __cplusplus
-}}
-#endif
-
+_UNUSED_HELPERS = """\
+#if defined(__clang__) /* It warns of a header's inline functions once they stand in the main file. */
+#pragma clang diagnostic ignored "-Wunused-function"
 #endif
 """
 
@@ -222,36 +56,50 @@ def _accessor(head: str, ports: dict[int, int]) -> str:
     )
     unused = "" if ports else "  (void)arena;\n"
     switch = f"  switch (index) {{\n{cases}    default: return NULL;\n  }}\n"
-    return f"{head}(void *arena, int index) {{\n{unused}{switch}}}\n"
+    return f"IRC_CODE {head}(void *arena, int index) {{\n{unused}{switch}}}\n"
 
 
-def _implementation(program: Program, name: str) -> str:
+def _constants_visitor(program: Program, name: str) -> str:
+    parameters = "void (*visit)(void *, const void *, uint32_t), void *context"
+    head = f"void {name}_self_test_visit_constants({parameters})"
+    calls = "".join(f"  visit(context, {data.symbol}, sizeof {data.symbol});\n" for data in program.globals)
+    body = calls or "  (void)visit;\n  (void)context;\n"
+    return f"{head};\nIRC_CODE {head} {{\n{body}}}\n"
+
+
+def _implementation(program: Program, name: str, linking: Linking) -> str:
     render = Expressions()
     kernels, entry_points = [], []
     for function in program.functions:
         printer = FunctionPrinter(function, render)
         if function.symbol in ENTRY_POINTS:
-            entry_points.append(printer.entry_point(*_signature(name, function.symbol)))
+            parameters = re.findall(r"(\w+)(?:,|$)", SIGNATURES[function.symbol][1])
+            entry_points.append(
+                printer.entry_point(f"IRC_CODE {signature(name, function.symbol)}", parameters)
+            )
         else:
             kernels.append(printer.definition())
     data = [_data(each, render) for each in program.globals]
     sections = [
-        _PRELUDE % {"alignment": 4 if program.target.microcontroller else 16},
+        fill_template(
+            "prelude.c.j2", name, linking=linking, alignment=4 if program.target.microcontroller else 16
+        ),
         "".join(f"{definition}\n" for definition in render.definitions.values()),
         *data,
         *kernels,
         *entry_points,
         _accessor(f"void *{name}_input", program.input_offsets),
         _accessor(f"const void *{name}_output", program.output_offsets),
+        _constants_visitor(program, name) if linking.shows_constants else "",
     ]
     return "\n".join(filter(None, sections))
 
 
-def emit_c(program: Program, name: str = "model") -> str:
+def emit_c(program: Program, name: str = "model", linking: Linking = DEFAULT_LINKING) -> str:
     check_name(name)
-    return f'{_banner(program)}\n#include "{name}.h"\n\n{_implementation(program, name)}'
+    return f'{banner(program)}\n#include "{name}.h"\n\n{_implementation(program, name, linking)}'
 
 
 def emit_single_file(program: Program, name: str = "model") -> str:
     """The header and the source in one text."""
-    return f"{emit_header(program, name)}\n{_implementation(program, name)}"
+    return f"{_UNUSED_HELPERS}{emit_header(program, name)}\n{_implementation(program, name, DEFAULT_LINKING)}"

@@ -78,7 +78,7 @@ class FunctionPrinter:
         self.lines: list[str] = []
         self.label = "entry"
 
-    def definition(self, name: str, public: bool) -> str:
+    def definition(self, name: str, public: bool, placement: str = "") -> str:
         function = self.function
         for index, argument in enumerate(function.body.args):
             self.values[argument] = f"%a{index}"
@@ -91,7 +91,9 @@ class FunctionPrinter:
         body = "".join(
             f"{'' if line.endswith(':') else '  '}{line}\n" for line in (*self.allocations, *self.lines)
         )
-        return f"define {linkage}{result} @{name}({parameters}) {inlining} #0 {{\nentry:\n{body}}}\n"
+        return (
+            f"define {linkage}{result} @{name}({parameters}) {inlining} #0{placement} {{\nentry:\n{body}}}\n"
+        )
 
     def _typed(self, value: SSAValue) -> str:
         return f"{type_text(type_of(value))} {self.values[value]}"

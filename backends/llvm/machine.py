@@ -4,24 +4,32 @@ from typing import Any
 
 from llvmlite import binding
 
+from irc_compiler.backends.linking import DEFAULT_LINKING, Linking
+from irc_compiler.backends.llvm.elf import rename_read_only_data
 from irc_compiler.backends.llvm.module import emit_llvm
+from irc_compiler.ir.errors import IrcError
 from irc_compiler.ir.loop.program import Program
 from irc_compiler.ir.progress import activity
 from irc_compiler.ir.targets import architecture_of, host_architecture
 
 
 @activity("Making machine code with LLVM")
-def compile_object(program: Program, name: str = "model", *, embed_data: bool = True) -> bytes:
+def compile_object(
+    program: Program, name: str = "model", *, embed_data: bool = True, linking: Linking = DEFAULT_LINKING
+) -> bytes:
     """A position-independent object file that needs no CPU feature beyond those the program names."""
     triple = _prepare_triple(architecture_of(program.model.features.split("+")))
+    if (linking.weights_section or linking.code_section) and "-linux-" not in triple:
+        raise IrcError("the host's object file takes section names only on Linux; use the target c")
     machine = binding.Target.from_triple(triple).create_target_machine(opt=2, reloc="pic", codemodel="small")
     with binding.create_context() as context:  # LLVM's shared context would keep every model's constants
-        text = emit_llvm(program, name, embed_data=embed_data)
+        text = emit_llvm(program, name, embed_data=embed_data, linking=linking)
         with binding.parse_assembly(text, context) as module:
             module.triple, module.data_layout = triple, str(machine.target_data)
             module.verify()
             _optimize(module, machine)
-            return bytes(machine.emit_object(module))
+            code = bytes(machine.emit_object(module))
+    return rename_read_only_data(code, linking.weights_section) if linking.weights_section else code
 
 
 def _prepare_triple(architecture: str) -> str:

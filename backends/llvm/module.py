@@ -1,5 +1,6 @@
 """LLVM text for a whole program, with the same entry points as the C."""
 
+from irc_compiler.backends.linking import DEFAULT_LINKING, Linking
 from irc_compiler.backends.llvm.functions import FunctionPrinter, ModuleNeeds
 from irc_compiler.ir.loop.program import Program
 from irc_compiler.ir.loop.structure import ENTRY_POINTS, Global
@@ -12,43 +13,57 @@ OVERREAD_BYTES = TARGETS["host"].overread_bytes
 """Host kernels may read this far past the end of any buffer, so the arena and all data have it spare."""
 
 
-def _data(data: Global, embed: bool) -> str:
+def _data(data: Global, embed: bool, section: str | None) -> str:
     if not embed:
         # Told that it is constant, LLVM hoists weights out of loops, only to spill them.
         return f"@{data.symbol} = external global i8, align {DATA_ALIGNMENT}"
     padded = data.data + bytes(OVERREAD_BYTES)
     escaped = "\\" + padded.hex("\\")
-    return f'@{data.symbol} = private constant [{len(padded)} x i8] c"{escaped}", align {DATA_ALIGNMENT}'
+    contents = f'[{len(padded)} x i8] c"{escaped}"' + (f', section "{section}"' if section else "")
+    return f"@{data.symbol} = private constant {contents}, align {DATA_ALIGNMENT}"
 
 
-def _accessor(name: str, ports: dict[int, int]) -> str:
+def _accessor(name: str, ports: dict[int, int], placement: str) -> str:
     cases = " ".join(f"i32 {index}, label %port{index}" for index in ports)
     blocks = "".join(
         f"port{index}:\n  %p{index} = getelementptr i8, ptr %arena, i64 {offset}\n  ret ptr %p{index}\n"
         for index, offset in ports.items()
     )
-    head = f"define ptr @{name}(ptr %arena, i32 %index) #0"
+    head = f"define ptr @{name}(ptr %arena, i32 %index) #0{placement}"
     return (
         f"{head} {{\nentry:\n  switch i32 %index, label %none [{cases}]\n{blocks}none:\n  ret ptr null\n}}\n"
     )
 
 
-def emit_llvm(program: Program, name: str = "model", *, embed_data: bool = True) -> str:
+def _constants_visitor(program: Program, name: str, placement: str) -> str:
+    calls = "".join(
+        f"  call void %visit(ptr %context, ptr @{data.symbol}, i32 {len(data.data)})\n"
+        for data in program.globals
+    )
+    head = f"define void @{name}_self_test_visit_constants(ptr %visit, ptr %context) #0{placement}"
+    return f"{head} {{\nentry:\n{calls}  ret void\n}}\n"
+
+
+def emit_llvm(
+    program: Program, name: str = "model", *, embed_data: bool = True, linking: Linking = DEFAULT_LINKING
+) -> str:
     """Without `embed_data` the data are external symbols, which spares LLVM from reading them."""
     needs = ModuleNeeds(program.functions, threaded=not embed_data)
+    placement = f' section "{linking.code_section}"' if linking.code_section else ""
     functions = []
     for function in program.functions:
         public = function.symbol in ENTRY_POINTS
         if not function.intrinsic:
             symbol = f"{name}_{function.symbol}" if public else function.symbol
-            functions.append(FunctionPrinter(function, needs).definition(symbol, public))
+            functions.append(FunctionPrinter(function, needs).definition(symbol, public, placement))
     features = ",".join(f"+{feature}" for feature in program.model.features.split("+") if feature)
     wanted = f' "target-features"="{features}"' if features and program.model.target == "host" else ""
     sections = [
-        "\n".join(_data(data, embed_data) for data in program.globals) + "\n",
+        "\n".join(_data(data, embed_data, linking.weights_section) for data in program.globals) + "\n",
         *functions,
-        _accessor(f"{name}_input", program.input_offsets),
-        _accessor(f"{name}_output", program.output_offsets),
+        _accessor(f"{name}_input", program.input_offsets, placement),
+        _accessor(f"{name}_output", program.output_offsets, placement),
+        _constants_visitor(program, name, placement) if linking.shows_constants else "",
         "\n".join(needs.declarations.values()) + "\n",
         f"attributes #0 = {{ nounwind alignstack={STACK_ALIGNMENT}{wanted} }}\n",
         "\n".join(needs.metadata) + "\n",

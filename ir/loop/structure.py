@@ -15,6 +15,7 @@ from irc_compiler.ir.loop.ops import Const, LoopOp
 from irc_compiler.ir.loop.types import BOOL, CONST_PTR, F32, I32, INDEX, PTR, U32, Type, type_of
 from irc_compiler.ir.op import Bytes, parse_operand, parse_operands, require
 from irc_compiler.ir.properties import Choice, Flag, Int, Stored, Text
+from irc_compiler.ir.rescale import ROUNDINGS
 from irc_compiler.ir.types import Array, Spec, spec_of
 
 ENTRY_POINTS: dict[str, tuple[list[Type], Type | None]] = {
@@ -291,6 +292,8 @@ class Port(LoopOp):
     label = Text()
     offset = Int()
     tensor = Stored()
+    rounding = Choice(*ROUNDINGS)
+    """How the model quantised this input, before its float boundary was dropped."""
 
     @property
     def spec(self) -> Spec:

@@ -10,7 +10,14 @@ from xdsl.passes import ModulePass
 
 from irc_compiler.ir import plan
 from irc_compiler.ir.errors import OpError
-from irc_compiler.ir.function import TRAIN_STEP, graph_functions, input_names, output_names, outputs_of
+from irc_compiler.ir.function import (
+    TRAIN_STEP,
+    graph_functions,
+    input_names,
+    input_rounding,
+    output_names,
+    outputs_of,
+)
 from irc_compiler.ir.graph.base import GraphOp, SideResult, View
 from irc_compiler.ir.graph.receive import Receive
 from irc_compiler.ir.graph.shape import Concat
@@ -64,6 +71,9 @@ def _program(module: ModuleOp, target: Target, threads: int) -> list[Operation]:
         )
         for label, value in zip(labels, values, strict=True)
     ]
+    for index in range(len(main.args)):
+        if rounding := input_rounding(main, index):
+            ports[index].rounding = rounding
     model = Model.build(
         target=target.name,
         chip=target.chip.name if target.chip else "",

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from xdsl.context import Context
 from xdsl.dialects.builtin import FunctionType
 from xdsl.dialects.func import FuncOp, ReturnOp
-from xdsl.ir import SSAValue
+from xdsl.ir import BlockArgument, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
+from irc_compiler.ir.function import set_input_rounding
 from irc_compiler.ir.graph.convert import Dequantize, Quantize
 from irc_compiler.ir.types import Quant, Spec, spec_of
 from irc_compiler.passes.base import FunctionPass
@@ -25,7 +26,7 @@ class StripFloatBoundary(FunctionPass):
           return (dequantize %y)
 
     Names, order and shapes stay. So does the type of an input that is also needed as float, or that has
-    no single scale.
+    no single scale. An input that was rounded to even is marked so, for the header's helper.
     """
 
     name = "strip-float-boundary"
@@ -37,7 +38,7 @@ class StripFloatBoundary(FunctionPass):
         returned.operands = [_before_dequantize(output, returned) for output in returned.operands]
         erase_unused(function)
         for argument in function.args:
-            _take_quantized(argument)
+            _take_quantized(function, argument)
         function.function_type = FunctionType.from_lists(
             [argument.type for argument in function.args], returned.operand_types
         )
@@ -60,8 +61,9 @@ def _before_dequantize(output: SSAValue, returned: ReturnOp) -> SSAValue:
     return value
 
 
-def _take_quantized(argument: SSAValue) -> None:
-    floats, conversions = [argument], []
+def _take_quantized(function: FuncOp, argument: BlockArgument) -> None:
+    floats: list[SSAValue] = [argument]
+    conversions = []
     for value in floats:  # the list grows as it is read
         for user in (use.operation for use in value.uses):
             if isinstance(user, Rearrangement):
@@ -73,6 +75,8 @@ def _take_quantized(argument: SSAValue) -> None:
     quantizers = {op.output.q for op in conversions}
     if len(quantizers) != 1 or (quant := quantizers.pop()).axis is not None:
         return
+    if all(op.rounding == "half_even" for op in conversions):
+        set_input_rounding(function, argument.index, "half_even")
     for value in floats:
         _retype(value, quant)
     for op in conversions:

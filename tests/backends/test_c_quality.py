@@ -1,8 +1,5 @@
 """What a firmware engineer asks of the C, and a C programmer of the host's object file."""
 
-import subprocess
-from pathlib import Path
-
 import numpy as np
 import pytest
 
@@ -11,16 +8,8 @@ from irc_compiler.backends.c import emit_c, emit_header
 from irc_compiler.ir.graph.base import GraphOp
 from irc_compiler.ir.text import parse_module
 from support.backends import STRICT, assert_matches_interpreter, from_tflite, lower
-from support.needs import need_tool
+from support.c_programs import STROKES, tool
 from support.random_models import random_model
-
-STROKES = Path(__file__).parents[2] / "examples/strokes/strokes.mlir"
-
-
-def tool(name, *arguments, cwd):
-    done = subprocess.run([need_tool(name), *map(str, arguments)], cwd=cwd, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr[-3000:]
-    return done.stdout
 
 
 @pytest.mark.parametrize("target", ["c", "cortex-m0", "cortex-m4"])

@@ -18,7 +18,7 @@ from xdsl.dialects.func import FuncOp
 from xdsl.passes import ModulePass
 
 from irc_compiler.api.artifacts import CompilationArtifacts
-from irc_compiler.api.compiled import generated_files
+from irc_compiler.api.export import generated_files
 from irc_compiler.api.pass_progress import PassProgress
 from irc_compiler.ir.diagnostics import show_in_graph
 from irc_compiler.ir.drawing import to_dot
@@ -48,6 +48,8 @@ class Compilation(Instrumentation):
         )
         self.show_mlir = show_mlir
         self.origin = origin
+        self.last_graph: ModuleOp | None = None
+        """As it was lowered to loops."""
         self._stages: list[str] = []
         self._dot = shutil.which("dot") if self.artifacts else None
         self._running: tuple[ModuleOp, str] | None = None
@@ -125,6 +127,7 @@ class Compilation(Instrumentation):
 
     def before_pass(self, pass_: ModulePass, module: ModuleOp) -> None:
         if isinstance(pass_, LowerToLoops):  # the last graph says the most to a reader
+            self.last_graph = module.clone()
             if self.artifacts:
                 self.artifacts._write("final.mlir", print_module(module))
             if self.show_mlir:

@@ -7,35 +7,23 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
 import numpy as np
 from numpy import ndarray
 from xdsl.dialects.builtin import ModuleOp
 
 from irc_compiler.api.batches import one_or_tuple, sample_count
+from irc_compiler.api.export import ExportOptions, export_model
 from irc_compiler.api.tensors import TensorInfo, as_array, checked_input
-from irc_compiler.backends.c import emit_c, emit_header
 from irc_compiler.backends.runner import RunResult, run_c
 from irc_compiler.ir.errors import IrcError
-from irc_compiler.ir.files import write_files
 from irc_compiler.ir.loop.program import Program
 from irc_compiler.ir.types import Array
 
 if TYPE_CHECKING:
     from irc_compiler.backends.llvm.image import Image
     from irc_compiler.backends.llvm.jit import JitProgram
-
-
-def generated_files(program: Program, name: str) -> dict[str, str | bytes]:
-    files: dict[str, str | bytes] = {f"{name}.h": emit_header(program, name)}
-    if program.target.backend == "c":
-        return files | {f"{name}.c": emit_c(program, name)}
-
-    from irc_compiler.backends.llvm.machine import compile_object
-    from irc_compiler.backends.llvm.module import emit_llvm
-
-    return files | {f"{name}.ll": emit_llvm(program, name), f"{name}.o": compile_object(program, name)}
 
 
 class CompiledModel:
@@ -47,9 +35,12 @@ class CompiledModel:
     _state = b""
     """Away from the host, what the last call saved."""
 
-    def __init__(self, module: ModuleOp, *, load: bool = True, threads: int = 1) -> None:
+    def __init__(
+        self, module: ModuleOp, *, load: bool = True, threads: int = 1, graph: ModuleOp | None = None
+    ) -> None:
+        """`graph` is what `module` was lowered from, for a self-test to take its answers from."""
         program = Program.of(module)
-        self._lowered: Callable[[], Program] = lambda: program
+        self._lowered: Callable[[], tuple[Program, ModuleOp | None]] = lambda: (program, graph)
         self.threads = threads
         self.target = program.target_name
         self.inputs = tuple(TensorInfo._of(port.label, port.spec) for port in program.inputs)
@@ -62,7 +53,9 @@ class CompiledModel:
         self._jit = self._load() if load and self._uses_llvm else None
 
     @classmethod
-    def _of_image(cls, image: "Image", threads: int, lowered: Callable[[], Program]) -> Self:
+    def _of_image(
+        cls, image: "Image", threads: int, lowered: Callable[[], tuple[Program, ModuleOp | None]]
+    ) -> Self:
         """Host code that is already made. `lowered` is called only if its IR is needed."""
         self = cls.__new__(cls)
         self._lowered, self.threads, self.target, self._uses_llvm = lowered, threads, "host", True
@@ -88,8 +81,12 @@ class CompiledModel:
                 self._jit.init(self._jit.arena.address)
 
     @cached_property
-    def _program(self) -> Program:
+    def _program_and_graph(self) -> tuple[Program, ModuleOp | None]:
         return self._lowered()
+
+    @property
+    def _program(self) -> Program:
+        return self._program_and_graph[0]
 
     def _load(self, image: "Image | None" = None) -> "JitProgram":
         from irc_compiler.backends.llvm.jit import JitProgram
@@ -159,13 +156,15 @@ class CompiledModel:
         self._check_count(inputs)
         return [checked_input(array, info) for array, info in zip(inputs, self.inputs, strict=True)]
 
-    def export(self, folder: str | os.PathLike[str], name: str = "model") -> list[Path]:
-        """Write NAME.h, and NAME.c or, for the host, NAME.ll and NAME.o. Returns the paths."""
-        files = {
-            Path(folder, file): content for file, content in generated_files(self._program, name).items()
-        }
-        write_files(files)
-        return list(files)
+    def export(
+        self, folder: str | os.PathLike[str], name: str = "model", **options: Unpack[ExportOptions]
+    ) -> list[Path]:
+        """Write NAME.h, and NAME.c or, for the host, NAME.ll and NAME.o. Returns the paths.
+
+        `cmake=True` adds a library target, and `self_test=True` a test with known answers to run on a
+        board. `weights_section` and `code_section` name linker sections.
+        """
+        return export_model(*self._program_and_graph, {}, folder, name, options)
 
     def __repr__(self) -> str:
         inputs, outputs = ("; ".join(map(str, group)) for group in (self.inputs, self.outputs))

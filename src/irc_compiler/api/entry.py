@@ -68,7 +68,7 @@ def compile(
         with Compilation(artifacts, show_mlir, origin_of(source)) as compilation:
             module = import_source(source, compilation, example_inputs, options)
             lower(module, pipeline, compilation)
-            return CompiledModel(module, load=load, threads=threads)
+            return CompiledModel(module, load=load, threads=threads, graph=compilation.last_graph)
 
     is_file = isinstance(model, str | os.PathLike) and example_inputs is None
     if cache and is_file and target == "host" and artifacts is None and not show_mlir:
@@ -92,11 +92,11 @@ def _through_cache(
     if entry is None:
         return build(model, True)
 
-    def lowered_again() -> Program:
+    def lowered_again() -> tuple[Program, ModuleOp | None]:
         """For an export. By then the file may have changed or gone."""
         with tempfile.TemporaryDirectory() as scratch:
             (copy := Path(scratch, entry.model.name)).write_bytes(entry.model_bytes)
-            return build(copy, False)._program
+            return build(copy, False)._program_and_graph
 
     if image := entry.read():
         return CompiledModel._of_image(image, threads, lowered_again)

@@ -7,20 +7,19 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
 from irc_compiler.api.compilation import Artifacts, Compilation
-from irc_compiler.api.compiled import CompiledModel, generated_files
+from irc_compiler.api.compiled import CompiledModel
+from irc_compiler.api.export import ExportOptions, export_model
 from irc_compiler.frontends.numpy import LookupTable, trace
 from irc_compiler.frontends.numpy.signature import Signature, Slot
 from irc_compiler.ir.errors import IrcError
-from irc_compiler.ir.files import write_files
 from irc_compiler.ir.function import input_names, main_function
 from irc_compiler.ir.graph.base import Constant
-from irc_compiler.ir.loop.program import Program
 from irc_compiler.ir.targets import find_target
 from irc_compiler.ir.types import Array, DType, spec_of
 from irc_compiler.passes.bounds.analysis import graph_ops
@@ -63,11 +62,11 @@ class ValueBounds:
 class CompiledFunction:
     """Call it as the function. `graph` is its IR after fusion and narrowing, with the proved bounds."""
 
-    def __init__(self, signature: Signature, graph: ModuleOp, lowered: ModuleOp) -> None:
+    def __init__(self, signature: Signature, graph: ModuleOp, model: CompiledModel) -> None:
         self._signature = signature
-        self._program = Program.of(lowered)
+        self._program = model._program
         self.graph = graph
-        self.model = CompiledModel(lowered)
+        self.model = model
         self.bounds = _bounds_in(graph)
         assumed = (read_bounds(argument, ASSUMED) for argument in main_function(graph).args)
         self._assumed = [
@@ -93,34 +92,17 @@ class CompiledFunction:
         outputs = self.model(*tensors)
         return self._signature.returned(outputs if isinstance(outputs, tuple) else [outputs])
 
-    def export(self, folder: str | os.PathLike[str], name: str = "model") -> list[Path]:
-        """Write the files of `CompiledModel.export`, with the assumed bounds in the header."""
-        contents = generated_files(self._program, name)
-        body, end, rest = str(contents[f"{name}.h"]).rpartition("#endif")
-        contents[f"{name}.h"] = body + self._bounds_macros(name.upper()) + end + rest
-        files = {Path(folder, file): content for file, content in contents.items()}
-        write_files(files)
-        return list(files)
-
-    def _bounds_macros(self, prefix: str) -> str:
-        lines = [
-            f"#define {prefix}_INPUT{index}_{key} {_c_integer(end)}\n"
-            for index, _, bounds in self._assumed
-            for key, end in zip(("MIN", "MAX"), bounds.ends, strict=True)
-        ]
-        warning = (
-            "/* Assumed bounds of the inputs. They are not checked, and outside them results are wrong. */\n"
-        )
-        return "".join([warning, *lines, "\n"]) if lines else ""
+    def export(
+        self, folder: str | os.PathLike[str], name: str = "model", **options: Unpack[ExportOptions]
+    ) -> list[Path]:
+        """As `CompiledModel.export`, with the assumed bounds in the header."""
+        bounds = {index: assumed.ends for index, _, assumed in self._assumed}
+        return export_model(*self.model._program_and_graph, bounds, folder, name, options)
 
     def __repr__(self) -> str:
         parameters = ", ".join(f"{slot.name}: {slot}" for slot in self._signature.parameters)
         results = ", ".join(map(str, self._signature.results))
         return f"<CompiledFunction for {self.model.target}: ({parameters}) -> {results}>"
-
-
-def _c_integer(value: int) -> str:
-    return "INT64_MIN" if value == -(1 << 63) else f"({value}{'u' * (value >= 1 << 63)})"
 
 
 def compile_numpy_function(
@@ -160,7 +142,7 @@ def compile_numpy_function(
         compilation.note("bounds", "\n".join(map(str, _bounds_in(graph))))
         # A folded scale could turn `(x @ w / 49).astype(int)` from 3 into 2.
         compilation.run([StripBounds(), Compile(target=target, fold_scales=False)], module)
-        return CompiledFunction(traced.signature, graph, module)
+        return CompiledFunction(traced.signature, graph, CompiledModel(module, graph=compilation.last_graph))
 
 
 def _source_of(function: Callable[..., Any]) -> str:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
@@ -13,6 +13,7 @@ from irc_compiler import frontends
 from irc_compiler.api.batches import as_batch, merged, one_or_tuple
 from irc_compiler.api.compilation import Compilation
 from irc_compiler.api.compiled import CompiledModel
+from irc_compiler.api.export import ExportOptions
 from irc_compiler.api.loss_report import QuantizationReport
 from irc_compiler.api.sources import is_lowered
 from irc_compiler.api.tensors import TensorInfo, as_array, checked_input
@@ -40,8 +41,9 @@ class QuantizedModule:
     def _compiled(self, pipeline: Compile, compilation: Compilation | None = None) -> CompiledModel:
         lowered = self._module.clone()
         with Compilation() as quiet:
-            (compilation or quiet).run([pipeline], lowered)
-        return CompiledModel(lowered, load=False)
+            compilation = compilation or quiet
+            compilation.run([pipeline], lowered)
+        return CompiledModel(lowered, load=False, graph=compilation.last_graph)
 
     def _one_each(self, arrays: Sequence[Any], infos: Sequence[TensorInfo]) -> Sequence[Any]:
         arrays = arrays[0] if len(arrays) == 1 and isinstance(arrays[0], tuple) else arrays
@@ -106,7 +108,9 @@ class QuantizedModule:
         *,
         target: str | None = None,
         quantized_io: bool = False,
+        **options: Unpack[ExportOptions],
     ) -> list[Path]:
-        """Write NAME.c and NAME.h, for one sample at a time. For `host` the default is portable C."""
+        """As `CompiledModel.export`, for one sample at a time. For `host` the default is portable C."""
         target = target or ("c" if self.target == "host" else self.target)
-        return self._compiled(Compile(target=target, quantized_io=quantized_io)).export(folder, name)
+        model = self._compiled(Compile(target=target, quantized_io=quantized_io))
+        return model.export(folder, name, **options)

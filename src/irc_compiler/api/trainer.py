@@ -5,13 +5,14 @@ import math
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
 from irc_compiler.api.batches import as_batch, joined, runs_of
 from irc_compiler.api.compiled import CompiledModel
+from irc_compiler.api.export import ExportOptions
 from irc_compiler.api.tensors import TensorInfo, as_array
 from irc_compiler.backends.llvm.jit import Arena, JitProgram
 from irc_compiler.backends.runner import run_c
@@ -27,8 +28,10 @@ class Trainer:
     One trainer must not be used from two threads at once.
     """
 
-    def __init__(self, lowered: ModuleOp, states: dict[str, State], first_state: bytes) -> None:
-        self._model = CompiledModel(lowered, load=False)
+    def __init__(
+        self, lowered: ModuleOp, graph: ModuleOp | None, states: dict[str, State], first_state: bytes
+    ) -> None:
+        self._model = CompiledModel(lowered, load=False, graph=graph)
         self._saved = [state for state in states.values() if state.saved]
         self._state, self._rate = first_state, float(states[LEARNING_RATE].array.item())
         self._host: tuple[JitProgram, Arena] | None = None
@@ -80,9 +83,11 @@ class Trainer:
         runs = [(*sample, no_label) for sample in runs_of(list(map(as_batch, inputs, self.inputs)))]
         return joined(self._run(runs, train=False) if runs else [], self.outputs)
 
-    def export(self, folder: str | os.PathLike[str], name: str = "model") -> list[Path]:
-        """The code starts from the untrained model; `model_restore_state` takes `state`."""
-        return self._model.export(folder, name)
+    def export(
+        self, folder: str | os.PathLike[str], name: str = "model", **options: Unpack[ExportOptions]
+    ) -> list[Path]:
+        """As `CompiledModel.export`. The code starts from the untrained model, not from `state`."""
+        return self._model.export(folder, name, **options)
 
     def _run(self, runs: Sequence[Sequence[Array]], train: bool) -> list[list[Array]]:
         checked = [self._model._checked(run) for run in runs]

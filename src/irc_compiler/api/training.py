@@ -10,7 +10,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from irc_compiler.api.compilation import Artifacts, Compilation
 from irc_compiler.api.quantized import QuantizedModule
-from irc_compiler.api.sources import import_source, is_lowered, origin_of
+from irc_compiler.api.sources import import_source, is_lowered, lower_foreign_ops, origin_of
 from irc_compiler.frontends.options import ReadOptions
 from irc_compiler.ir.errors import IrcError
 from irc_compiler.ir.function import TRAIN_STEP, graph_functions
@@ -48,6 +48,7 @@ def add_training(
         return pipeline
     if "update" not in settings:
         raise IrcError("say what learns with `update`, as in bias:4,weights:-1")
+    lower_foreign_ops(module, pipeline.target, compilation)
     compilation.run(
         [Train(**settings, quantized_io=pipeline.quantized_io, io_layout=pipeline.io_layout)], module
     )
@@ -95,4 +96,4 @@ def compile_trainer(
         )
         states, first_state = states_of(module.clone()), first_saved(module)
         compilation.run([pipeline], module)
-        return Trainer(module, states, first_state)
+        return Trainer(module, compilation.last_graph, states, first_state)

@@ -3,9 +3,11 @@
 from argparse import Namespace
 
 from irc_compiler.api.compilation import Compilation
-from irc_compiler.backends.c.files import check_name
+from irc_compiler.api.export import ExportOptions, check_export
+from irc_compiler.backends.c.header import check_name
 from irc_compiler.backends.exporters import find_exporter
 from irc_compiler.cli.model_options import compiled_model, read_graph
+from irc_compiler.cli.output import show
 from irc_compiler.cli.status import UsageError
 from irc_compiler.ir.files import write_files
 from irc_compiler.passes.manager import PipelineError
@@ -30,7 +32,7 @@ def _export(arguments: Namespace) -> None:
     path = arguments.folder / (arguments.name + exporter.suffix)
     with Compilation(arguments.artifacts, origin=str(arguments.model)) as compilation:
         write_files({path: exporter.export(read_graph(arguments, compilation))})
-    print(f"wrote  {path}")
+    show(arguments, f"wrote  {path}", files=[path])
 
 
 def main(arguments: Namespace) -> None:
@@ -38,13 +40,22 @@ def main(arguments: Namespace) -> None:
     if arguments.emit:
         _export(arguments)
         return
+    options = ExportOptions(
+        cmake=arguments.cmake,
+        self_test=arguments.self_test,
+        weights_section=arguments.weights_section,
+        code_section=arguments.code_section,
+    )
+    check_export(arguments.folder, arguments.name, options)
     model = compiled_model(arguments)
-    paths = model.export(arguments.folder, arguments.name)
-    print(f"wrote  {', '.join(map(str, paths))}")
-    print(f"arena  {model.arena_bytes:,} bytes")
+    paths = model.export(arguments.folder, arguments.name, **options)
+    show(arguments, f"wrote  {', '.join(map(str, paths))}", target=model.target, files=paths)
+    show(arguments, f"arena  {model.arena_bytes:,} bytes", arena_bytes=model.arena_bytes)
     if "train_step" in model._program.entry_points:
         saved, trained = model._program.model.saved_bytes, model._program.model.persistent_bytes
-        parts = f"{model.arena_bytes - saved - trained:,} activations, {saved:,} saved tensors"
-        print(f"       {parts}, {trained:,} trainable values")
-    print(f"flash  {model.constant_bytes:,} bytes of constants, plus the code")
-    print(f"MACs   {model.macs:,}")
+        activations = model.arena_bytes - saved - trained
+        text = f"       {activations:,} activations, {saved:,} saved tensors, {trained:,} trainable values"
+        show(arguments, text, activation_bytes=activations, saved_tensor_bytes=saved, trainable_bytes=trained)
+    constants = model.constant_bytes
+    show(arguments, f"flash  {constants:,} bytes of constants, plus the code", constant_bytes=constants)
+    show(arguments, f"MACs   {model.macs:,}", macs=model.macs)

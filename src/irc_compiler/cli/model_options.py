@@ -10,7 +10,7 @@ from irc_compiler.api.compilation import Compilation
 from irc_compiler.api.compiled import CompiledModel
 from irc_compiler.api.entry import lower
 from irc_compiler.api.loss_report import QuantizationReport
-from irc_compiler.api.sources import import_source
+from irc_compiler.api.sources import import_source, lower_foreign_ops
 from irc_compiler.api.training import add_training, reading_for_training
 from irc_compiler.cli.output import show
 from irc_compiler.frontends.options import ReadOptions
@@ -52,6 +52,7 @@ def read_graph(arguments: Namespace, compilation: Compilation) -> ModuleOp:
     if arguments.calibration:
         from irc_compiler.passes.quantize.pipeline import Quantize
 
+        lower_foreign_ops(module, arguments.target, compilation)
         compilation.run([Quantize(data=arguments.calibration, **arguments.quantization)], module)
         report = QuantizationReport._of(module)
         show(arguments, f"{report}\n", quantization=_quantization_fields(report))
@@ -69,4 +70,4 @@ def compiled_model(arguments: Namespace, *, every_layer: bool = False) -> Compil
         if every_layer:
             also_return(module, layer_results(module))
         lower(module, pipeline, compilation)
-        return CompiledModel(module, load=False, threads=arguments.threads)
+        return CompiledModel(module, load=False, threads=arguments.threads, graph=compilation.last_graph)

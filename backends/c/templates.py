@@ -1,0 +1,26 @@
+"""Fills in the .j2 files of this folder."""
+
+from functools import cache
+from pathlib import Path
+
+import jinja2
+
+from irc_compiler.backends.c.text import comment
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters["comment"] = comment
+    return environment
+
+
+def fill_template(template: str, name: str, **values: object) -> str:
+    """A template has the model's prefix as `name`, and the prefix of its macros as `NAME`."""
+    return _environment().get_template(template).render(name=name, NAME=name.upper(), **values)

@@ -1,0 +1,42 @@
+#include "console.h"
+
+enum { SYS_WRITE0 = 0x04, SYS_EXIT_EXTENDED = 0x20, APPLICATION_EXIT = 0x20026 };
+
+static void semihost(uint32_t call, const void *argument) {
+  register uint32_t r0 __asm__("r0") = call;
+  register const void *r1 __asm__("r1") = argument;
+  __asm__ volatile("bkpt 0xAB" : "+r"(r0) : "r"(r1) : "memory");
+}
+
+void print(const char *text) { semihost(SYS_WRITE0, text); }
+
+static void print_digits(uint64_t value, int fewest) {
+  char text[21] = {0};
+  char *first = text + 20;
+  for (; value || fewest > 0; value /= 10, fewest--) *--first = (char)('0' + value % 10);
+  print(first);
+}
+
+void print_integer(int64_t value) {
+  if (value < 0) print("-");
+  print_digits(value < 0 ? 0 - (uint64_t)value : (uint64_t)value, 1);
+}
+
+void print_float(float value) {
+  const float size = value < 0 ? -value : value;
+  if (!(size < 1e15f)) {
+    print(value != value ? "NaN" : "out of range");
+    return;
+  }
+  const uint64_t thousandths = (uint64_t)(size * 1000 + 0.5f);
+  if (value < 0) print("-");
+  print_digits(thousandths / 1000, 1);
+  print(".");
+  print_digits(thousandths % 1000, 3);
+}
+
+void finish(int status) {
+  const uint32_t reason[2] = {APPLICATION_EXIT, (uint32_t)status};
+  semihost(SYS_EXIT_EXTENDED, reason);
+  for (;;) {}
+}

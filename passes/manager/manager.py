@@ -14,7 +14,7 @@ from irc_compiler.ir.text import new_context
 from irc_compiler.passes.base import name_of
 from irc_compiler.passes.manager.analyses import caching_analyses, invalidate_after, invalidate_analyses
 from irc_compiler.passes.manager.diagnostics import DiagnosticHandler, Reporter, reporting_to
-from irc_compiler.passes.manager.errors import PassFailure
+from irc_compiler.passes.manager.errors import PassFailure, PipelineError
 from irc_compiler.passes.manager.instrumentation import Instrumentation, VerifyEach
 from irc_compiler.passes.manager.pipeline import InNestedModules, NamedPipeline
 from irc_compiler.passes.manager.registry import Registry
@@ -34,6 +34,10 @@ class PassManager:
     ) -> None:
         """`on_diagnostic` is called with each remark and warning, and with the error that ends a run."""
         self.passes = list(passes)
+        for member in self.passes:
+            if not isinstance(member, ModulePass):
+                found = passes if isinstance(passes, str) else member
+                raise PipelineError(f"expected pass objects, found {found!r}; PassManager.parse reads text")
         self.instrumentations = list(instrumentations)
         self.verify_each = verify_each
         self.on_diagnostic = on_diagnostic

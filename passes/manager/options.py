@@ -13,6 +13,9 @@ from irc_compiler.passes.manager import values
 from irc_compiler.passes.manager.errors import PipelineError, suggestion
 from irc_compiler.passes.manager.syntax import Element, Word
 
+_NO_OPTIONS = ("name", "preserves")
+"""An annotation makes fields of them."""
+
 
 @dataclass(frozen=True)
 class Option:
@@ -31,7 +34,9 @@ class Option:
 
 
 def options_of(pass_type: type[ModulePass | Exporter]) -> list[Option]:
-    fields = [field for field in dataclasses.fields(pass_type) if field.init and field.name != "name"]
+    fields = [
+        field for field in dataclasses.fields(pass_type) if field.init and field.name not in _NO_OPTIONS
+    ]
     annotations = get_type_hints(pass_type) if fields else {}
     return [
         Option(

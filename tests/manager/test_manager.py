@@ -6,7 +6,14 @@ import pytest
 
 from irc_compiler.ir.errors import OpError
 from irc_compiler.ir.text import new_context, parse_module, print_module
-from irc_compiler.passes.manager import Instrumentation, PassFailure, PassManager, PrintIR, Timing
+from irc_compiler.passes.manager import (
+    Instrumentation,
+    PassFailure,
+    PassManager,
+    PipelineError,
+    PrintIR,
+    Timing,
+)
 
 
 @pytest.fixture
@@ -53,6 +60,12 @@ def test_groups_do_the_same_without_a_manager(run, registry, program, pipeline):
     for pass_ in PassManager.parse(pipeline, registry).passes:
         pass_.apply(new_context(), module)
     assert traces(module) == traces(run(pipeline, text=text))
+
+
+def test_text_or_a_class_is_not_taken_for_a_pass(registry):
+    for passes, found in (("mark", "'mark'"), ([registry["mark"]], "<class")):
+        with pytest.raises(PipelineError, match=f"expected pass objects, found {found}"):
+            PassManager(passes)
 
 
 def test_nested_modules(run):

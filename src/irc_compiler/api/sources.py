@@ -12,8 +12,11 @@ from irc_compiler.frontends.options import ReadOptions
 from irc_compiler.ir.errors import IrcError
 from irc_compiler.ir.function import input_names, main_function
 from irc_compiler.ir.loop.structure import Model
+from irc_compiler.ir.targets import find_target
 from irc_compiler.ir.types import spec_of
 from irc_compiler.ir.verify import verify_module
+
+_OWN_DIALECTS = ("builtin", "func", "graph", "loop")
 
 
 def origin_of(model: object) -> str:
@@ -22,6 +25,13 @@ def origin_of(model: object) -> str:
 
 def is_lowered(module: ModuleOp) -> bool:
     return isinstance(module.body.block.last_op, Model)
+
+
+def lower_foreign_ops(module: ModuleOp, target: str, compilation: Compilation) -> None:
+    """Quantisation and training know only graph ops, so for others a chip's passes must come before them."""
+    chip = find_target(target).chip
+    if chip and any(op.dialect_name() not in _OWN_DIALECTS for op in module.walk()):
+        compilation.run(chip.passes, module)
 
 
 def _comes_from(model: object, package: str) -> bool:

@@ -85,6 +85,10 @@ def check_use(programs: Path, folder: Path, clone: Path) -> None:
         require((folder / target / file).exists(), f"no {file} was written for {target}")
         ran = call(irc, "run", "model.tflite", "--target", target, "--input=x.npy", "--json", folder=folder)
         require(json.loads(ran)["outputs"][0]["values"] == expected, f"the result on {target} is wrong")
+    # These read templates, which a wheel could lack.
+    call(irc, "compile", "model.tflite", "--target=c", "-o", "c", "--cmake", "--self-test", folder=folder)
+    call(irc, "report", "model.tflite", "--target=cortex-m4", "-o", "report.html", folder=folder)
+    require("<svg" in (folder / "report.html").read_text(encoding="utf-8"), "the report has no picture")
     require(json.loads(call(python, "-c", CALL_LIBRARY, folder=folder)) == expected, "irc.compile is wrong")
     require("graph.conv2d" in call(programs / "irc-opt", "model.tflite", folder=folder), "irc-opt is wrong")
 

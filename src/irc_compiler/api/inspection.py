@@ -106,7 +106,9 @@ def _verdict(ops: Sequence[Operation]) -> Verdict:
     macs = 0
     for op in ops:
         if not isinstance(op, GraphOp):
-            return Verdict(refusal=f"{_kind(op)} is not a graph op, so a pass must replace it first")
+            return Verdict(
+                refusal=f"{_kind(op)} is not a graph op, so it needs a target whose passes replace it"
+            )
         try:
             verify_op(op)
         except OpError as error:

@@ -137,6 +137,8 @@ def test_flash_and_macs_add_up(case):
     ops = [op for entry in report.entry_points for op in entry.ops]
     others = report.other_constants_bytes
     assert sum(op.flash_bytes for op in ops) + sum(others.values()) == program.constant_bytes
+    timetables = sum(len(data.data) for data in program.globals if data.symbol.startswith("timetable"))
+    assert others.get("timetables of streams", 0) == timetables
     assert others.get("constant outputs", 0) <= 48  # all that a random graph returns
     assert sum(op.macs for op in report.entry_points[-1].ops) == program.model.macs
     assert all(0 < op.estimated_cycles < 1e8 for op in ops if op.kernel)

@@ -19,8 +19,9 @@ from irc_compiler.report.measuring import Measurement
 _COMMON_RAM_KIB = (2, 4, 8, 16, 20, 32, 48, 64, 96, 128, 192, 256, 320, 512, 640, 1024, 2048, 4096, 8192)
 _COMMON_FLASH_KIB = (16, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192, 16384)
 _SIZES_NAMED = 3
-_ROOM_PER_FUNCTION = 2048
-"""Flash that is taken to be enough for a function that was not measured. Most take under half of it."""
+_LARGE_SHARE = 0.2
+_ROOM_PER_FUNCTION = 1024
+"""Flash taken to be enough for a function that was not measured. Models average 130 to 800 bytes."""
 
 
 def _need(parts: dict[str, int], budget: int | None, common_kib: Sequence[int], unknown: int = 0) -> Need:
@@ -54,17 +55,11 @@ def advice(ram: Need, flash: Need, entry: EntryPoint, main: FuncOp, pipeline: Co
     in_float = [op.weights.is_float for op in main.body.ops if isinstance(op, Linear)]
     if any(in_float) and "over" in (ram.verdict, flash.verdict):
         yield "Quantise the model with `--calibration DATA`. Int8 takes a quarter of a float's bytes."
+    if ram.verdict == "over" or (ram.verdict is None and pipeline.target != "host"):
+        yield from _about_ports(entry, main, all(in_float))
     if ram.verdict == "over":
-        ports = [block for block in entry.arena.at_peak if block.role in ("input", "output")]
-        if not all(in_float) and any(block.type.startswith("float") for block in ports):
-            yield "A float input or output is at the peak. `--quantized-io` keeps it as integers."
         if entry.name == TRAIN_STEP:
             yield "Train fewer or later layers with `--update`. What learns, and what it reads, stays in RAM."
-        elif any(block.name in input_names(main)[:1] for block in ports) and is_image(spec_of(main.args[0])):
-            if isinstance(main.args[0].get_user_of_unique_use(), Transpose):
-                yield "The input is at the peak, to be transposed. `--io-layout nhwc` spares that copy."
-            else:
-                yield "The input is at the peak. With `--stream-input` the arena holds only a few rows."
         yield "Shrink the tensors at the peak, with a smaller input or fewer channels in their layers."
     if flash.verdict == "over":
         yield (
@@ -76,3 +71,16 @@ def advice(ram: Need, flash: Need, entry: EntryPoint, main: FuncOp, pipeline: Co
         yield "Little flash is left for the code. On a Cortex-M target, `--measure` builds it and counts it."
     if ram.verdict is None and pipeline.optimize == "speed":
         yield "This plan favours speed. `--optimize ram` or `--ram-budget SIZE` may give a smaller arena."
+
+
+def _about_ports(entry: EntryPoint, main: FuncOp, is_float_model: bool) -> Iterator[str]:
+    """For inputs and outputs that are a large part of the peak."""
+    large = (block for block in entry.arena.at_peak if block.bytes >= _LARGE_SHARE * entry.arena.peak_bytes)
+    ports = [block for block in large if block.role in ("input", "output")]
+    if not is_float_model and any(block.type.startswith("float") for block in ports):
+        yield "A float input or output is at the peak. `--quantized-io` keeps it as integers."
+    if any(block.name in input_names(main)[:1] for block in ports) and is_image(spec_of(main.args[0])):
+        if isinstance(main.args[0].get_user_of_unique_use(), Transpose):
+            yield "The input is at the peak, to be transposed. `--io-layout nhwc` spares that copy."
+        elif entry.name != TRAIN_STEP:
+            yield "The input is at the peak. With `--stream-input` the arena holds only a few of its rows."

@@ -7,6 +7,7 @@ from xdsl.ir import Operation, OpResult
 
 from irc_compiler.ir.loop.program import Program
 from irc_compiler.ir.loop.structure import Address, Call
+from irc_compiler.ir.loop.types import type_of
 
 _PURPOSES = {
     "timetable": "timetables of streams",
@@ -43,6 +44,8 @@ class FlashLedger:
 
 
 def _passed_to(op: Operation) -> set[str]:
+    """Only pointers are followed: row numbers come from a timetable, which is no constant of the op."""
     if isinstance(op, Address):
         return {op.symbol}
-    return {symbol for value in op.operands if isinstance(value, OpResult) for symbol in _passed_to(value.op)}
+    pointers = (value for value in op.operands if isinstance(value, OpResult) and type_of(value).is_pointer)
+    return {symbol for pointer in pointers for symbol in _passed_to(pointer.op)}

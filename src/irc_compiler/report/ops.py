@@ -1,5 +1,6 @@
 """One entry point's ops: what each does and costs, and which reads which."""
 
+import math
 from collections import deque
 from collections.abc import Iterator, Sequence
 
@@ -24,6 +25,8 @@ from irc_compiler.report.arena import Numbers
 from irc_compiler.report.facts import Node, Op
 from irc_compiler.report.flash import FlashLedger
 from irc_compiler.report.provenance import kind_of
+
+_LONGEST_STATE_LINE = 12
 
 
 def ops_of(
@@ -93,6 +96,11 @@ def graph_of(function: FuncOp, numbers: Numbers) -> tuple[Node, ...]:
     node_of: dict[SSAValue, int] = {}
 
     def add(kind: str, name: str, value: SSAValue, reads: Sequence[SSAValue], op: int | None = None) -> int:
+        for read in map(viewed, reads):
+            # A state is always there, so it is drawn anew where a line from its last node would be long.
+            state = read.owner
+            if isinstance(state, State) and node_of.get(read, -math.inf) < len(nodes) - _LONGEST_STATE_LINE:
+                node_of[read] = add("state", state.key, read, ())
         sources = dict.fromkeys(node_of[read] for read in map(viewed, reads) if read in node_of)
         nodes.append(Node(kind, name, str(spec_of(value)), op, tuple(sources)))
         return len(nodes) - 1
@@ -100,9 +108,7 @@ def graph_of(function: FuncOp, numbers: Numbers) -> tuple[Node, ...]:
     for name, argument in zip(input_names(function), function.args, strict=True):
         node_of[argument] = add("input", name, argument, ())
     for op in function.body.ops:
-        if isinstance(op, State):
-            node_of[op.result] = add("state", op.key, op.result, ())
-        elif isinstance(op, SideResult):
+        if isinstance(op, SideResult):
             node_of[op.result] = node_of[op.producer.result]
         elif isinstance(op, GraphOp) and op in numbers:
             node_of[op.result] = add(kind_of(op), op.layer, op.result, op.operands, numbers[op])

@@ -8,7 +8,7 @@ from irc_compiler.report.drawing.words import op_numbers, size, what_block
 from irc_compiler.report.facts import Arena, Block, EntryPoint
 
 _LEFT, _RIGHT, _TOP, _HEIGHT = 66, 8, 44, 330
-_USUAL_WIDTH, _NARROWEST_COLUMN = 1020, 3
+_USUAL_WIDTH, _NARROWEST_COLUMN = 1020, 1
 _LOAD_GAP, _LOAD_HEIGHT = 10, 44
 _CHARACTER, _LINE = 6.6, 13
 """The room that text takes."""
@@ -117,13 +117,8 @@ class ArenaPicture:
             f"{name} {self._kinds.get(block.op or 0, '')}" if block.role == "tensor" else what_block(block)
         )
         amount = size(block.bytes)
-        for lines in (
-            [fuller, amount],
-            [name, amount],
-            [f"{fuller}, {amount}"],
-            [f"{name}, {amount}"],
-            [name],
-        ):
+        choices = [[f"{fuller}, {amount}"], [fuller, amount], [name, amount], [f"{name}, {amount}"], [name]]
+        for lines in choices:
             half = max(map(len, lines)) * _CHARACTER / 2 + 2
             if 2 * half <= box.width and len(lines) * _LINE <= box.height + 1:
                 top = box.y + (box.height - (len(lines) - 1) * _LINE) / 2

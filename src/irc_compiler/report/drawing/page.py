@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
 
 from irc_compiler.ir.errors import inert
 from irc_compiler.report.drawing import words
@@ -43,7 +42,7 @@ def _printed(value: object) -> object:
     """Floats are coordinates. A control character in a name would be invisible, or reorder its line."""
     if isinstance(value, float):
         return f"{value:.1f}".removesuffix(".0")
-    return inert(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+    return inert(value) if type(value) is str else value  # a macro's markup is a subclass
 
 
 def _points(points: Iterable[Point]) -> str:
@@ -87,6 +86,11 @@ def render(report: Report) -> str:
     for entry in reversed(report.entry_points):  # a run has the layers with no gradients beside them
         for op in [op for op in entry.ops if op.layer not in ops_of_layer]:
             ops_of_layer.setdefault(op.layer, []).append(op.number)
+    merged = [
+        layer
+        for layer in report.source_layers
+        if layer.fate == "kept" and len(layer.kinds) > 1 and len(ops_of_layer.get(layer.name, ())) == 1
+    ]
     entries = report.entry_points
     template = _environment().get_template("page.html.j2")
     return template.render(
@@ -97,6 +101,7 @@ def render(report: Report) -> str:
         graphs={entry.name: GraphPicture(entry.graph) for entry in entries},
         ops={op.number: op for entry in entries for op in entry.ops},
         fused_into=fused_into,
+        merged=merged,
         ops_of_layer=ops_of_layer,
         ROW=ROW,
     )

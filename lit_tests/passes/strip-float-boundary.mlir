@@ -37,3 +37,13 @@ func.func @two_scales(%x: tensor<6xf32>) -> (tensor<6x!a>, tensor<6x!b>) {
   %1 = graph.quantize %x : tensor<6x!b>
   return %0, %1 : tensor<6x!a>, tensor<6x!b>
 }
+
+// Only a rounding other than the default is left as a mark, for whoever quantises the input now.
+// CHECK-LABEL: @rounding
+// CHECK-SAME: %x: tensor<6x!quant.uniform<i8:f32, 0.25>> {irc.rounding = "half_even"}
+// CHECK-SAME: %y: tensor<6x!quant.uniform<i8:f32, 0.25>>)
+func.func @rounding(%x: tensor<6xf32>, %y: tensor<6xf32>) -> (tensor<6x!b>, tensor<6x!b>) {
+  %0 = graph.quantize %x {rounding = half_even} : tensor<6x!b>
+  %1 = graph.quantize %y : tensor<6x!b>
+  return %0, %1 : tensor<6x!b>, tensor<6x!b>
+}

@@ -35,7 +35,7 @@ def test_back_ends_equal_the_reference(way, seed):
 
 
 @pytest.mark.parametrize("target", ["host", "cortex-m4"])
-@pytest.mark.parametrize("seed", range(800, 806))
+@pytest.mark.parametrize("seed", [3, *range(800, 805)])  # in the first, a host kernel reads past a constant
 def test_portable_definitions_of_native_code_equal_the_reference(target, seed):
     module, inputs, expected = case(seed)
     assert_same(run_sanitized(lower(module, target), inputs), expected)

@@ -42,11 +42,11 @@ def _rows(array: Array, element: Type) -> str:
     return "".join(f"  {','.join(items[at : at + count])},\n" for at in range(0, len(items), count))
 
 
-def _data(data: Global, render: Expressions) -> str:
+def _data(data: Global, render: Expressions, spare_bytes: int) -> str:
     array = data.array
     element = Type.of(array.dtype)
     rows = "".join(_rows(array[at : at + _BLOCK], element) for at in range(0, array.size, _BLOCK))
-    head = f"IRC_DATA {render.type_name(element)} {data.symbol}[{array.size}]"
+    head = f"IRC_DATA {render.type_name(element)} {data.symbol}[{array.size + spare_bytes // array.itemsize}]"
     return f"{comment(data.layer) + chr(10) if data.layer else ''}{head} = {{\n{rows}}};\n"
 
 
@@ -62,7 +62,7 @@ def _accessor(head: str, ports: dict[int, int]) -> str:
 def _constants_visitor(program: Program, name: str) -> str:
     parameters = "void (*visit)(void *, const void *, uint32_t), void *context"
     head = f"void {name}_self_test_visit_constants({parameters})"
-    calls = "".join(f"  visit(context, {data.symbol}, sizeof {data.symbol});\n" for data in program.globals)
+    calls = "".join(f"  visit(context, {data.symbol}, {len(data.data)});\n" for data in program.globals)
     body = calls or "  (void)visit;\n  (void)context;\n"
     return f"{head};\nIRC_CODE {head} {{\n{body}}}\n"
 
@@ -79,7 +79,7 @@ def _implementation(program: Program, name: str, linking: Linking) -> str:
             )
         else:
             kernels.append(printer.definition())
-    data = [_data(each, render) for each in program.globals]
+    data = [_data(each, render, program.target.overread_bytes) for each in program.globals]
     sections = [
         fill_template(
             "prelude.c.j2", name, linking=linking, alignment=4 if program.target.microcontroller else 16

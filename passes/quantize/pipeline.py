@@ -56,7 +56,8 @@ class Quantize(NamedPipeline):
             HoistActivations(),
             Equalize(data=data, capabilities=target, weight_bits=bits),
             KeepFloat(),  # after equalisation, which changes inner tensors but not the model's function
-            QuantizeWeights(data, target, bits, self.weight_budget, self.weight_method),
+            # Narrow activations save no RAM. They are asked for to keep sums narrow, as encryption needs.
+            QuantizeWeights(data, target, bits, self.weight_budget, self.weight_method, self.n_bits < 8),
             Calibrate(data, self.ranges, self.n_bits, target),
             QuantizeOps(target, self.n_bits, self.allow_float),
             FoldConstants(),

@@ -29,6 +29,7 @@ class Layer:
 
     group: OperatorSet
     method: Method
+    avoids_tables: bool = False
     ops: list[Linear] = field(default_factory=list)
 
     @property
@@ -70,6 +71,8 @@ class Layer:
         formats = [form for form in self.formats if form.bits == bits]
         if self.method == "nearest":
             formats = [min(formats, key=lambda form: form.is_table)]
+        elif self.avoids_tables:
+            formats = [form for form in formats if not form.is_table] or formats
         found: Sequence[Rounding] = [solve(form, objective, least_scale) for form in formats]
         if len(found) == 1:
             return found[0]
@@ -89,7 +92,9 @@ class Layer:
         return (largest / (input_peak / 255 * steps)).reshape(groups_of(self.ops[0]), 1, -1)
 
 
-def find_layers(function: FuncOp, target: Capabilities, method: Method) -> list[Layer]:
+def find_layers(
+    function: FuncOp, target: Capabilities, method: Method, avoid_tables: bool = False
+) -> list[Layer]:
     layers: dict[object, Layer] = {}
     for op in function.body.ops:
         if not isinstance(op, Linear) or op.weights.dtype != np.float32:
@@ -102,5 +107,5 @@ def find_layers(function: FuncOp, target: Capabilities, method: Method) -> list[
         ):
             raise OpError(op, "its weights or bias hold NaN or infinity")
         key = op.operands[1], op.channel_axis, groups_of(op), group.name
-        layers.setdefault(key, Layer(group, method)).ops.append(op)
+        layers.setdefault(key, Layer(group, method, avoid_tables)).ops.append(op)
     return list(layers.values())

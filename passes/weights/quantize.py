@@ -43,6 +43,7 @@ class QuantizeWeights(StraightLinePass):
     method: Literal["auto", "nearest", "uniform", "table"] = option(
         "auto", "uniform or table keep to that kind; nearest compensates for nothing"
     )
+    narrow_sums: bool = option(False, "auto takes a table, whose values have 8 bits, only if it must")
 
     def apply_to_function(self, ctx: Context, function: FuncOp) -> None:
         bits = 8 if self.bits is None else self.bits
@@ -50,7 +51,7 @@ class QuantizeWeights(StraightLinePass):
             raise IrcError(f"weights take 2 to 8 bits, not {bits}")
         if self.budget is not None and not self.data:
             raise IrcError("a weight budget needs calibration data, to measure each layer's sensitivity")
-        layers = find_layers(function, load_capabilities(self.capabilities), self.method)
+        layers = find_layers(function, load_capabilities(self.capabilities), self.method, self.narrow_sums)
         if not layers:
             return
         start = Replay.start(function, self.data) if self.data else None

@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test test-install lint benchmark
+.PHONY: demo test test-fhe test-install lint benchmark
 
 demo: $(VENV)/.base
 	$(BIN)/python examples/strokes/classify.py
@@ -11,6 +11,17 @@ demo: $(VENV)/.base
 test: $(VENV)/.test
 	$(BIN)/lit -sv lit_tests
 	$(BIN)/pytest -q -n auto
+
+# Concrete needs NumPy 1 and Python 3.12 or older, so it has an environment of its own.
+CONCRETE_VENV ?= .venv-concrete
+CONCRETE_BASE_PYTHON ?= $(PYTHON)
+test-fhe: $(VENV)/.test $(CONCRETE_VENV)/.installed
+	CONCRETE_PYTHON=$(CONCRETE_VENV)/bin/python $(BIN)/pytest -q -m concrete tests/fhe
+
+$(CONCRETE_VENV)/.installed: examples/fhe/requirements.txt
+	$(CONCRETE_BASE_PYTHON) -m venv $(CONCRETE_VENV)
+	$(CONCRETE_VENV)/bin/pip install -q -r $<
+	touch $@
 
 # make test-install PYTHONS='python3.11 python3.12 python3.13'; it installs what is committed
 PYTHONS ?= $(PYTHON)

@@ -18,7 +18,7 @@ from support.needs import need_module, need_tool
 from support.readers_files import ROOT, write_readers_files
 
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
-SET_UP = ("pip install", "make ", "source .venv", "python tools/")
+SET_UP = ("pip install", "make ", "source .venv", ".venv-concrete/", "python tools/")
 """These act on a checkout or its environment. CI runs the make targets, and other tests run the tools."""
 TOOLS = {
     "cortex-m": ["arm-none-eabi-gcc", "qemu-system-arm"],

@@ -68,7 +68,11 @@ class AvgPool2D(Pool):
     def evaluate(self, *operands: Array) -> Array:
         x = operands[0].astype(np.float64 if self.input.is_float else np.int64)
         taps = (under for _, _, under in self.taps(x, self.input.zero_point if self.count_pads else 0))
-        sums, counts = functools.reduce(np.add, taps), self.counts()[..., None]
+        return self.average(functools.reduce(np.add, taps))
+
+    def average(self, sums: Array) -> Array:
+        """The result, from the sums of stored values."""
+        counts = self.counts()[..., None]
         means = (
             sums / counts if self.input.is_float else np.sign(sums) * ((abs(sums) + counts // 2) // counts)
         )

@@ -15,6 +15,7 @@ from xdsl.ir import SSAValue
 from irc_compiler.api.compilation import Artifacts, Compilation
 from irc_compiler.api.compiled import CompiledModel
 from irc_compiler.api.export import ExportOptions, export_model
+from irc_compiler.api.fhe import ExportsToFhe
 from irc_compiler.frontends.numpy import LookupTable, trace
 from irc_compiler.frontends.numpy.signature import Signature, Slot
 from irc_compiler.ir.errors import IrcError
@@ -59,7 +60,7 @@ class ValueBounds:
         return f"{columns} {self.layer}".rstrip()
 
 
-class CompiledFunction:
+class CompiledFunction(ExportsToFhe):
     """Call it as the function. `graph` is its IR after fusion and narrowing, with the proved bounds."""
 
     def __init__(self, signature: Signature, graph: ModuleOp, model: CompiledModel) -> None:
@@ -74,6 +75,9 @@ class CompiledFunction:
             for index, (slot, bounds) in enumerate(zip(signature.parameters, assumed, strict=True))
             if bounds
         ]
+
+    def _integer_graph(self) -> ModuleOp:
+        return self.graph
 
     @property
     def input_bounds(self) -> dict[str, tuple[int, int]]:

@@ -14,6 +14,7 @@ from irc_compiler.api.batches import as_batch, merged, one_or_tuple
 from irc_compiler.api.compilation import Compilation
 from irc_compiler.api.compiled import CompiledModel
 from irc_compiler.api.export import ExportOptions
+from irc_compiler.api.fhe import ExportsToFhe
 from irc_compiler.api.loss_report import QuantizationReport
 from irc_compiler.api.sources import is_lowered
 from irc_compiler.api.tensors import TensorInfo, as_array, checked_input
@@ -24,7 +25,7 @@ from irc_compiler.ir.text import print_module
 from irc_compiler.passes.pipelines.standard import Compile
 
 
-class QuantizedModule:
+class QuantizedModule(ExportsToFhe):
     """Every method takes batches of any size, one for each input, and returns NumPy arrays."""
 
     def __init__(
@@ -44,6 +45,9 @@ class QuantizedModule:
             compilation = compilation or quiet
             compilation.run([pipeline], lowered)
         return CompiledModel(lowered, load=False, graph=compilation.last_graph)
+
+    def _integer_graph(self) -> ModuleOp:
+        return self._module
 
     def _one_each(self, arrays: Sequence[Any], infos: Sequence[TensorInfo]) -> Sequence[Any]:
         arrays = arrays[0] if len(arrays) == 1 and isinstance(arrays[0], tuple) else arrays

@@ -90,7 +90,10 @@ class OptParser(argparse.ArgumentParser):
         group = self.add_argument_group("output")
         group.add_argument("-o", "--output", default="-", metavar="OUT", help="write here, only on success")
         group.add_argument(
-            "--emit", default="mlir", metavar="FORMAT", help="mlir; llvm or c, of lowered IR; or a plugin's"
+            "--emit",
+            default="mlir",
+            metavar="FORMAT",
+            help="mlir; llvm or c, of lowered IR; fhe, of a graph; or a plugin's",
         )
         _switch(group, "print-op-generic", "print ops in the generic form", "mlir-print-op-generic")
         _option(

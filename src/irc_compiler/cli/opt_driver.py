@@ -16,6 +16,7 @@ from irc_compiler.backends.exporters import find_exporter
 from irc_compiler.cli.opt_expectations import find_mismatches
 from irc_compiler.cli.opt_source import SPLIT_MARKER, Source
 from irc_compiler.cli.status import UsageError
+from irc_compiler.ir.diagnostics import show_in_graph
 from irc_compiler.ir.errors import IrcError, OpError
 from irc_compiler.ir.files import write_files
 from irc_compiler.ir.text import new_context, parse_module, print_module
@@ -111,6 +112,9 @@ class _Driver:
             module = load(Path(file))
         try:
             output = self._transform(module, new_context(), partial(_show, Source(file, "")))
+        except OpError as error:
+            show_in_graph(error, file)  # there is no text to point into
+            raise
         except IrcError as error:
             raise IrcError(f"{file}: {error}") from error
         _write(self.arguments.output, output)

@@ -1,0 +1,261 @@
+"""Each graph op in what can be done to ciphertexts: sums with clear weights, moves, and tables."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+
+import numpy as np
+
+from irc_compiler.fhe import wires
+from irc_compiler.fhe.values import EXACT_BELOW, Line, Value, combined, moved, of_constant, tabulated
+from irc_compiler.fhe.wires import Inexpressible, Wire, places
+from irc_compiler.ir.graph import elementwise
+from irc_compiler.ir.graph.base import Clamped, Elementwise, GraphOp
+from irc_compiler.ir.graph.elementwise import Add, Mul, Sub
+from irc_compiler.ir.graph.functions import Neg
+from irc_compiler.ir.graph.indexing import Gather, Indexed
+from irc_compiler.ir.graph.linear import Conv2D, Dense, DepthwiseConv2D, Linear
+from irc_compiler.ir.graph.logic import Cast
+from irc_compiler.ir.graph.pool import AvgPool2D, MaxPool2D
+from irc_compiler.ir.graph.products import MatMul
+from irc_compiler.ir.graph.reduce import Mean, ReduceMax, Sum
+from irc_compiler.ir.graph.shape import Concat, Movement, Pad, Reshape, Transpose
+from irc_compiler.ir.graph.window import Windowed
+from irc_compiler.ir.interpreter import evaluate
+from irc_compiler.ir.types import Array
+from irc_compiler.passes.rewriting import trial_op
+
+Operand = Value | Array
+
+
+def _value(operand: Operand) -> Value:
+    return of_constant(operand) if isinstance(operand, np.ndarray) else operand
+
+
+def _clear_wire(operand: Operand, zero_point: int = 0) -> Wire | None:
+    """The operand less its zero point, if a ciphertext may be multiplied by that."""
+    if isinstance(operand, np.ndarray):
+        return wires.constant(operand.astype(np.float64) - zero_point)
+    if isinstance(operand, Line) and not operand.wire.encrypted:
+        unchanged = (operand.scale == 1).all() and (operand.offset == zero_point).all()
+        return operand.split[0] if unchanged else None
+    return None
+
+
+@dataclass(frozen=True)
+class Converter:
+    max_bits: int
+
+    def convert(self, op: GraphOp, operands: Sequence[Operand]) -> Value:
+        """Some operand is no constant."""
+        x, shape = operands[0], op.output.shape or (1,)
+        pairs = zip([*op.inputs, op.output], [*operands, None], strict=True)
+        if any(spec.quant and spec.q.axis is not None and not isinstance(a, np.ndarray) for spec, a in pairs):
+            raise Inexpressible("only weights may be quantised per channel")
+        fixed = all(isinstance(operand, np.ndarray) for operand in operands[1:])
+        match op:
+            case elementwise.Table() if not fixed:
+                raise Inexpressible("a table must be constant")
+            case Elementwise():
+                return self._elementwise(op, operands)
+            case Gather() if isinstance(x, np.ndarray) and x.ndim == 1:
+                return self._table(op, operands)
+            case Indexed() if not fixed:
+                raise Inexpressible("only a constant of rank 1 can be indexed by an input")
+            case Pad():
+                wire, offset = _value(x).split
+                widths = list(zip(op.before, op.after, strict=True))
+                return Line.of(wires.padded(wire, widths), np.pad(offset, widths, constant_values=op.value))
+            case Concat():
+                parts, offsets = zip(*(_value(operand).split for operand in operands), strict=True)
+                return Line.of(wires.concatenated(parts, op.axis), np.concatenate(offsets, op.axis))
+            case Reshape() | Movement() | Indexed():
+                indices = op.evaluate(places(op.input.shape), *map(np.asarray, operands[1:])).reshape(shape)
+                move = partial(wires.transposed, axes=op.permutation) if isinstance(op, Transpose) else None
+                return moved(_value(x), indices, move)
+        if op.input.is_float:
+            raise Inexpressible("only elementwise ops on floats can become a table; quantise the model")
+        return self._of_many_elements(op, operands)
+
+    def _of_many_elements(self, op: GraphOp, operands: Sequence[Operand]) -> Value:
+        x, shape = _value(operands[0]), op.output.shape or (1,)
+        match op:
+            case Dense() | Conv2D() | DepthwiseConv2D():
+                return self._linear(op, x)
+            case MatMul():
+                sums = _matmul(op, operands)
+                return self._stored(op, sums, op.rescale() if op.output.quant else None)
+            case Sum() | Mean():
+                wire, offset = x.split
+                totals = wires.reshaped(wires.summed(wire, op.axes) if op.axes else wire, shape)
+                sums = Line.of(totals, (offset - op.input.zero_point).sum(op.axes).reshape(shape))
+                return self._stored(op, sums, op.rescale() if isinstance(op, Mean) else None)
+            case AvgPool2D():
+                zero_point = op.input.zero_point * op.count_pads
+                ones = np.ones((1, *op.window, shape[3]))
+                sums = _convolution(op, x, zero_point, ones.transpose(3, 1, 2, 0), partial(_window_sums, op))
+                return self._stored(
+                    op, sums, lambda sums: op.average(sums + zero_point * op.counts()[..., None])
+                )
+            case MaxPool2D():
+                taps = np.array([under for _, _, under in op.taps(places(x.shape), -1)])
+                return self._largest(op, x, np.where(taps < 0, taps.max(0), taps))
+            case ReduceMax():
+                lined_up = np.moveaxis(places(op.input.shape), op.axes, range(len(op.axes)))
+                return self._largest(op, x, lined_up.reshape(op.count, *shape))
+        raise Inexpressible(
+            "this cannot be done under encryption; leave it out and do it after decrypting, "
+            "or write it in sums, indexing and elementwise functions"
+        )
+
+    def _elementwise(self, op: Elementwise, operands: Sequence[Operand]) -> Value:
+        if any(spec.is_float or spec.quant for spec in (*op.inputs, op.output)) or op.output.dtype == bool:
+            return self._table(op, operands)
+        line = _without_table(op, operands)
+        if line is not None and _holds(op, line):
+            return line
+        if line is not None and len({x.wire for x in operands if not isinstance(x, np.ndarray)}) > 1:
+            return self._stored(op, line)
+        return self._table(op, operands)
+
+    def _table(self, op: GraphOp, operands: Sequence[Operand]) -> Value:
+        def compute(*rows: Array) -> Array:
+            """The same op, on tensors with a leading axis for the table's rows."""
+            varying = iter(rows)
+            arrays = [x if isinstance(x, np.ndarray) else next(varying) for x in operands]
+            specs = [spec.with_shape(array.shape) for array, spec in zip(arrays, op.inputs, strict=True)]
+            output = op.output.with_shape((len(rows[0]), *(op.output.shape or (1,))))
+            twin = trial_op(type(op), specs, output, **op.settings())
+            return evaluate(twin, [x.astype(spec.dtype) for x, spec in zip(arrays, specs, strict=True)])
+
+        values = [operand for operand in operands if not isinstance(operand, np.ndarray)]
+        return tabulated(compute, values, op.output.shape or (1,), self.max_bits)
+
+    def _stored(self, op: GraphOp, sums: Line, finish: Callable[[Array], Array] | None = None) -> Value:
+        """From unbounded integers to the op's result. By default they wrap and are clamped."""
+        if finish is None and _holds(op, sums):
+            return sums
+        if abs(sums.ends).max() >= 1 << 31:
+            raise Inexpressible("its sums may overflow; use smaller weights or biases")
+
+        def compute(rows: Array) -> Array:
+            stored = (finish(rows) if finish else rows).astype(op.output.dtype)
+            return np.clip(stored, *op.bounds) if isinstance(op, Clamped) else stored
+
+        return tabulated(compute, [sums], sums.shape, self.max_bits)
+
+    def _linear(self, op: Dense | Conv2D | DepthwiseConv2D, x: Value) -> Value:
+        stored, bias = op.constant_weights(), op.constant_bias()
+        if stored is None or bias is None:
+            raise Inexpressible("its weights and bias must be constant")
+        weights = stored.astype(np.float64)
+        if isinstance(op, Dense):
+            wire, offset = x.split
+            rows = wires.reshaped(wire, (wire.low.size // wire.shape[-1], wire.shape[-1]))
+            product = wires.reshaped(wires.matmul(rows, wires.constant(weights.T)), op.output.shape)
+            sums = Line.of(product, (offset - op.input.zero_point) @ weights.T)
+        else:
+            filters = np.swapaxes(weights, 0, op.channel_axis)
+            sums = _convolution(op, x, op.input.zero_point, filters, partial(_weighted_sums, op, weights))
+        return self._stored(
+            op, Line.of(sums.wire, sums.offset + bias), op.rescale() if op.requantizes else None
+        )
+
+    def _largest(self, op: GraphOp, x: Value, candidates: Array) -> Value:
+        """Each row of `candidates` holds flat places of x. max(a, b) is b + max(a - b, 0)."""
+
+        def larger(a: Line, b: Line) -> Line:
+            excess = tabulated(partial(np.maximum, 0), [combined(a, b, -1)], a.shape, self.max_bits)
+            total = combined(b, excess, 1)
+            # The two terms are related, which their bounds forget.
+            low, high = np.maximum(np.sort(a.ends, 0), np.sort(b.ends, 0)) - total.offset
+            return Line.of(replace(total.wire, low=low, high=high), total.offset)
+
+        wire, offset = x.split
+        return self._stored(
+            op, reduce(larger, (Line.of(wires.taken(wire, at), offset.ravel()[at]) for at in candidates))
+        )
+
+
+def _holds(op: GraphOp, line: Line) -> bool:
+    """Whether the op would neither wrap nor clamp these values."""
+    low, high = op.bounds if isinstance(op, Clamped) else op.output.range
+    return bool(max(low, -EXACT_BELOW) <= line.ends.min() and line.ends.max() <= min(high, EXACT_BELOW))
+
+
+def _without_table(op: Elementwise, operands: Sequence[Operand]) -> Line | None:
+    """For plain integers, before any wrapping. None where a table is needed, or is there to be extended."""
+    values = [operand for operand in operands if not isinstance(operand, np.ndarray)]
+    constants = [operand.astype(np.float64) for operand in operands if isinstance(operand, np.ndarray)]
+    x, sign = values[0], -1 if isinstance(op, Sub) else 1
+    if len({value.wire for value in values}) == 1 and not all(isinstance(value, Line) for value in values):
+        return None
+    if any(abs(array).max() >= EXACT_BELOW for array in constants):
+        return None
+    match op, x:
+        case Add() | Sub(), _ if not constants:
+            return combined(x, values[1], sign)
+        case Add() | Sub(), Line() if operands[0] is x:
+            return Line.of(x.wire, x.offset + sign * constants[0], x.scale)
+        case Add() | Sub(), Line():
+            return Line.of(x.wire, constants[0] + sign * x.offset, sign * x.scale)
+        case Mul(), Line() if constants:
+            return Line.of(x.wire, x.offset * constants[0], x.scale * constants[0])
+        case Mul(), _:
+            for factor, other in (values, values[::-1]):
+                if clear := _clear_wire(other):
+                    return Line.of(wires.multiply(factor.exact, clear))
+        case Neg(), Line():
+            return Line.of(x.wire, -x.offset, -x.scale)
+        case Cast() | elementwise.Clamp(), Line():
+            return x
+    return None
+
+
+def _matmul(op: MatMul, operands: Sequence[Operand]) -> Line:
+    left, right = operands
+    if op.transposed:
+        order = (*range(op.inputs[1].rank - 2), op.inputs[1].rank - 1, op.inputs[1].rank - 2)
+        indices = places(op.inputs[1].shape).transpose(order)
+        right = right.transpose(order) if isinstance(right, np.ndarray) else moved(right, indices)
+    for side, (secret, weights) in enumerate(((left, right), (right, left))):
+        clear = _clear_wire(weights, op.inputs[1 - side].zero_point)
+        if clear is None or isinstance(secret, np.ndarray):
+            continue
+        wire, offset = secret.split
+        offset = offset - op.inputs[side].zero_point
+        if clear.kind != "constant":  # an offset times an input is no constant
+            wire, offset = wires.shifted(wire, offset), np.zeros(offset.shape)
+        if side:
+            return Line.of(wires.matmul(clear, wire), clear.low @ offset)
+        return Line.of(wires.matmul(wire, clear), offset @ clear.low)
+    raise Inexpressible("one factor must be a constant, or an input that is left clear and used as it is")
+
+
+Sums = Callable[[Array, Array], Array]
+"""The largest sums for inputs between the first array and the second. Swapped, they give the smallest."""
+
+
+def _weighted_sums(op: Linear, weights: Array, low: Array, high: Array) -> Array:
+    return op.accumulate(high, np.maximum(weights, 0)) + op.accumulate(low, np.minimum(weights, 0))
+
+
+def _window_sums(op: Windowed, low: Array, high: Array) -> Array:
+    return np.asarray(sum(under for _, _, under in op.taps(high, 0)))
+
+
+def _convolution(op: Windowed, x: Value, zero_point: int, filters: Array, largest: Sums) -> Line:
+    """Of x less its zero point, with OHWI filters. Concrete's convolution has its channels first."""
+    wire, offset = x.split
+    top, left, bottom, right = op.pads
+    source = wires.padded(
+        wires.transposed(wires.encrypted(wire), (0, 3, 1, 2)), [(0, 0), (0, 0), (top, bottom), (left, right)]
+    )
+    low, high = (
+        largest(*ends).transpose(0, 3, 1, 2) for ends in ((wire.high, wire.low), (wire.low, wire.high))
+    )
+    geometry = {"strides": op.strides, "dilations": op.dilations, "group": wire.shape[3] // filters.shape[3]}
+    sums = Wire(
+        "conv2d", (source, wires.constant(filters.transpose(0, 3, 1, 2))), low, high, attributes=geometry
+    )
+    return Line.of(wires.transposed(sums, (0, 2, 3, 1)), largest(offset - zero_point, offset - zero_point))

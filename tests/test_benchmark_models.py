@@ -1,4 +1,4 @@
-"""The nine benchmark models on every target, against TensorFlow Lite Micro."""
+"""The nine benchmark models against TensorFlow Lite Micro."""
 
 import csv
 import functools
@@ -44,8 +44,12 @@ def with_inner_outputs(module):
     return module
 
 
-@pytest.mark.parametrize("target", TARGETS)
-@pytest.mark.parametrize("name", MODELS)
+def models_for(target):
+    """The M7 and the M33 run the M4's kernels, so small models do for them."""
+    return ["kws", "resnet8", "wakeword"] if target in ("cortex-m7", "cortex-m33") else MODELS
+
+
+@pytest.mark.parametrize(("name", "target"), [(name, t) for t in TARGETS for name in models_for(t)])
 def test_outputs_and_inner_tensors_are_exact(name, target):
     module, inputs, expected = case(name)
     probed = with_inner_outputs(module)

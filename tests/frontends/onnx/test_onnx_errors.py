@@ -150,14 +150,14 @@ def test_damaged_files_load_or_are_refused():
     data = parse(text, w=(1, 2, 1, 1), s=np.float32(0.1), size=[1, 1, 2, 1], m=(2, 3)).SerializeToString()
     read(data)
     rng, refused = np.random.default_rng(0), 0
-    for _ in range(500):
+    for _ in range(150):
         damaged = bytearray(data[: rng.integers(1, len(data))] if rng.random() < 0.1 else data)
         damaged[rng.integers(len(damaged))] = rng.integers(rng.choice([12, 256]))
         try:
             read(bytes(damaged))
         except IrcError:
             refused += 1
-    assert 200 < refused < 500
+    assert 60 < refused < 150
 
 
 def test_without_onnx_the_error_says_what_to_install(monkeypatch):

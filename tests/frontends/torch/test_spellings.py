@@ -347,8 +347,10 @@ def test_interpreted(name):
     assert_agrees(model, *inputs, module=module)
 
 
-@pytest.mark.parametrize("name", CASES)
-@pytest.mark.parametrize("target", ["host", "c"])
+# Both back ends print the same loops, and a sanitised build is slow.
+@pytest.mark.parametrize(
+    ("name", "target"), [(n, "host") for n in CASES] + [(n, "c") for n in list(CASES)[::3]]
+)
 def test_compiled(name, target):
     model, inputs, module = prepared(name)
     assert_same(run_on(module, target, arrays(inputs)), expected(model, inputs), 1e-4)

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
 
+from irc_compiler.ir.errors import IrcError
+from irc_compiler.ir.foreign_code import blaming
 from irc_compiler.ir.loop.program import Program
-from irc_compiler.ir.plugins import Exporter, added, by_name
+from irc_compiler.ir.plugins import Exporter, added, by_name, owner_of
 from irc_compiler.passes.base import option
 from irc_compiler.passes.manager.errors import PipelineError
 from irc_compiler.passes.manager.options import read_options
@@ -54,4 +56,20 @@ def find_exporter(text: str, built_in: Sequence[type[Exporter]] = OF_LOWERED_MOD
     if len(elements) != 1 or elements[0].children is not None or elements[0].name.text not in known:
         raise PipelineError(f"--emit: unknown format {text!r}; the formats are {', '.join(known) or 'none'}")
     kind = known[elements[0].name.text]
-    return kind(**read_options(kind, elements[0]))
+    try:
+        return kind(**read_options(kind, elements[0]))
+    except ValueError as error:
+        raise PipelineError(f"--emit: '{kind.name}': {error}") from error
+
+
+def run_exporter(exporter: Exporter, module: ModuleOp) -> str:
+    """What goes wrong in a plugin's is put down to that plugin."""
+    plugin = owner_of(exporter)
+    if plugin is None:
+        return exporter.export(module)
+    culprit = f"exporter {exporter.name!r} of plugin {plugin.name!r}"
+    with blaming(culprit):
+        text: object = exporter.export(module)
+    if not isinstance(text, str):
+        raise IrcError(f"{culprit} must return text, found {type(text).__name__}")
+    return text

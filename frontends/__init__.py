@@ -12,8 +12,9 @@ from irc_compiler.frontends.inventory import Inventory
 from irc_compiler.frontends.options import ReadOptions
 from irc_compiler.ir.diagnostics import show_in_graph
 from irc_compiler.ir.errors import IrcError, OpError
+from irc_compiler.ir.foreign_code import blaming
 from irc_compiler.ir.limits import MOST_FILE_BYTES
-from irc_compiler.ir.plugins import Frontend, added, by_name
+from irc_compiler.ir.plugins import Frontend, Plugin, added, by_name, owner_of
 from irc_compiler.ir.progress import activity
 from irc_compiler.ir.text import new_context, parse_module
 from irc_compiler.ir.verify import verify_module
@@ -38,7 +39,26 @@ def _formats(options: ReadOptions) -> list[Frontend]:
         built_in("torch", ".pt2"),
         built_in("tte", ".json"),
     ]
-    return [*ours, *added("frontend", lambda plugin: by_name(plugin.frontends), by_name(ours)).values()]
+    theirs = added("frontend", lambda plugin: by_name(plugin.frontends), by_name(ours))
+    # With no magic, a frontend whose suffix is taken would never be asked.
+    added("suffix", _unmarked_suffixes, [".mlir", *(suffix for known in ours for suffix in known.suffixes)])
+    return [*ours, *theirs.values()]
+
+
+def _unmarked_suffixes(plugin: Plugin) -> dict[str, Frontend]:
+    return {suffix.lower(): x for x in plugin.frontends if not x.magic for suffix in x.suffixes}
+
+
+def _read(found: Frontend, data: bytes, path: Path) -> ModuleOp:
+    plugin = owner_of(found)
+    if plugin is None:
+        return found.read(data, path)
+    culprit = f"frontend {found.name!r} of plugin {plugin.name!r}"
+    with blaming(culprit):
+        module: object = found.read(data, path)
+    if not isinstance(module, ModuleOp):
+        raise IrcError(f"{culprit} must return a module, found {type(module).__name__}")
+    return module
 
 
 @activity("Reading the model")
@@ -50,7 +70,7 @@ def load(path: str | os.PathLike[str], options: ReadOptions | None = None) -> Mo
     _refuse_idle_options(path, found, options or ReadOptions())
     if found:
         with _naming(path):
-            module = found.read(data, path)
+            module = _read(found, data, path)
     else:
         module = parse_module(_decode_text(data, path), str(path))
     with _naming(path):
@@ -68,7 +88,7 @@ def look_into(path: Path, options: ReadOptions) -> Inventory | ModuleOp:
         return parse_module(_decode_text(data, path), str(path), new_context(allow_unregistered=True))
     with _naming(path):
         if found.name not in _BUILT_IN:
-            return found.read(data, path)
+            return _read(found, data, path)
         frontend = importlib.import_module(f"{__name__}.{found.name}")
         inventory: Inventory = frontend.read_inventory(data, path, options)
         return inventory
@@ -85,13 +105,20 @@ def _refuse_idle_options(path: Path, found: Frontend | None, options: ReadOption
 def is_model_file(path: str | os.PathLike[str]) -> bool:
     """Whether the file is something other than IR text, going by its name and first bytes."""
     path, head = Path(path), b""
+    magic_ends = [known.magic_offset + len(known.magic) for known in _formats(ReadOptions())]
     try:
         if path.is_file():  # looking into a pipe would take the bytes from its reader
             with path.open("rb") as file:
-                head = file.read(_HEAD_BYTES)
+                head = file.read(max(_HEAD_BYTES, *magic_ends))
     except OSError:
         pass  # whoever reads the file reports this
     return _format_of(path, head) is not None or (path.suffix != ".mlir" and b"\0" in head)
+
+
+def is_for_plugin(path: Path, data: bytes) -> bool:
+    """Whether a plugin's frontend would read the file."""
+    found = _format_of(path, data)
+    return found is not None and found.name not in _BUILT_IN
 
 
 def format_name(path: Path) -> str | None:
@@ -117,8 +144,16 @@ def _format_of(path: Path, head: bytes, options: ReadOptions | None = None) -> F
     """Contents count for more than the name."""
     formats = _formats(options or ReadOptions())
     marked = [known for known in formats if known.magic and head.startswith(known.magic, known.magic_offset)]
-    named = [known for known in formats if path.suffix.lower() in known.suffixes]
-    return next(iter(marked + named), None)
+    if marked:
+        return marked[0]
+    # A suffix that is shared goes to the frontend that has no other way to be found.
+    claims = [
+        (len(suffix), known.name in _BUILT_IN or not known.magic, known)
+        for known in formats
+        for suffix in known.suffixes
+        if path.name.lower().endswith(suffix.lower()) and suffix.lower() != ".mlir"
+    ]
+    return max(claims, key=lambda claim: claim[:2])[2] if claims else None
 
 
 def _read_bytes(path: Path) -> bytes:

@@ -29,9 +29,13 @@ class Reference:
     """How far an integer may lie from the framework's."""
 
 
-def reference_for(path: Path, options: ReadOptions) -> Reference:
-    """For files other than TFLite, ONNX and .pt2, it is our own interpreter, before any pass."""
+def reference_for(
+    path: Path, options: ReadOptions, to_graph_ops: Callable[[ModuleOp], None] | None = None
+) -> Reference:
+    """For files other than TFLite, ONNX and .pt2, it is our own interpreter, just after `to_graph_ops`."""
     module = frontends.load(path, options)
+    if to_graph_ops:
+        to_graph_ops(module)
     kind = frontends.format_name(path)
     if kind == "tflite":
         return _tflite_micro(path.read_bytes(), options)

@@ -10,6 +10,7 @@ from xdsl.utils.exceptions import VerifyException
 from irc_compiler.ir.errors import OpError
 from irc_compiler.ir.function import require_one_block
 from irc_compiler.ir.graph.base import GraphOp
+from irc_compiler.ir.plugins import lowering_targets
 from irc_compiler.ir.types import spec_of
 from irc_compiler.passes.base import FunctionPass
 
@@ -28,7 +29,8 @@ class StraightLinePass(FunctionPass):
 def require_graph_ops(function: FuncOp) -> None:
     for op in function.body.ops:
         if not isinstance(op, GraphOp | ReturnOp):
-            raise OpError(op, "this is not a graph op; a pass must first lower it to those")
+            reason = "this is not a graph op; a pass must first lower it to those"
+            raise OpError(op, reason + lowering_targets(op.dialect_name()))
     for index, argument in enumerate(function.args):
         try:
             spec_of(argument)

@@ -1,5 +1,6 @@
 """What other packages add, and that it stays where it was asked for."""
 
+import json
 import re
 import sys
 import threading
@@ -87,6 +88,55 @@ def test_a_dialect_is_lowered_by_its_chip():
     assert model.target == "acme-desk"
     assert model(np.float32([1, 2, 3])).tolist() == [2, 4, 6]
     assert 'graph.add %x, %x {layer = "twice"}' in embed.print_module(module)
+
+
+def test_every_command_sees_a_model_as_its_chip_lowers_it(tmp_path, capsys):
+    (model := tmp_path / "doubles.mlir").write_text(DOUBLES)
+
+    def command(name, *flags):
+        with use_plugins(PLUGIN):
+            main([name, str(model), "--json", *flags])
+        return json.loads(capsys.readouterr().out)
+
+    chip = ("--target", "acme-desk")
+    assert "passes for the target acme-desk" in command("inspect")["unsupported"][0]["reason"]
+    assert "passes for the target acme-desk" in command("run")["error"]
+    assert [(x["kind"], x["status"]) for x in command("inspect", *chip)["layers"]] == [("add", "supported")]
+    verified = command("verify", *chip)
+    assert (verified["agrees"], verified["layers_compared"]) == (True, 1)
+    command("compile", *chip, "--emit", "count{op=graph.add}", "-o", str(tmp_path))
+    assert (tmp_path / "model.txt").read_text() == "1"
+
+
+def test_a_driver_with_its_own_registry_gains_the_passes_of_its_plugins(tmp_path, capsys):
+    (model := tmp_path / "doubles.mlir").write_text(DOUBLES)
+    registry = embed.Registry()
+    assert embed.opt_main([str(model), "--lower-acme"], registry, plugins=[PLUGIN]) == 0
+    assert "graph.add" in capsys.readouterr().out and not list(registry)
+
+
+def test_a_file_imports_its_neighbour(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    (tmp_path / "plugin_neighbour.py").write_text("from irc_compiler.embed import *\nP = Plugin(name='near')")
+    (file := tmp_path / "near.py").write_text("from plugin_neighbour import P as PLUGIN")
+    with use_plugins(file, file):
+        assert [plugin.name for plugin in plugins.plugins_in_use()] == ["near"]
+    del sys.modules["plugin_neighbour"]
+
+
+@pytest.mark.parametrize("name", ["small.NET", "small.net.json", "small.txt"])
+def test_any_suffix_serves_irc_opt_too(name, matrix, capsys):
+    frontend = Frontend("net", (".Net", ".net.json", ".txt"), read_matrix)
+    path = matrix.rename(matrix.with_name(name))
+    assert embed.opt_main([str(path)], plugins=[Plugin(name="net", frontends=[frontend])]) == 0
+    assert "graph.dense" in capsys.readouterr().out
+
+
+def test_what_a_plugin_reads_is_not_cached(matrix, tmp_path):
+    path = matrix.rename(matrix.with_suffix(".onnx"))
+    with use_plugins(PLUGIN):
+        irc.compile(path, cache=tmp_path / "cache")
+    assert not (tmp_path / "cache").exists()
 
 
 def test_a_frontend_is_found_by_suffix_or_by_magic(matrix):
@@ -194,7 +244,11 @@ def test_graphs_are_built_and_read_by_name():
     y = graph.op(
         "graph.conv2d", x, filters, strides=(2, 1), type=tensor_type([1, 1, 2, 2], np.int8, scale=0.5)
     )
-    assert embed.tensor_info(y) == irc.TensorInfo("scale", (1, 1, 2, 2), np.dtype(np.int8), 0.5, 0)
+    result, weights = embed.tensor_info(y), embed.tensor_info(filters)
+    assert (result.name, str(result)) == ("scale", "int8[1, 1, 2, 2], scale 0.5, zero point 0")
+    assert (weights.scale, weights.scales, weights.axis, weights.bits) == (None, (1, 0.25), 0, 8)
+    quantiser = {"scale": weights.scales, "zero_point": weights.zero_points, "axis": weights.axis}
+    assert tensor_type(weights.shape, weights.dtype, **quantiser) == filters.type
     assert (embed.constant_of(filters).ravel().tolist(), embed.constant_of(y)) == ([2, -4], None)
     assert embed.properties_of(y.owner)["strides"] == (2, 1)
     model = irc.compile(graph.finish({"y": y}))
@@ -209,6 +263,9 @@ def test_graphs_are_built_and_read_by_name():
         (lambda graph, x: graph.op("graph.softmax", x, bet=1), "no property 'bet'"),
         (lambda graph, x: graph.op("graph.add", x, graph.constant(np.float32([1, 2]))), "do not broadcast"),
         (lambda graph, x: graph.constant([300], tensor_type([1], np.int8)), "do not fit int8"),
+        (lambda graph, x: graph.op("graph.add", x, np.ones(3)), r"found ndarray; constant\(\) makes one"),
+        (lambda graph, x: graph.finish([x]), "outputs by name"),
+        (lambda graph, x: tensor_type([2], np.int8, scale=1, zero_point=0.5), "whole zero point"),
         (lambda graph, x: tensor_type([2], np.float16), "not a supported element type"),
         (lambda graph, x: tensor_type([2], np.int8, scale=[1, 2]), "scale"),
     ],

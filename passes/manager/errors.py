@@ -32,7 +32,7 @@ class PipelineError(IrcError):
 
 
 class PassFailure(IrcError):
-    """A pass gave up by raising one of xdsl's diagnostics."""
+    """Stands for one of xdsl's diagnostics, or for any exception from a pass of xdsl or of a plugin."""
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:

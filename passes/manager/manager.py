@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -10,8 +10,11 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 from xdsl.utils.exceptions import DiagnosticException
 
+from irc_compiler.ir.errors import IrcError
+from irc_compiler.ir.foreign_code import class_problem, describe_exception
+from irc_compiler.ir.plugins import owner_of
 from irc_compiler.ir.text import new_context
-from irc_compiler.passes.base import name_of
+from irc_compiler.passes.base import XDSL_PREFIX, name_of
 from irc_compiler.passes.manager.analyses import caching_analyses, invalidate_after, invalidate_analyses
 from irc_compiler.passes.manager.diagnostics import DiagnosticHandler, Reporter, reporting_to
 from irc_compiler.passes.manager.errors import PassFailure, PipelineError
@@ -35,10 +38,11 @@ class PassManager:
         """`on_diagnostic` is called with each remark and warning, and with the error that ends a run."""
         self.passes = list(passes)
         for member in self.passes:
-            if not isinstance(member, ModulePass):
-                found = passes if isinstance(passes, str) else member
-                raise PipelineError(f"expected pass objects, found {found!r}; PassManager.parse reads text")
+            _check_pass(passes if isinstance(passes, str) else member)
         self.instrumentations = list(instrumentations)
+        for observer in self.instrumentations:
+            if isinstance(observer, type):
+                raise PipelineError(f"expected instrumentation objects, as in {observer.__name__}()")
         self.verify_each = verify_each
         self.on_diagnostic = on_diagnostic
 
@@ -60,6 +64,8 @@ class PassManager:
 
     def run(self, module: ModuleOp, ctx: Context | None = None) -> None:
         """Transform `module` in place. An exception from a pass gains a note that names the pass."""
+        if not isinstance(module, ModuleOp):
+            raise IrcError(f"passes run on a builtin.module, found {type(module).__name__}")
         # The verifier is outermost: its time is charged to no pass, and IR is printed before it is rejected.
         observers = [VerifyEach(), *self.instrumentations] if self.verify_each else self.instrumentations
         with reporting_to(self.on_diagnostic) as reporter, caching_analyses(observers):
@@ -69,6 +75,26 @@ class PassManager:
 
     def __str__(self) -> str:
         return format_pipeline(self.passes)
+
+
+def _check_pass(member: object) -> None:
+    if not isinstance(member, ModulePass):
+        hint = f"write {member.__name__}()" if isinstance(member, type) else "PassManager.parse reads text"
+        raise PipelineError(f"expected pass objects, found {member!r}; {hint}")
+    if problem := class_problem(type(member), ModulePass):
+        raise PipelineError(problem)
+    preserved = getattr(member, "preserves", ())
+    if preserved != "all" and not (isinstance(preserved, Collection) and all(map(callable, preserved))):
+        raise PipelineError(f"'{member.name}' must preserve \"all\" or a tuple of analyses")
+
+
+def _outside_culprit(pass_: ModulePass) -> str | None:
+    """None for our passes and the caller's own, whose exceptions the caller should get as they are."""
+    subject = f"pass '{name_of(pass_)}'"
+    if name_of(pass_).startswith(XDSL_PREFIX):
+        return subject
+    plugin = None if type(pass_).__module__.startswith("irc_compiler.") else owner_of(pass_)
+    return f"{subject} of plugin {plugin.name!r}" if plugin else None
 
 
 @dataclass(frozen=True)
@@ -113,5 +139,7 @@ class _Run:
         except DiagnosticException as error:
             raise PassFailure(f"pass '{name_of(pass_)}' failed: {error}") from error
         except Exception as error:
+            if not isinstance(error, IrcError) and (culprit := _outside_culprit(pass_)):
+                raise PassFailure(f"{culprit} failed: {describe_exception(error)}") from error
             error.add_note(f"in pass '{name_of(pass_)}'")
             raise

@@ -37,7 +37,11 @@ def options_of(pass_type: type[ModulePass | Exporter]) -> list[Option]:
     fields = [
         field for field in dataclasses.fields(pass_type) if field.init and field.name not in _NO_OPTIONS
     ]
-    annotations = get_type_hints(pass_type) if fields else {}
+    try:
+        annotations = get_type_hints(pass_type) if fields else {}
+    except NameError as error:
+        reason = f"the types of the options of '{pass_type.name}' must be known at the top of its module"
+        raise PipelineError(f"{reason}: {error}") from None
     return [
         Option(
             field.name,
@@ -121,6 +125,11 @@ def _read(element: Element, option: Option, key: Word, words: Sequence[Word]) ->
     except ValueError:
         subject = f"option '{option.name}' of '{element.name.text}'"
         expected = values.describe_type(option.annotation)
+        if not values.is_spellable(option.annotation):
+            kinds = "bool, int, float, str, Literal, Enum or tuple[...]"
+            raise PipelineError(
+                f"{subject} is a {expected}, and text can set only a {kinds}", key.position
+            ) from None
         if not words:
             raise PipelineError(f"{subject} needs a value: {expected}", key.position) from None
         text = ",".join(word.text for word in words)

@@ -7,15 +7,44 @@ import pkgutil
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from types import ModuleType
+from typing import Any
 
 from xdsl.passes import ModulePass
 from xdsl.transforms import get_all_passes
 
 import irc_compiler.passes
-from irc_compiler.ir.plugins import active_plugins, added, by_name
-from irc_compiler.passes.base import XDSL_PREFIX, name_of
+from irc_compiler.ir.errors import IrcError
+from irc_compiler.ir.foreign_code import class_problem
+from irc_compiler.ir.plugins import Plugin, active_plugins, added, by_name, plugins_in_use
+from irc_compiler.passes.base import XDSL_PREFIX
+from irc_compiler.passes.manager.errors import PipelineError
 
 PassLoader = Callable[[], type[ModulePass]]
+
+
+def _passes_of(plugin: Plugin) -> dict[str, type[ModulePass]]:
+    """A dumped pipeline or a reproducer names a chip's passes, even if their plugin does not list them."""
+    found = by_name(plugin.passes)
+    for kind in (type(pass_) for chip in plugin.targets for pass_ in chip.passes):
+        is_borrowed = kind.__module__.startswith(("irc_compiler.", "xdsl.")) or any(
+            kind in other.passes for other in active_plugins()
+        )
+        if not is_borrowed and found.setdefault(kind.name, kind) is not kind:
+            raise IrcError(f"plugin {plugin.name!r} has two passes named {kind.name!r}")
+    return found
+
+
+def with_plugins_in_use(registry: Registry) -> Registry:
+    """A copy that also has their passes."""
+    extended = Registry(registry._loaders)
+    extended._xdsl = registry._xdsl
+    for plugin in plugins_in_use():
+        for name, kind in _passes_of(plugin).items():
+            if name not in extended._loaders:
+                extended.register(kind)
+            elif extended[name] is not kind:
+                raise IrcError(f"plugin {plugin.name!r} adds the pass {name!r}, which the registry has")
+    return extended
 
 
 class Registry:
@@ -34,16 +63,14 @@ class Registry:
         """
         registry = cls()
         registry.discover(irc_compiler.passes)
-        for pass_type in added("pass", lambda plugin: by_name(plugin.passes), list(registry)).values():
+        for pass_type in added("pass", _passes_of, list(registry)).values():
             registry.register(pass_type)
-        # A dumped pipeline or a reproducer names a chip's passes, even if their plugin does not list them.
-        for chip in (chip for plugin in active_plugins() for chip in plugin.targets):
-            for pass_ in chip.passes:
-                registry._loaders.setdefault(name_of(pass_), partial(type, pass_))
         registry._xdsl = get_all_passes()
         return registry
 
     def register(self, pass_type: type[ModulePass]) -> None:
+        if problem := class_problem(pass_type, ModulePass):
+            raise PipelineError(problem)
         self.register_lazily(pass_type.name, lambda: pass_type)
 
     def register_lazily(self, name: str, loader: PassLoader) -> None:
@@ -62,7 +89,8 @@ class Registry:
     def xdsl_names(self) -> list[str]:
         return [XDSL_PREFIX + name for name in sorted(self._xdsl)]
 
-    def __getitem__(self, name: str) -> type[ModulePass]:
+    def __getitem__(self, name: str) -> type[Any]:
+        """A subclass of ModulePass. Its options are not known to a type checker."""
         return (self._loaders.get(name) or self._xdsl[name.removeprefix(XDSL_PREFIX)])()
 
     def __contains__(self, name: object) -> bool:

@@ -79,7 +79,7 @@ def _build(element: Element, registry: Registry) -> ModulePass:
     if name.text not in registry:
         hint = suggestion(name.text, registry) or suggestion(name.text, registry.xdsl_names())
         raise PipelineError(f"unknown pass '{name.text}'{hint}", name.position)
-    pass_type = registry[name.text]
+    pass_type: type[ModulePass] = registry[name.text]
     arguments = read_options(pass_type, element)
     try:
         pass_ = pass_type(**arguments)

@@ -51,6 +51,13 @@ def choices(annotation: Any) -> dict[str, object]:
     return found
 
 
+def is_spellable(annotation: Any) -> bool:
+    """Whether text can give any value of this type other than None."""
+    return bool(choices(annotation)) or any(
+        member in (bool, int, float, str) or get_origin(member) is tuple for member in _members(annotation)
+    )
+
+
 def takes_list(annotation: Any) -> bool:
     return any(get_origin(member) is tuple for member in _members(annotation))
 

@@ -66,6 +66,8 @@ class CacheEntry:
             content = model.read_bytes()
             if suffix == ".onnx" and _EXTERNAL_DATA_KEY in content:
                 return None
+            if frontends.is_for_plugin(model, content):  # its code is no part of the key
+                return None
             versions = [metadata.version(name) for name in ("llvmlite", "numpy", "xdsl", *_READERS[suffix])]
             cpu = binding.get_process_triple(), binding.get_host_cpu_features().flatten()
             compiler = _compiler_digest(), binding.llvm_version_info, versions

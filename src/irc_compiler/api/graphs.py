@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -41,7 +42,7 @@ def tensor_type(
     dtype: DTypeLike = np.float32,
     *,
     scale: float | Sequence[float] | None = None,
-    zero_point: int = 0,
+    zero_point: int | Sequence[int] = 0,
     axis: int | None = None,
 ) -> Attribute:
     """With `scale` it is quantised. With `axis` too, there is one scale for each index along that axis."""
@@ -51,7 +52,11 @@ def tensor_type(
     quant = None
     if scale is not None:
         scales = tuple(np.ravel(scale).astype(float).tolist())
-        quant = Quant(scales, (zero_point,) * len(scales), axis, 8 * element.itemsize, element.kind == "i")
+        points = np.ravel(zero_point)
+        if points.dtype.kind not in "iu" or points.size not in (1, len(scales)):
+            raise IrcError(f"expected one whole zero point, or one for each scale, found {zero_point!r}")
+        zero_points = tuple(np.resize(points, len(scales)).tolist())
+        quant = Quant(scales, zero_points, axis, 8 * element.itemsize, element.kind == "i")
     spec = Spec.of(list(shape), quant or element)
     if problem := spec.problem():
         raise IrcError(problem)
@@ -65,9 +70,23 @@ def _spec(typed: SSAValue | Attribute) -> Spec:
         raise IrcError(str(error)) from None
 
 
-def tensor_info(value: SSAValue) -> TensorInfo:
+@dataclass(frozen=True)
+class ValueInfo(TensorInfo):
+    """Inside a model a tensor may have a scale for each index along `axis`, and then `scale` is None."""
+
+    scales: tuple[float, ...] = ()
+    zero_points: tuple[int, ...] = ()
+    axis: int | None = None
+    bits: int | None = None
+
+
+def tensor_info(value: SSAValue) -> ValueInfo:
     """A value's shape, type and quantiser. Its name is the layer that computes it."""
-    return TensorInfo._of(value.owner.layer if isinstance(value.owner, Op) else "", _spec(value))
+    spec = _spec(value)
+    info = ValueInfo._of(value.owner.layer if isinstance(value.owner, Op) else "", spec)
+    if (quant := spec.quant) is None:
+        return info
+    return replace(info, scales=quant.scales, zero_points=quant.zero_points, axis=quant.axis, bits=quant.bits)
 
 
 def properties_of(op: Operation) -> dict[str, Any]:
@@ -75,6 +94,12 @@ def properties_of(op: Operation) -> dict[str, Any]:
     if not isinstance(op, GraphOp):
         raise OpError(op, "this is not a graph op")
     return op.settings()
+
+
+def _check_value(value: object, role: str) -> None:
+    if not isinstance(value, SSAValue):
+        hint = "an op's are in its results" if isinstance(value, Operation) else "constant() makes one"
+        raise IrcError(f"{role} must be a value, found {type(value).__name__}; {hint}")
 
 
 class GraphBuilder:
@@ -114,10 +139,16 @@ class GraphBuilder:
             raise IrcError(f"{name} has no property {unknown!r}; it has {', '.join(kind.declared) or 'none'}")
         if not kind.arity[0] <= len(operands) <= kind.arity[1]:
             raise IrcError(f"{name} does not take {len(operands)} operands")
+        for operand in operands:
+            _check_value(operand, f"an operand of {name}")
         spec = _spec(type) if type else None
         self._builder.layer = self.layer
         element, shape = (spec.element, spec.shape) if spec else (None, None)
         return self._builder.add(kind, *operands, element=element, shape=shape, **properties)
 
     def finish(self, outputs: Mapping[str, SSAValue]) -> ModuleOp:
+        if not isinstance(outputs, Mapping):
+            raise IrcError("finish takes the outputs by name, as in {'y': value}")
+        for name, value in outputs.items():
+            _check_value(value, f"output {name!r}")
         return self._model().finish(outputs)

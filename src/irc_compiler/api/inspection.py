@@ -12,7 +12,8 @@ from xdsl.traits import IsTerminator
 from xdsl.utils.exceptions import VerifyException
 
 from irc_compiler import frontends
-from irc_compiler.api.sources import is_lowered
+from irc_compiler.api.compilation import Compilation
+from irc_compiler.api.sources import is_lowered, lower_foreign_ops
 from irc_compiler.backends.profiling.layers import layer_calls
 from irc_compiler.frontends.inventory import Inventory, LayerEntry, TensorEntry, Verdict, state_entry
 from irc_compiler.frontends.options import ReadOptions
@@ -21,16 +22,18 @@ from irc_compiler.ir.function import distinct_names, input_names, main_function,
 from irc_compiler.ir.graph.base import Constant, GraphOp, Literal
 from irc_compiler.ir.graph.state import states_of
 from irc_compiler.ir.loop.program import Program
+from irc_compiler.ir.plugins import lowering_targets
+from irc_compiler.ir.targets import find_target
 from irc_compiler.ir.types import spec_of
 from irc_compiler.ir.verify import verify_module, verify_op
 
 
-def take_inventory(path: Path, options: ReadOptions) -> Inventory:
+def take_inventory(path: Path, options: ReadOptions, target: str = "host") -> Inventory:
     found = frontends.look_into(path, options)
     if isinstance(found, Inventory):
         return replace(found, inputs=_named(found.inputs, "input"), outputs=_named(found.outputs, "output"))
     try:
-        return _of_program(found) if is_lowered(found) else _of_graph(found)
+        return _of_program(found) if is_lowered(found) else _for_target(found, target)
     except IrcError as error:
         raise IrcError(f"{path}: {error}") from None
 
@@ -53,6 +56,22 @@ def _of_program(module: ModuleOp) -> Inventory:
     kept = program.model.persistent_bytes
     state = [TensorEntry("state", "uint8", (kept,), stored_bytes=kept)] if kept else []
     return Inventory(inputs, outputs, layers, state, packed_bytes=program.constant_bytes)
+
+
+def _for_target(module: ModuleOp, target: str) -> Inventory:
+    """If the chip's passes refuse the model, it is listed as it is, with their reason."""
+    if find_target(target).chip is None:
+        return _of_graph(module)
+    lowered = module.clone()
+    try:
+        verify_module(lowered)
+        lower_foreign_ops(lowered, target, Compilation())
+    except IrcError as error:
+        inventory = _of_graph(module)
+        if str(error) not in inventory.problems:
+            inventory.problems.append(str(error))
+        return inventory
+    return _of_graph(lowered)
 
 
 def _of_graph(module: ModuleOp) -> Inventory:
@@ -106,9 +125,8 @@ def _verdict(ops: Sequence[Operation]) -> Verdict:
     macs = 0
     for op in ops:
         if not isinstance(op, GraphOp):
-            return Verdict(
-                refusal=f"{_kind(op)} is not a graph op, so it needs a target whose passes replace it"
-            )
+            reason = f"{_kind(op)} is not a graph op, so it needs a target whose passes replace it"
+            return Verdict(refusal=reason + lowering_targets(op.dialect_name()))
         try:
             verify_op(op)
         except OpError as error:

@@ -28,7 +28,7 @@ def is_lowered(module: ModuleOp) -> bool:
 
 
 def lower_foreign_ops(module: ModuleOp, target: str, compilation: Compilation) -> None:
-    """Quantisation and training know only graph ops, so for others a chip's passes must come before them."""
+    """For all that knows only graph ops, such as quantisation: a chip's passes first replace any others."""
     chip = find_target(target).chip
     if chip and any(op.dialect_name() not in _OWN_DIALECTS for op in module.walk()):
         compilation.run(chip.passes, module)

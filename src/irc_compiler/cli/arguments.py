@@ -94,6 +94,8 @@ def _add_model_options(parser: argparse.ArgumentParser, command: str) -> None:
         help="fix an input's symbolic dimensions; give it once for each input",
     )
     add("--params", type=Path, metavar="FILE", help="a training graph's parameters: .pkl or .npz")
+    if command == "inspect":
+        add("--target", metavar="T", help="a plugin's chip, whose passes first replace the plugin's ops")
     if command not in ("inspect", "verify"):  # these two are about the model as it is
         add("--quantized-io", action="store_true", help="drop the conversions at its float boundary")
         add("--io-layout", choices=["model", "nhwc"], help="nhwc makes inputs and outputs channels-last")

@@ -4,8 +4,9 @@ from argparse import Namespace
 
 from irc_compiler.api.compilation import Compilation
 from irc_compiler.api.export import ExportOptions, check_export
+from irc_compiler.api.sources import lower_foreign_ops
 from irc_compiler.backends.c.header import check_name
-from irc_compiler.backends.exporters import find_exporter
+from irc_compiler.backends.exporters import find_exporter, run_exporter
 from irc_compiler.cli.model_options import compiled_model, read_graph
 from irc_compiler.cli.output import show
 from irc_compiler.cli.status import UsageError
@@ -31,7 +32,9 @@ def _export(arguments: Namespace) -> None:
         raise UsageError(str(error)) from None
     path = arguments.folder / (arguments.name + exporter.suffix)
     with Compilation(arguments.artifacts, origin=str(arguments.model)) as compilation:
-        write_files({path: exporter.export(read_graph(arguments, compilation))})
+        module = read_graph(arguments, compilation)
+        lower_foreign_ops(module, arguments.target, compilation)
+        write_files({path: run_exporter(exporter, module)})
     show(arguments, f"wrote  {path}", files=[path])
 
 

@@ -16,7 +16,7 @@ _WIDEST_NAME, _WIDEST_KIND, _MOST_TYPES = 48, 40, 2
 
 def main(arguments: Namespace) -> None:
     options = ReadOptions(dict(arguments.input_shape), params=arguments.params)
-    inventory = take_inventory(arguments.model, options)
+    inventory = take_inventory(arguments.model, options, arguments.target)
     sections = [_ports(inventory), _layers(inventory.layers), _totals(inventory), _verdict(inventory)]
     show(arguments, "\n\n".join(filter(None, sections)), **_fields(inventory))
 

@@ -12,13 +12,15 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from irc_compiler.backends.exporters import find_exporter
+from irc_compiler.backends.exporters import find_exporter, run_exporter
 from irc_compiler.cli.opt_expectations import find_mismatches
 from irc_compiler.cli.opt_source import SPLIT_MARKER, Source
 from irc_compiler.cli.status import UsageError
 from irc_compiler.ir.diagnostics import show_in_graph
 from irc_compiler.ir.errors import IrcError, OpError
 from irc_compiler.ir.files import write_files
+from irc_compiler.ir.foreign_code import wraps_exception
+from irc_compiler.ir.plugins import active_plugins
 from irc_compiler.ir.text import new_context, parse_module, print_module
 from irc_compiler.ir.verify import verify_module
 from irc_compiler.passes.manager import PassManager, PrintIR, Registry, Timing
@@ -26,6 +28,7 @@ from irc_compiler.passes.manager.diagnostics import Diagnostic, DiagnosticHandle
 from irc_compiler.passes.manager.errors import suggestion
 from irc_compiler.passes.manager.listing import list_passes
 from irc_compiler.passes.manager.pipeline import names_in
+from irc_compiler.passes.manager.registry import with_plugins_in_use
 from irc_compiler.passes.manager.reproducer import Reproducer, read_reproducer
 from irc_compiler.passes.manager.text import parse_pipeline
 
@@ -37,7 +40,7 @@ _RUNS_ANY_PROGRAM = "xdsl.mlir-opt"
 
 def run(arguments: Namespace, flags: Iterable[str], registry: Registry | None) -> bool:
     """Do what the arguments ask, and say whether every part of the input succeeded."""
-    registry = Registry.default() if registry is None else registry
+    registry = Registry.default() if registry is None else with_plugins_in_use(registry)
     texts = [_pipeline_text(text, flags, registry) for text in arguments.pipelines]
     if arguments.list_xdsl_passes:
         _write("-", list_passes(registry, registry.xdsl_names()))
@@ -135,6 +138,8 @@ class _Driver:
         except UsageError:
             raise
         except IrcError as error:
+            if self.arguments.traceback and wraps_exception(error):
+                raise
             failure = Diagnostic.from_error(error)
             report(replace(failure, message=failure.message.removeprefix(f"{source.name}: ")))
         if not self.arguments.verify_diagnostics:
@@ -166,7 +171,7 @@ class _Driver:
     def _emit(self, module: ModuleOp) -> str:
         arguments = self.arguments
         if self.exporter:
-            return self.exporter.export(module)
+            return run_exporter(self.exporter, module)
         return print_module(module, generic=arguments.print_op_generic, elide_above=arguments.elide_above)
 
 
@@ -212,7 +217,8 @@ def _printer(arguments: Namespace, passes: Sequence[ModulePass]) -> PrintIR:
 
 
 def _is_model(file: str) -> bool:
-    if file == "-" or Path(file).suffix.lower() in _TEXT_SUFFIXES:
+    is_text = Path(file).suffix.lower() in _TEXT_SUFFIXES
+    if file == "-" or (is_text and not any(plugin.frontends for plugin in active_plugins())):
         return False
     from irc_compiler.frontends import is_model_file
 

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable
 
 from irc_compiler.ir.errors import IrcError
+from irc_compiler.ir.foreign_code import wraps_exception
 
 BAD_INPUT, BAD_USAGE, INTERRUPTED, CLOSED_PIPE = 1, 2, 130, 141
 
@@ -34,6 +35,8 @@ def guarded(command: str, work: Callable[[], int], *, traceback: bool = False) -
         finally:
             sys.stdout.flush()
     except IrcError as error:
+        if traceback and wraps_exception(error):
+            raise
         return fail(command, str(error), BAD_USAGE if isinstance(error, UsageError) else BAD_INPUT)
     except KeyboardInterrupt:
         return INTERRUPTED

@@ -4,6 +4,7 @@ from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from xdsl.ir import SSAValue
@@ -11,6 +12,7 @@ from xdsl.ir import SSAValue
 from irc_compiler.api.compilation import Compilation
 from irc_compiler.api.compiled import CompiledModel
 from irc_compiler.api.entry import lower
+from irc_compiler.api.sources import lower_foreign_ops
 from irc_compiler.cli.arrays import random_inputs, read_inputs
 from irc_compiler.cli.model_options import pipeline_of, read_options
 from irc_compiler.cli.output import show
@@ -76,8 +78,9 @@ def _framework_errors() -> Iterator[None]:
 
 
 def main(arguments: Namespace) -> None:
-    with _framework_errors():
-        reference = reference_for(arguments.model, read_options(arguments))
+    with _framework_errors(), Compilation(origin=str(arguments.model)) as compilation:
+        to_graph_ops = partial(lower_foreign_ops, target=arguments.target, compilation=compilation)
+        reference = reference_for(arguments.model, read_options(arguments), to_graph_ops)
     # Reading every layer changes what is fused and streamed, so the code that ships is checked as well.
     shipped, probed = reference.module.clone(), reference.module
     checked = [*reference.layers.values(), *outputs_of(main_function(probed))]

@@ -130,13 +130,18 @@ def _add_save_and_restore(definitions: ProgramBuilder, header: bytes, saved: lis
 
 
 def saved_for_backward(function: FuncOp) -> int:
-    """The bytes of tensors that do not depend on the label, and that wait for ops that do."""
+    """The most bytes at one time of tensors that do not depend on the label, and wait for ops that do."""
     backward: set[SSAValue] = {function.args[-1]}
-    saved: dict[SSAValue, int] = {}
-    for op in function.body.ops:
+    last_read: dict[SSAValue, int] = {}
+    steps: dict[object, int] = {op: step for step, op in enumerate(function.body.ops)}
+    for step, op in enumerate(function.body.ops):
         if isinstance(op, GraphOp) and not backward.isdisjoint(op.operands):
             backward.add(op.result)
             for value in map(viewed, set(op.operands) - backward):
                 if plan.has_offset(value) and not state_behind(value):
-                    saved[value] = spec_of(value).bytes
-    return sum(saved.values())
+                    last_read[value] = step
+    changes = [0] * (len(steps) + 1)
+    for value, step in last_read.items():
+        changes[steps.get(value.owner, 0)] += spec_of(value).bytes
+        changes[step + 1] -= spec_of(value).bytes
+    return max(accumulate(changes))

@@ -205,7 +205,7 @@ def lowering_targets(dialect: str) -> str:
     """To append to a message about an op of this dialect: the chips whose passes may replace it."""
     owners = [plugin for plugin in active_plugins() if dialect in by_name(plugin.dialects)]
     names = [chip.name for plugin in owners for chip in plugin.targets if chip.passes]
-    return f" (its plugin has passes for the target {' or '.join(names)})" if names else ""
+    return f"; its plugin has passes for the target {' or '.join(names)}" if names else ""
 
 
 def plugin_flags() -> list[str]:

@@ -111,6 +111,11 @@ def _named(name: str) -> Target:
     return replace(TARGETS[core], chip=chips[name])
 
 
+def find_chip(name: str) -> Chip | None:
+    """None for a built-in target. Unlike `find_target`, it does not load LLVM to look at the host's CPU."""
+    return _named(name).chip
+
+
 def find_target(name: str, features: str = "native") -> Target:
     """`features` replaces the host's detected ones: `none`, or names joined by `+`."""
     target = _named(name)

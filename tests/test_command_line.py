@@ -98,6 +98,30 @@ def test_options_that_would_do_nothing_are_bad_usage(line, capsys):
     assert f"irc {line.split()[0]}: error:" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize(
+    ("line", "status", "message"),
+    [
+        ("compile model.mlir -o out/net.c", 2, "-o takes a folder"),
+        ("compile model.mlir -o x.npy", 1, "it is a file, not a folder"),
+        ("compile model.mlir -o out --emit fhe --optimize ram", 2, "--optimize is for generated code"),
+        ("compile model.mlir -o out --emit fhe --target c", 2, "--target is for generated code"),
+        ("compile model.mlir -o out --train", 1, "with --update"),
+        ("compile model.mlir -o out --target c --quantized-io", 0, "they all stay floats"),
+        ("compile model.mlir -o out --calibration x.npy --io-layout nhwc", 1, "the model's own layout"),
+        ("run model.mlir --calibration x.npy --output x.npy", 1, "would overwrite x.npy"),
+        ("run model.mlir --output y.npz --dump ./y.npz", 1, "which --dump writes"),
+        ("inspect weights.pth", 1, "torch.export.save"),
+    ],
+)
+def test_common_mistakes_are_named(line, status, message, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    written(tmp_path, "graph.tanh %x", "1x3x2x2", "1x3x2x2")
+    np.save("x.npy", np.ones((5, 2, 2, 3), np.float32))
+    Path("weights.pth").write_bytes(b"PK\0")
+    assert main(line.split()) == status
+    assert message in capsys.readouterr().err
+
+
 @pytest.mark.parametrize("command", EXAMPLES)
 def test_help_has_examples_that_parse(command, capsys):
     with pytest.raises(SystemExit, match="0"):
@@ -115,6 +139,23 @@ from irc_compiler.cli.{module} import main
 main({words})"""
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
     assert "examples:" in done.stdout and done.stderr == "set()\n"
+
+
+@pytest.mark.parametrize(
+    ("module", "words", "needed"),
+    [
+        ("opt", ["--cse"], set()),
+        ("main", ["inspect"], set()),
+        ("main", ["compile", "--target=c", "-o", "out"], {"jinja2", "networkx"}),
+    ],
+)
+def test_a_command_imports_only_what_it_uses(module, words, needed, tmp_path):
+    arguments = [*words, str(Path(__file__).parents[1] / "examples/strokes/strokes.mlir")]
+    script = (
+        f"import sys, irc_compiler.cli.{module} as m; assert not m.main({arguments}); print(*sys.modules)"
+    )
+    loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True, cwd=tmp_path).split())
+    assert loaded & {"torch", "onnx", "pydantic", "networkx", "llvmlite", "tqdm", "jinja2"} == needed
 
 
 class Terminal(io.StringIO):

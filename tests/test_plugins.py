@@ -108,6 +108,26 @@ def test_every_command_sees_a_model_as_its_chip_lowers_it(tmp_path, capsys):
     assert (tmp_path / "model.txt").read_text() == "1"
 
 
+def test_a_model_is_quantised_and_trained_after_its_chip_lowers_it(tmp_path, capsys):
+    def read(data, path):
+        graph, random = GraphBuilder(), np.random.default_rng(0)
+        value = graph.input("x", tensor_type([1, 8]))
+        for graph.layer in ("first", "second"):
+            weights, bias = (graph.constant(np.float32(random.normal(size=n))) for n in ((8, 8), 8))
+            dense = graph.op("graph.dense", value, weights, bias)
+            dense.owner.parent.add_op(double := Double(operands=[dense], result_types=[dense.type]))
+            value = graph.op("graph.tanh", double.result)
+        return graph.finish({"y": value})
+
+    (model := tmp_path / "model.net").write_text("net")
+    np.save(samples := tmp_path / "samples.npy", np.eye(8, dtype=np.float32))
+    flags = ["--target=acme-desk", f"--calibration={samples}", "--train", "--update=bias:2,weights:-1"]
+    with use_plugins(PLUGIN, Plugin(name="net", frontends=[Frontend("net", (".net",), read)])):
+        assert main(["compile", str(model), *flags, "--json", "-o", str(tmp_path)]) == 0
+    figures = json.loads(capsys.readouterr().out)
+    assert figures["activation_bytes"] > 0 and figures["saved_tensor_bytes"] > 0
+
+
 def test_a_driver_with_its_own_registry_gains_the_passes_of_its_plugins(tmp_path, capsys):
     (model := tmp_path / "doubles.mlir").write_text(DOUBLES)
     registry = embed.Registry()

@@ -23,7 +23,7 @@ from irc_compiler.ir.graph.base import Constant, GraphOp, Literal
 from irc_compiler.ir.graph.state import states_of
 from irc_compiler.ir.loop.program import Program
 from irc_compiler.ir.plugins import lowering_targets
-from irc_compiler.ir.targets import find_target
+from irc_compiler.ir.targets import find_chip
 from irc_compiler.ir.types import spec_of
 from irc_compiler.ir.verify import verify_module, verify_op
 
@@ -60,7 +60,7 @@ def _of_program(module: ModuleOp) -> Inventory:
 
 def _for_target(module: ModuleOp, target: str) -> Inventory:
     """If the chip's passes refuse the model, it is listed as it is, with their reason."""
-    if find_target(target).chip is None:
+    if find_chip(target) is None:
         return _of_graph(module)
     lowered = module.clone()
     try:

@@ -12,7 +12,7 @@ from irc_compiler.frontends.options import ReadOptions
 from irc_compiler.ir.errors import IrcError
 from irc_compiler.ir.function import input_names, main_function
 from irc_compiler.ir.loop.structure import Model
-from irc_compiler.ir.targets import find_target
+from irc_compiler.ir.targets import find_chip
 from irc_compiler.ir.types import spec_of
 from irc_compiler.ir.verify import verify_module
 
@@ -29,7 +29,7 @@ def is_lowered(module: ModuleOp) -> bool:
 
 def lower_foreign_ops(module: ModuleOp, target: str, compilation: Compilation) -> None:
     """For all that knows only graph ops, such as quantisation: a chip's passes first replace any others."""
-    chip = find_target(target).chip
+    chip = find_chip(target)
     if chip and any(op.dialect_name() not in _OWN_DIALECTS for op in module.walk()):
         compilation.run(chip.passes, module)
 

@@ -82,6 +82,17 @@ def _count(text: str) -> int:
     return int(text)
 
 
+class _ChipOnly(argparse.Action):
+    """A `type` would also be applied to the default, which is the host."""
+
+    def __call__(self, parser: object, arguments: argparse.Namespace, name: object, _: object = None) -> None:
+        if name in TARGETS:
+            raise argparse.ArgumentError(
+                self, "the list is the same for all built-in targets; try irc report"
+            )
+        arguments.target = name
+
+
 def _add_model_options(parser: argparse.ArgumentParser, command: str) -> None:
     add = parser.add_argument_group("the model").add_argument
     add("model", type=Path, metavar="MODEL", help="a .tflite, .onnx or .pt2 file, a training graph, or IR")
@@ -95,7 +106,12 @@ def _add_model_options(parser: argparse.ArgumentParser, command: str) -> None:
     )
     add("--params", type=Path, metavar="FILE", help="a training graph's parameters: .pkl or .npz")
     if command == "inspect":
-        add("--target", metavar="T", help="a plugin's chip, whose passes first replace the plugin's ops")
+        add(
+            "--target",
+            metavar="CHIP",
+            action=_ChipOnly,
+            help="a plugin's, whose passes first replace its ops",
+        )
     if command not in ("inspect", "verify"):  # these two are about the model as it is
         add("--quantized-io", action="store_true", help="drop the conversions at its float boundary")
         add("--io-layout", choices=["model", "nhwc"], help="nhwc makes inputs and outputs channels-last")

@@ -11,7 +11,7 @@ from irc_compiler.cli.status import UsageError, guarded
 from irc_compiler.ir.errors import IrcError
 from irc_compiler.ir.plugins import use_plugins
 from irc_compiler.ir.progress import showing_progress
-from irc_compiler.ir.targets import find_target
+from irc_compiler.ir.targets import find_chip
 
 _NO_PICTURES = (
     "irc: note: the artifacts will have no pictures, since dot is not on PATH; "
@@ -25,7 +25,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     def work() -> int:
         with printing(arguments), showing_progress(), use_plugins(*arguments.load_plugin):
             try:
-                find_target(arguments.target)
+                find_chip(arguments.target)
             except IrcError as error:
                 raise UsageError(str(error)) from None
             if arguments.artifacts and not shutil.which("dot"):

@@ -101,9 +101,9 @@ def detected_features() -> frozenset[str]:
 
 
 def _named(name: str) -> Target:
+    chips = added("target", lambda plugin: by_name(plugin.targets), TARGETS)  # refuses one of our names
     if name in TARGETS:
         return TARGETS[name]
-    chips = added("target", lambda plugin: by_name(plugin.targets), TARGETS)
     if name not in chips:
         raise IrcError(f"unknown target {name!r}; the targets are {', '.join([*TARGETS, *chips])}")
     if (core := chips[name].core) not in TARGETS:

@@ -47,6 +47,15 @@ class NoTuple(Crash):
 
 
 @dataclass(frozen=True)
+class Steps(embed.NamedPipeline):
+    name = "steps"
+    kind: str = "class"
+
+    def passes(self):
+        return {"class": [Crash]}[self.kind]
+
+
+@dataclass(frozen=True)
 class Broken(embed.Exporter):
     name = "broken"
     suffix = ".txt"
@@ -118,6 +127,14 @@ def test_a_pass_of_a_chip(pass_, message, model):
         irc.compile(model, target="one")
 
 
+def test_a_chip_or_a_description_cannot_take_one_of_our_names(model):
+    with use_plugins(Plugin(name="acme", targets=[Chip("c", "host")], capabilities={"affine": "a.toml"})):
+        with pytest.raises(IrcError, match="adds the target 'c', which irc itself has"):
+            irc.compile(model, target="c")
+        with pytest.raises(IrcError, match="description 'affine', which irc itself has"):
+            irc.load_capabilities("affine")
+
+
 def test_a_pass_of_a_chip_cannot_take_one_of_our_names():
     plugin = Plugin(name="acme", targets=[Chip("one", "c", passes=[Impostor()])])
     with use_plugins(plugin), pytest.raises(IrcError, match="adds the pass 'cse', which irc itself has"):
@@ -129,6 +146,8 @@ def test_a_pass_of_a_chip_cannot_take_one_of_our_names():
     [
         ("--emit=broken", "exporter 'broken' of plugin 'acme' must return text, found bytes"),
         ("--emit=broken{crash}", "exporter 'broken' of plugin 'acme' failed: ZeroDivisionError"),
+        ("--steps", "write Crash()"),
+        ("--steps=kind=other", "pass 'steps' of plugin 'acme' failed: KeyError: 'other'"),
         ("--crash=log=x", "text can set only a bool"),
         (
             "--xdsl.apply-individual-rewrite=matched_operation_index=1 operation_name=a pattern_name=b",
@@ -137,7 +156,7 @@ def test_a_pass_of_a_chip_cannot_take_one_of_our_names():
     ],
 )
 def test_irc_opt_names_the_culprit(flag, message, model, capsys):
-    plugin = Plugin(name="acme", passes=[Crash], exporters=[Broken])
+    plugin = Plugin(name="acme", passes=[Crash, Steps], exporters=[Broken])
     assert embed.opt_main([str(model), flag], plugins=[plugin]) != 0
     printed = capsys.readouterr().err
     assert message in printed and "internal error" not in printed

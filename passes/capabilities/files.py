@@ -22,9 +22,9 @@ def load_capabilities(source: CapabilitiesLike) -> Capabilities:
     """The name of a description that is built in or from a plugin, or the path of a TOML file."""
     if isinstance(source, Capabilities):
         return source
+    named = added("capability description", lambda plugin: plugin.capabilities, BUILT_IN)
     if source in BUILT_IN:
         return _parse(resources.files(__package__).joinpath(f"{source}.toml").read_bytes(), str(source))
-    named = added("capability description", lambda plugin: plugin.capabilities, BUILT_IN)
     path = Path(named.get(source, source) if isinstance(source, str) else source)
     if not path.is_file():
         raise IrcError(f"{path}: no such capability file; the names are {', '.join([*BUILT_IN, *named])}")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -11,15 +11,15 @@ from xdsl.passes import ModulePass
 from xdsl.utils.exceptions import DiagnosticException
 
 from irc_compiler.ir.errors import IrcError
-from irc_compiler.ir.foreign_code import class_problem, describe_exception
-from irc_compiler.ir.plugins import owner_of
+from irc_compiler.ir.foreign_code import describe_exception
 from irc_compiler.ir.text import new_context
-from irc_compiler.passes.base import XDSL_PREFIX, name_of
+from irc_compiler.passes.base import name_of
 from irc_compiler.passes.manager.analyses import caching_analyses, invalidate_after, invalidate_analyses
+from irc_compiler.passes.manager.checks import check_pass, outside_culprit
 from irc_compiler.passes.manager.diagnostics import DiagnosticHandler, Reporter, reporting_to
 from irc_compiler.passes.manager.errors import PassFailure, PipelineError
 from irc_compiler.passes.manager.instrumentation import Instrumentation, VerifyEach
-from irc_compiler.passes.manager.pipeline import InNestedModules, NamedPipeline
+from irc_compiler.passes.manager.pipeline import InNestedModules, NamedPipeline, members_of
 from irc_compiler.passes.manager.registry import Registry
 from irc_compiler.passes.manager.text import format_pipeline, parse_pipeline
 
@@ -38,7 +38,7 @@ class PassManager:
         """`on_diagnostic` is called with each remark and warning, and with the error that ends a run."""
         self.passes = list(passes)
         for member in self.passes:
-            _check_pass(passes if isinstance(passes, str) else member)
+            check_pass(passes if isinstance(passes, str) else member)
         self.instrumentations = list(instrumentations)
         for observer in self.instrumentations:
             if isinstance(observer, type):
@@ -77,26 +77,6 @@ class PassManager:
         return format_pipeline(self.passes)
 
 
-def _check_pass(member: object) -> None:
-    if not isinstance(member, ModulePass):
-        hint = f"write {member.__name__}()" if isinstance(member, type) else "PassManager.parse reads text"
-        raise PipelineError(f"expected pass objects, found {member!r}; {hint}")
-    if problem := class_problem(type(member), ModulePass):
-        raise PipelineError(problem)
-    preserved = getattr(member, "preserves", ())
-    if preserved != "all" and not (isinstance(preserved, Collection) and all(map(callable, preserved))):
-        raise PipelineError(f"'{member.name}' must preserve \"all\" or a tuple of analyses")
-
-
-def _outside_culprit(pass_: ModulePass) -> str | None:
-    """None for our passes and the caller's own, whose exceptions the caller should get as they are."""
-    subject = f"pass '{name_of(pass_)}'"
-    if name_of(pass_).startswith(XDSL_PREFIX):
-        return subject
-    plugin = None if type(pass_).__module__.startswith("irc_compiler.") else owner_of(pass_)
-    return f"{subject} of plugin {plugin.name!r}" if plugin else None
-
-
 @dataclass(frozen=True)
 class _Run:
     ctx: Context
@@ -108,7 +88,7 @@ class _Run:
             if isinstance(pass_, NamedPipeline):
                 for observer in self.observers:
                     observer.before_pipeline(pass_, module)
-                self.run_all(pass_.passes(), module)
+                self.run_all(members_of(pass_), module)
                 for observer in reversed(self.observers):
                     observer.after_pipeline(pass_, module)
             elif isinstance(pass_, InNestedModules):
@@ -139,7 +119,7 @@ class _Run:
         except DiagnosticException as error:
             raise PassFailure(f"pass '{name_of(pass_)}' failed: {error}") from error
         except Exception as error:
-            if not isinstance(error, IrcError) and (culprit := _outside_culprit(pass_)):
+            if not isinstance(error, IrcError) and (culprit := outside_culprit(pass_)):
                 raise PassFailure(f"{culprit} failed: {describe_exception(error)}") from error
             error.add_note(f"in pass '{name_of(pass_)}'")
             raise

@@ -2,14 +2,17 @@
 
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from irc_compiler.ir.foreign_code import blaming
 from irc_compiler.passes.base import name_of
 from irc_compiler.passes.manager.analyses import invalidate_after
+from irc_compiler.passes.manager.checks import check_pass, outside_culprit
 
 
 @dataclass(frozen=True)
@@ -44,11 +47,20 @@ class InNestedModules(ModulePass):
                 invalidate_after(inner)
 
 
+def members_of(pipeline: NamedPipeline) -> list[ModulePass]:
+    culprit = outside_culprit(pipeline)
+    with blaming(culprit) if culprit else nullcontext():
+        members = list(pipeline.passes())
+    for member in members:
+        check_pass(member)
+    return members
+
+
 def expand(passes: Iterable[ModulePass]) -> Iterator[ModulePass]:
     """Replace each named pipeline by the passes it stands for."""
     for pass_ in passes:
         if isinstance(pass_, NamedPipeline):
-            yield from expand(pass_.passes())
+            yield from expand(members_of(pass_))
         else:
             yield pass_
 
@@ -58,6 +70,6 @@ def names_in(passes: Iterable[ModulePass]) -> Iterator[str]:
     for pass_ in passes:
         yield from {pass_.name, name_of(pass_)}
         if isinstance(pass_, NamedPipeline):
-            yield from names_in(pass_.passes())
+            yield from names_in(members_of(pass_))
         elif isinstance(pass_, InNestedModules):
             yield from names_in(pass_.passes)

@@ -32,6 +32,7 @@ from irc_compiler.ir.targets import detected_features
 from irc_compiler.ir.text import print_module
 from irc_compiler.passes.lower.to_loops import LowerToLoops
 from irc_compiler.passes.manager import Instrumentation, PassManager
+from irc_compiler.passes.manager.checks import is_ours
 from irc_compiler.passes.manager.instrumentation import VerifyEach
 from irc_compiler.passes.manager.reproducer import reproducer_command, reproducer_text
 
@@ -135,6 +136,6 @@ class Compilation(Instrumentation):
                 print(print_module(module, elide_above=_MOST_ELEMENTS_SHOWN), end="")
 
     def after_pass(self, pass_: ModulePass, module: ModuleOp) -> None:
-        if not type(pass_).__module__.startswith("irc_compiler."):  # ours rely on valid IR
+        if not is_ours(pass_):  # ours rely on valid IR
             VerifyEach().after_pass(pass_, module)
         self.stage(pass_.name, module)

@@ -35,7 +35,8 @@ func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> {
 // -----
 
 func.func @main(%x: tensor<2xi8> {irc.assumed = [0, 3]}) -> tensor<i8> {
-  %f = graph.cast %x : tensor<2xf32>
+  %whole = graph.cast %x : tensor<2xf32>
+  %f = graph.tanh %whole : tensor<2xf32>
   // expected-error @below {{only elementwise ops on floats can become a table}}
   %s = graph.sum %f {axes = [0]} : tensor<f32>
   %y = graph.cast %s : tensor<i8>

@@ -48,7 +48,14 @@ FUNCTIONS = {
     "two_encrypted": (lambda x, y: (x * y, np.where(x > y, x, 2)), [((4,), 0, 3), SIGNED], None),
     "wrapping": (lambda x, y: (x.astype(np.int8) + y.astype(np.int8)) // 64, [((4,), 120, 127), SMALL], None),
     "widest_table": (lambda x: (x @ W) // 37 % 5, [((4,), -127, 127)], None),
-    "largest": (lambda x: x.max(axis=1), [SIGNED], None),
+    "extremes": (lambda x: (x.max(axis=1), x.min(axis=0), (x < 1).all()), [SIGNED], None),
+    "lowest_clear_value": (lambda x, y: (x - y, np.minimum(x, y)), [((4,), -50, 100), SIGNED], "x"),
+    "wide_comparisons": (
+        lambda x, y: (x > y, x == y, np.maximum(x, y), np.minimum(y, x)),
+        [((4,), 0, 100), ((2, 4), -30, 100)],
+        None,
+    ),
+    "mean_of_integers": (lambda x: (x.mean(axis=1) * 2.5).astype(np.int64), [SIGNED], None),
 }
 """The function, each argument's shape and bounds, and which are encrypted."""
 

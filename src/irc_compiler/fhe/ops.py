@@ -1,24 +1,25 @@
 """Each graph op in what can be done to ciphertexts: sums with clear weights, moves, and tables."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 
 import numpy as np
 
 from irc_compiler.fhe import wires
-from irc_compiler.fhe.values import EXACT_BELOW, Line, Value, combined, moved, of_constant, tabulated
+from irc_compiler.fhe.values import EXACT_BELOW, Line, Table, Value, combined, moved, of_constant, tabulated
 from irc_compiler.fhe.wires import Inexpressible, Wire, places
 from irc_compiler.ir.graph import elementwise
 from irc_compiler.ir.graph.base import Clamped, Elementwise, GraphOp
 from irc_compiler.ir.graph.elementwise import Add, Mul, Sub
-from irc_compiler.ir.graph.functions import Neg
+from irc_compiler.ir.graph.functions import Maximum, Minimum, Neg
 from irc_compiler.ir.graph.indexing import Gather, Indexed
 from irc_compiler.ir.graph.linear import Conv2D, Dense, DepthwiseConv2D, Linear
-from irc_compiler.ir.graph.logic import Cast
+from irc_compiler.ir.graph.logic import Cast, Compare
 from irc_compiler.ir.graph.pool import AvgPool2D, MaxPool2D
 from irc_compiler.ir.graph.products import MatMul
-from irc_compiler.ir.graph.reduce import Mean, ReduceMax, Sum
+from irc_compiler.ir.graph.reduce import Mean, ReduceMax, ReduceMin, Sum
 from irc_compiler.ir.graph.shape import Concat, Movement, Pad, Reshape, Transpose
 from irc_compiler.ir.graph.window import Windowed
 from irc_compiler.ir.interpreter import evaluate
@@ -73,8 +74,14 @@ class Converter:
                 indices = op.evaluate(places(op.input.shape), *map(np.asarray, operands[1:])).reshape(shape)
                 move = partial(wires.transposed, axes=op.permutation) if isinstance(op, Transpose) else None
                 return moved(_value(x), indices, move)
+            case Sum() if op.input.is_float and (whole := _whole_numbers(x, op.count)):
+                sums = _summed(op, whole)
+                return tabulated(lambda rows: rows.astype(op.output.dtype), [sums], shape, self.max_bits)
         if op.input.is_float:
-            raise Inexpressible("only elementwise ops on floats can become a table; quantise the model")
+            raise Inexpressible(
+                "only elementwise ops on floats can become a table; use integer weights and scale "
+                "their sum afterwards, or quantise the model"
+            )
         return self._of_many_elements(op, operands)
 
     def _of_many_elements(self, op: GraphOp, operands: Sequence[Operand]) -> Value:
@@ -86,10 +93,7 @@ class Converter:
                 sums = _matmul(op, operands)
                 return self._stored(op, sums, op.rescale() if op.output.quant else None)
             case Sum() | Mean():
-                wire, offset = x.split
-                totals = wires.reshaped(wires.summed(wire, op.axes) if op.axes else wire, shape)
-                sums = Line.of(totals, (offset - op.input.zero_point).sum(op.axes).reshape(shape))
-                return self._stored(op, sums, op.rescale() if isinstance(op, Mean) else None)
+                return self._stored(op, _summed(op, x), op.rescale() if isinstance(op, Mean) else None)
             case AvgPool2D():
                 zero_point = op.input.zero_point * op.count_pads
                 ones = np.ones((1, *op.window, shape[3]))
@@ -99,16 +103,20 @@ class Converter:
                 )
             case MaxPool2D():
                 taps = np.array([under for _, _, under in op.taps(places(x.shape), -1)])
-                return self._largest(op, x, np.where(taps < 0, taps.max(0), taps))
-            case ReduceMax():
+                return self._extreme(op, np.maximum, x, np.where(taps < 0, taps.max(0), taps))
+            case ReduceMax() | ReduceMin():
                 lined_up = np.moveaxis(places(op.input.shape), op.axes, range(len(op.axes)))
-                return self._largest(op, x, lined_up.reshape(op.count, *shape))
+                return self._extreme(op, type(op).ufunc, x, lined_up.reshape(op.count, *shape))
         raise Inexpressible(
             "this cannot be done under encryption; leave it out and do it after decrypting, "
             "or write it in sums, indexing and elementwise functions"
         )
 
     def _elementwise(self, op: Elementwise, operands: Sequence[Operand]) -> Value:
+        if isinstance(op, Compare | Maximum | Minimum):
+            with suppress(Inexpressible):  # one table over both may still do
+                if value := self._by_difference(op, *operands):
+                    return value
         if any(spec.is_float or spec.quant for spec in (*op.inputs, op.output)) or op.output.dtype == bool:
             return self._table(op, operands)
         line = _without_table(op, operands)
@@ -117,6 +125,19 @@ class Converter:
         if line is not None and len({x.wire for x in operands if not isinstance(x, np.ndarray)}) > 1:
             return self._stored(op, line)
         return self._table(op, operands)
+
+    def _by_difference(self, op: Compare | Maximum | Minimum, a: Operand, b: Operand) -> Value | None:
+        """Which of two integers is larger depends only on a - b, which has far fewer values than the pair."""
+        if isinstance(a, np.ndarray) or isinstance(b, np.ndarray) or a.wire is b.wire or op.input.is_float:
+            return None
+        if not isinstance(op, Compare) and any(spec.quant for spec in (*op.inputs, op.output)):
+            return None
+        difference, compute = combined(a, b, -1), type(op).compute
+        if difference.wire.count >= a.wire.count * b.wire.count:
+            return None
+        if isinstance(op, Compare):
+            return tabulated(lambda rows: compute(rows, 0), [difference], difference.shape, self.max_bits)
+        return self._stored(op, self._either(compute, Line.of(*a.split), Line.of(*b.split)))
 
     def _table(self, op: GraphOp, operands: Sequence[Operand]) -> Value:
         def compute(*rows: Array) -> Array:
@@ -161,20 +182,32 @@ class Converter:
             op, Line.of(sums.wire, sums.offset + bias), op.rescale() if op.requantizes else None
         )
 
-    def _largest(self, op: GraphOp, x: Value, candidates: Array) -> Value:
-        """Each row of `candidates` holds flat places of x. max(a, b) is b + max(a - b, 0)."""
+    def _either(self, pick: Callable[..., Array], a: Line, b: Line) -> Line:
+        """`pick` is np.maximum or np.minimum. max(a, b) is b + max(a - b, 0)."""
+        difference = combined(a, b, -1)
+        total = combined(b, tabulated(partial(pick, 0), [difference], difference.shape, self.max_bits), 1)
+        # The two terms are related, which their bounds forget.
+        low, high = (ends - total.offset for ends in map(pick, np.sort(a.ends, 0), np.sort(b.ends, 0)))
+        return Line.of(replace(total.wire, low=low, high=high), total.offset)
 
-        def larger(a: Line, b: Line) -> Line:
-            excess = tabulated(partial(np.maximum, 0), [combined(a, b, -1)], a.shape, self.max_bits)
-            total = combined(b, excess, 1)
-            # The two terms are related, which their bounds forget.
-            low, high = np.maximum(np.sort(a.ends, 0), np.sort(b.ends, 0)) - total.offset
-            return Line.of(replace(total.wire, low=low, high=high), total.offset)
-
+    def _extreme(self, op: GraphOp, pick: np.ufunc, x: Value, candidates: Array) -> Value:
+        """Each row of `candidates` holds flat places of x."""
         wire, offset = x.split
-        return self._stored(
-            op, reduce(larger, (Line.of(wires.taken(wire, at), offset.ravel()[at]) for at in candidates))
-        )
+        rows = (Line.of(wires.taken(wire, at), offset.ravel()[at]) for at in candidates)
+        return self._stored(op, reduce(partial(self._either, pick), rows))
+
+
+def _summed(op: Sum | Mean, x: Value) -> Line:
+    (wire, offset), shape = x.split, op.output.shape or (1,)
+    totals = wires.reshaped(wires.summed(wire, op.axes) if op.axes else wire, shape)
+    return Line.of(totals, (offset - op.input.zero_point).sum(op.axes).reshape(shape))
+
+
+def _whole_numbers(x: Operand, count: int) -> Table | None:
+    """Floats as integers, if any sum of `count` is exact. NumPy's mean of integers sums such floats."""
+    if isinstance(x, Table) and abs(x.entries).max() < EXACT_BELOW / count and not (x.entries % 1).any():
+        return Table(x.wire, x.entries.astype(np.int64))
+    return None
 
 
 def _holds(op: GraphOp, line: Line) -> bool:
@@ -229,7 +262,10 @@ def _matmul(op: MatMul, operands: Sequence[Operand]) -> Line:
         if side:
             return Line.of(wires.matmul(clear, wire), clear.low @ offset)
         return Line.of(wires.matmul(wire, clear), offset @ clear.low)
-    raise Inexpressible("one factor must be a constant, or an input that is left clear and used as it is")
+    raise Inexpressible(
+        "one factor must be a constant, or an input that is left clear and used as it is; "
+        "or multiply elementwise and sum, at one look-up for each product"
+    )
 
 
 Sums = Callable[[Array, Array], Array]

@@ -81,6 +81,8 @@ def add(x: Wire, y: Wire) -> Wire:
 
 
 def subtract(x: Wire, y: Wire) -> Wire:
+    if y.kind != "constant" and y.bounds.low < 0:
+        y = encrypted(y)  # Concrete negates a clear value in its own width, where the lowest one wraps
     x = x if y.encrypted else encrypted(x)
     kind = "sub_eint_int" if not y.encrypted else "sub_eint" if x.encrypted else "sub_int_eint"
     return Wire(kind, (x, y), x.low - y.high, x.high - y.low)

@@ -129,7 +129,9 @@ def test_the_picture_has_each_block_in_its_place(case):
             if box.x < peak < box.x + box.width:
                 crossing.add(shape.block)
         assert crossing == set(entry.arena.at_peak)
-    assert render(report).count('<rect class="peak"') == len(report.entry_points)
+    page = render(report)
+    assert page.count('<rect class="peak"') == len(report.entry_points)
+    assert "#None" not in page
 
 
 def test_flash_and_macs_add_up(case):
@@ -142,6 +144,14 @@ def test_flash_and_macs_add_up(case):
     assert others.get("constant outputs", 0) <= 48  # all that a random graph returns
     assert sum(op.macs for op in report.entry_points[-1].ops) == program.model.macs
     assert all(0 < op.estimated_cycles < 1e8 for op in ops if op.kernel)
+
+
+def test_copies_are_priced_by_their_runs():
+    b = ModelBuilder()
+    parts = [b.input(name, Spec.of((11, 32), np.int8)) for name in "xy"]
+    report, _, _ = reported(b.finish({"z": b.add(Concat, *parts, axis=1)}))
+    (concat,) = report.entry_points[0].ops
+    assert concat.estimated_cycles == pytest.approx(2 * 1066, rel=0.05)  # modelled, for 11 runs of 32 bytes
 
 
 def test_shared_weights_are_charged_once():

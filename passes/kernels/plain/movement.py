@@ -14,7 +14,7 @@ from irc_compiler.ir.loop.values import Index, Pointer
 from irc_compiler.passes.kernels.base import Frame, Kernel, RowKernel, Rows
 from irc_compiler.passes.kernels.nests import advanced, axes_of, nest, strides_of
 
-_SHORTEST_BULK_COPY = 16
+SHORTEST_BULK_COPY = 16
 """Bytes. Below this, calling the library costs more than a loop."""
 
 
@@ -28,7 +28,7 @@ def copy_strided(
 ) -> None:
     *outer, inner = axes_of(shape, to_strides, source_strides)
     for base in nest(b, outer, [0, 0]):
-        if inner.strides == (1, 1) and inner.extent * to.element.bytes >= _SHORTEST_BULK_COPY:
+        if inner.strides == (1, 1) and inner.extent * to.element.bytes >= SHORTEST_BULK_COPY:
             b.copy(to + base[0], source + base[1], inner.extent)
             continue
         for i in b.loop(inner.extent):

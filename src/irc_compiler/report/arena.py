@@ -8,7 +8,7 @@ from xdsl.ir import SSAValue
 
 from irc_compiler.ir import plan
 from irc_compiler.ir.function import input_names, output_names, outputs_of
-from irc_compiler.ir.graph.base import GraphOp
+from irc_compiler.ir.graph.base import GraphOp, SideResult
 from irc_compiler.ir.graph.shape import Concat
 from irc_compiler.ir.graph.state import states_of
 from irc_compiler.ir.rows import row_bytes
@@ -67,8 +67,9 @@ def _block(tenant: Lifetime, ports: Mapping[SSAValue, tuple[Role, str]], numbers
     inner: tuple[Role, str] = "ring" if rows else "tensor", owner.layer if isinstance(owner, GraphOp) else ""
     role, name = next((ports[each] for each in tenant.values if each in ports), inner)
     shapes = tuple(dict.fromkeys(str(spec_of(view)) for view in views))
+    writer = owner.producer if isinstance(owner, SideResult) else owner
     return Block(
-        role, name, str(spec_of(value)), numbers.get(owner), plan.offset_of(value), *extent, shapes, rows
+        role, name, str(spec_of(value)), numbers.get(writer), plan.offset_of(value), *extent, shapes, rows
     )
 
 

@@ -10,14 +10,18 @@ from xdsl.ir import SSAValue
 
 from irc_compiler.backends.profiling.layers import LayerCost
 from irc_compiler.ir.function import input_names, output_names, outputs_of
-from irc_compiler.ir.graph.base import Clamped, GraphOp, SideResult, side_results, viewed
-from irc_compiler.ir.graph.state import State
+from irc_compiler.ir.graph.base import Clamped, GraphOp, SideResult, View, side_results, viewed
+from irc_compiler.ir.graph.convert import Quantize
+from irc_compiler.ir.graph.indexing import Slice
+from irc_compiler.ir.graph.shape import Concat
+from irc_compiler.ir.graph.state import Assign, State
 from irc_compiler.ir.graph.window import Windowed
 from irc_compiler.ir.loop.structure import Call
 from irc_compiler.ir.streams import Stream, computing_ops, ring_rows, streams_of
 from irc_compiler.ir.targets import Target
 from irc_compiler.ir.types import spec_of
 from irc_compiler.passes.kernels.base import FALLBACK_COST
+from irc_compiler.passes.kernels.plain.movement import SHORTEST_BULK_COPY
 from irc_compiler.passes.lower.select import selected_kernel
 from irc_compiler.passes.quantize.marks import SNR
 from irc_compiler.passes.streaming.costs import OpCost
@@ -27,6 +31,8 @@ from irc_compiler.report.flash import FlashLedger
 from irc_compiler.report.provenance import kind_of
 
 _LONGEST_STATE_LINE = 12
+_PER_COPY, _PER_COPIED_BYTE, _PER_QUANTIZED = 60, 1.125, 37
+"""Modelled cycles of a Cortex-M4, with newlib's memcpy and a hardware division."""
 
 
 def ops_of(
@@ -76,11 +82,30 @@ def _estimate(op: GraphOp, target: Target, stream: Stream | None) -> tuple[int, 
     """Cycles, and whether they come from the op's size alone."""
     by_size, cycles = OpCost.of(op, target), selected_kernel(op, target).cost()
     if rough := cycles >= FALLBACK_COST:
-        cycles = by_size.whole
+        cycles = _copying_cycles(op) or (
+            _PER_QUANTIZED * op.output.size if isinstance(op, Quantize) else by_size.whole
+        )
     if stream:
         rings = any(map(ring_rows, (op.result, *op.operands)))
         cycles += by_size.extra(stream.timetable().done[op.result], rings)
     return round(cycles), rough
+
+
+def _copying_cycles(op: GraphOp) -> float | None:
+    """For an op that only copies, in runs long enough to go through memcpy."""
+    shape = op.output.shape
+    match op:
+        case Assign() | View():
+            runs = 1
+        case Concat():
+            runs = len(op.operands) * math.prod(shape[: op.axis])
+        case Slice() if all(step == 1 for step in op.steps):
+            cut = [axis for axis, extent in enumerate(shape) if extent != op.input.shape[axis]]
+            runs = math.prod(shape[: max(cut, default=0)])
+        case _:
+            return None
+    size = op.output.size * op.output.dtype.itemsize
+    return _PER_COPY * runs + _PER_COPIED_BYTE * size if size >= SHORTEST_BULK_COPY * runs else None
 
 
 def _included(op: GraphOp) -> Iterator[str]:

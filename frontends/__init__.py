@@ -23,6 +23,13 @@ __all__ = ["is_model_file", "load"]
 
 _HEAD_BYTES = 64
 _BUILT_IN = ("tflite", "onnx", "torch", "tte")
+_HOW_TO_CONVERT = {
+    **dict.fromkeys(
+        (".pt", ".pth", ".ckpt", ".safetensors"),
+        '; from PyTorch, use torch.export.save(torch.export.export(model.eval(), (x,)), "model.pt2")',
+    ),
+    **dict.fromkeys((".h5", ".keras", ".pb"), "; from TensorFlow or Keras, use tf.lite.TFLiteConverter"),
+}
 
 
 def _formats(options: ReadOptions) -> list[Frontend]:
@@ -181,4 +188,7 @@ def _decode_text(data: bytes, path: Path) -> str:
     except UnicodeDecodeError:
         pass
     suffixes = ", ".join(suffix for known in _formats(ReadOptions()) for suffix in known.suffixes[:1])
-    raise IrcError(f"{path}: this is neither IR text in UTF-8 nor a model in a known format ({suffixes})")
+    advice = _HOW_TO_CONVERT.get(path.suffix.lower(), "")
+    raise IrcError(
+        f"{path}: this is neither IR text in UTF-8 nor a model in a known format ({suffixes}){advice}"
+    )

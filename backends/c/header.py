@@ -112,6 +112,11 @@ class _Tensor:
         return macros
 
 
+def declared_arena_bytes(program: Program) -> int:
+    """What a caller must provide. Vector loads may reach beyond the last tensor."""
+    return max(program.model.arena_bytes + program.target.overread_bytes, 16)
+
+
 def emit_header(program: Program, name: str = "model", input_bounds: InputBounds | None = None) -> str:
     check_name(name)
     bounds = input_bounds or {}
@@ -120,7 +125,7 @@ def emit_header(program: Program, name: str = "model", input_bounds: InputBounds
         name,
         banner=banner(program),
         program=program,
-        arena_bytes=max(program.model.arena_bytes + program.target.overread_bytes, 16),
+        arena_bytes=declared_arena_bytes(program),
         inputs=[_Tensor(port, index, bounds.get(index)) for index, port in enumerate(program.inputs)],
         outputs=[_Tensor(port, index) for index, port in enumerate(program.outputs)],
         declared={entry: signature(name, entry) for entry in program.entry_points},

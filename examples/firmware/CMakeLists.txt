@@ -2,6 +2,9 @@ cmake_minimum_required(VERSION 3.21)
 project(firmware LANGUAGES C)
 
 set(MODEL "${CMAKE_CURRENT_SOURCE_DIR}/../strokes/strokes.mlir" CACHE FILEPATH "Any file that irc reads")
+if(NOT EXISTS "${MODEL}")
+  message(FATAL_ERROR "There is no ${MODEL}. Name a model with -DMODEL=path/to/model.tflite")
+endif()
 find_program(IRC irc REQUIRED)
 
 # The model is compiled while CMake configures, which it does again whenever the file changes.

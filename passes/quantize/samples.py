@@ -91,7 +91,10 @@ def _stacked(array: Array, spec: Spec, what: str) -> Array:
             array = array.take(range(len(array) + missing), axis=0, mode="wrap")
         return array.reshape(-1, *spec.shape)
     wanted = f"shape {list(spec.shape)}, or samples of that shape along a first axis"
-    raise IrcError(f"{what} must have {wanted}; found {list(array.shape)}")
+    channels_last = (*spec.shape[2:], *spec.shape[1:2])
+    transposed = spec.rank > 2 and array.shape[-len(channels_last) :] == channels_last
+    advice = ". Samples have the model's own layout, even with --io-layout nhwc" if transposed else ""
+    raise IrcError(f"{what} must have {wanted}; found {list(array.shape)}{advice}")
 
 
 def _converted(array: Array, spec: Spec, what: str) -> Array:

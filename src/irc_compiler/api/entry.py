@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
@@ -110,5 +111,9 @@ def _through_cache(
 def lower(module: ModuleOp, pipeline: Compile, compilation: Compilation) -> None:
     if not is_lowered(module):
         compilation.run([pipeline], module)
+        program = Program.of(module)
+        if pipeline.quantized_io and all(port.spec.is_float for port in (*program.inputs, *program.outputs)):
+            reason = "no input or output is quantised just inside the model, so they all stay floats"
+            warnings.warn(f"{reason}; quantise it first, as --calibration does", stacklevel=2)
     elif (target := Program.of(module).target_name) != pipeline.target:
         raise IrcError(f"{compilation.origin}: this is already lowered for {target}, not {pipeline.target}")

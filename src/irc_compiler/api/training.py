@@ -47,7 +47,7 @@ def add_training(
             )
         return pipeline
     if "update" not in settings:
-        raise IrcError("say what learns with `update`, as in bias:4,weights:-1")
+        raise IrcError("say what learns with --update (in Python, `update`), as in bias:4,weights:-1")
     lower_foreign_ops(module, pipeline.target, compilation)
     compilation.run(
         [Train(**settings, quantized_io=pipeline.quantized_io, io_layout=pipeline.io_layout)], module

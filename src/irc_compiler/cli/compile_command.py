@@ -5,26 +5,30 @@ from argparse import Namespace
 from irc_compiler.api.compilation import Compilation
 from irc_compiler.api.export import ExportOptions, check_export
 from irc_compiler.api.sources import lower_foreign_ops
-from irc_compiler.backends.c.header import check_name
+from irc_compiler.backends.c.header import check_name, declared_arena_bytes
 from irc_compiler.backends.exporters import find_exporter, run_exporter
 from irc_compiler.cli.model_options import compiled_model, read_graph
 from irc_compiler.cli.output import show
 from irc_compiler.cli.status import UsageError
 from irc_compiler.ir.files import write_files
+from irc_compiler.ir.targets import TARGETS
+from irc_compiler.passes.layout.boundary import ConvertIoLayout
 from irc_compiler.passes.manager import PipelineError
+from irc_compiler.passes.simplify.float_boundary import StripFloatBoundary
+
+_FOR_CODE = {
+    **dict.fromkeys(("train", "cmake", "self_test", "stream_input"), False),
+    **dict.fromkeys(("weights_section", "code_section", "ram_budget")),
+    **{"optimize": "speed", "features": "native", "threads": 1},
+}
+"""The options that mean nothing to an exporter, with their defaults."""
 
 
 def _export(arguments: Namespace) -> None:
-    for_code = (
-        "train",
-        "cmake",
-        "self_test",
-        "weights_section",
-        "code_section",
-        "stream_input",
-        "ram_budget",
-    )
-    for name in filter(vars(arguments).get, for_code):
+    idle = [name for name, default in _FOR_CODE.items() if getattr(arguments, name) != default]
+    if arguments.target in TARGETS.keys() - {"host"}:  # a plugin's target may bring passes for its own ops
+        idle.append("target")
+    for name in idle:
         raise UsageError(f"--{name.replace('_', '-')} is for generated code, so it cannot go with --emit")
     try:
         exporter = find_exporter(arguments.emit, built_in=())
@@ -34,12 +38,20 @@ def _export(arguments: Namespace) -> None:
     with Compilation(arguments.artifacts, origin=str(arguments.model)) as compilation:
         module = read_graph(arguments, compilation)
         lower_foreign_ops(module, arguments.target, compilation)
+        if arguments.quantized_io:
+            compilation.run([StripFloatBoundary()], module)
+        if arguments.io_layout == "nhwc":
+            compilation.run([ConvertIoLayout()], module)
         write_files({path: run_exporter(exporter, module)})
     show(arguments, f"wrote  {path}", files=[path])
 
 
 def main(arguments: Namespace) -> None:
     check_name(arguments.name)
+    if arguments.folder.suffix in (".c", ".h", ".o", ".ll", ".mlir") and not arguments.folder.is_dir():
+        raise UsageError(
+            f"-o takes a folder, and {arguments.folder} looks like a file; --name names the files"
+        )
     if arguments.emit:
         _export(arguments)
         return
@@ -53,10 +65,11 @@ def main(arguments: Namespace) -> None:
     model = compiled_model(arguments)
     paths = model.export(arguments.folder, arguments.name, **options)
     show(arguments, f"wrote  {', '.join(map(str, paths))}", target=model.target, files=paths)
-    show(arguments, f"arena  {model.arena_bytes:,} bytes", arena_bytes=model.arena_bytes)
+    arena = declared_arena_bytes(model._program)
+    show(arguments, f"arena  {arena:,} bytes", arena_bytes=arena)
     if "train_step" in model._program.entry_points:
         saved, trained = model._program.model.saved_bytes, model._program.model.persistent_bytes
-        activations = model.arena_bytes - saved - trained
+        activations = arena - saved - trained
         text = f"       {activations:,} activations, {saved:,} saved tensors, {trained:,} trainable values"
         show(arguments, text, activation_bytes=activations, saved_tensor_bytes=saved, trainable_bytes=trained)
     constants = model.constant_bytes

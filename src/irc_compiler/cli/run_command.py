@@ -1,6 +1,7 @@
 """`irc run`."""
 
 from argparse import Namespace
+from pathlib import Path
 
 import numpy as np
 
@@ -10,11 +11,19 @@ from irc_compiler.cli.output import show
 from irc_compiler.ir.errors import IrcError
 
 
-def main(arguments: Namespace) -> None:
+def _check_destinations(arguments: Namespace) -> None:
+    capabilities = arguments.quantization.get("capabilities")
+    sources = (arguments.model, arguments.input, arguments.params, arguments.calibration, capabilities)
     for flag, path in (("--output", arguments.output), ("--dump", arguments.dump)):
-        for source in filter(None, (arguments.model, arguments.input, arguments.params)):
+        for source in map(Path, filter(None, sources)):
             if path and path.exists() and source.exists() and source.samefile(path):
                 raise IrcError(f"{flag} would overwrite {source}")
+    if arguments.output and arguments.dump and arguments.output.resolve() == arguments.dump.resolve():
+        raise IrcError(f"--output would overwrite {arguments.dump}, which --dump writes")
+
+
+def main(arguments: Namespace) -> None:
+    _check_destinations(arguments)
     model = compiled_model(arguments)
     inputs = read_inputs(arguments.input, model.inputs) if arguments.input else random_inputs(model.inputs)
     result = model._run([inputs])

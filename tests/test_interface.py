@@ -160,3 +160,9 @@ def test_strided_arrays_lists_and_threads():
     pictures = [FALLING, FALLING[:, ::-1], FALLING.tolist()] * 200
     with ThreadPoolExecutor(4) as pool:
         assert [y.argmax() for y in pool.map(model, pictures)] == [2, 3, 2] * 200
+
+
+def test_lowered_ir_refuses_options_that_come_too_late():
+    lowered = Path(__file__).parent / "released/version-1/loops.mlir"
+    with pytest.raises(irc.IrcError, match="already lowered, so ram-budget cannot be applied"):
+        irc.compile(lowered, target="c", ram_budget="1K")

@@ -117,3 +117,8 @@ def lower(module: ModuleOp, pipeline: Compile, compilation: Compilation) -> None
             warnings.warn(f"{reason}; quantise it first, as --calibration does", stacklevel=2)
     elif (target := Program.of(module).target_name) != pipeline.target:
         raise IrcError(f"{compilation.origin}: this is already lowered for {target}, not {pipeline.target}")
+    else:
+        plain = Compile(target, threads=pipeline.threads)  # threads also share the samples of a batch
+        if changed := [name for name, value in vars(plain).items() if vars(pipeline)[name] != value]:
+            options = " and ".join(changed).replace("_", "-")
+            raise IrcError(f"{compilation.origin}: this is already lowered, so {options} cannot be applied")

@@ -10,8 +10,8 @@ from xdsl.ir import Block, SSAValue
 
 from irc_compiler.fhe import MOST_TABLE_BITS, wires
 from irc_compiler.fhe.circuit import Circuit, Port
-from irc_compiler.fhe.ops import Converter, Operand
-from irc_compiler.fhe.values import Line, of_constant
+from irc_compiler.fhe.ops import Converter
+from irc_compiler.fhe.values import Line, Operand, of_constant
 from irc_compiler.fhe.wires import Inexpressible, Wire
 from irc_compiler.ir.errors import IrcError, OpError
 from irc_compiler.ir.function import input_names, main_function, output_names, outputs_of

@@ -8,39 +8,37 @@ from functools import partial, reduce
 import numpy as np
 
 from irc_compiler.fhe import wires
-from irc_compiler.fhe.values import EXACT_BELOW, Line, Table, Value, combined, moved, of_constant, tabulated
-from irc_compiler.fhe.wires import Inexpressible, Wire, places
+from irc_compiler.fhe.sums import clear_wire, convolution, matrix_product, summed, weighted_sums, window_sums
+from irc_compiler.fhe.values import (
+    EXACT_BELOW,
+    Line,
+    Operand,
+    Table,
+    Value,
+    combined,
+    moved,
+    of_constant,
+    tabulated,
+)
+from irc_compiler.fhe.wires import Inexpressible, places
 from irc_compiler.ir.graph import elementwise
 from irc_compiler.ir.graph.base import Clamped, Elementwise, GraphOp
 from irc_compiler.ir.graph.elementwise import Add, Mul, Sub
 from irc_compiler.ir.graph.functions import Maximum, Minimum, Neg
 from irc_compiler.ir.graph.indexing import Gather, Indexed
-from irc_compiler.ir.graph.linear import Conv2D, Dense, DepthwiseConv2D, Linear
+from irc_compiler.ir.graph.linear import Conv2D, Dense, DepthwiseConv2D
 from irc_compiler.ir.graph.logic import Cast, Compare
 from irc_compiler.ir.graph.pool import AvgPool2D, MaxPool2D
 from irc_compiler.ir.graph.products import MatMul
 from irc_compiler.ir.graph.reduce import Mean, ReduceMax, ReduceMin, Sum
 from irc_compiler.ir.graph.shape import Concat, Movement, Pad, Reshape, Transpose
-from irc_compiler.ir.graph.window import Windowed
 from irc_compiler.ir.interpreter import evaluate
 from irc_compiler.ir.types import Array
 from irc_compiler.passes.rewriting import trial_op
 
-Operand = Value | Array
-
 
 def _value(operand: Operand) -> Value:
     return of_constant(operand) if isinstance(operand, np.ndarray) else operand
-
-
-def _clear_wire(operand: Operand, zero_point: int = 0) -> Wire | None:
-    """The operand less its zero point, if a ciphertext may be multiplied by that."""
-    if isinstance(operand, np.ndarray):
-        return wires.constant(operand.astype(np.float64) - zero_point)
-    if isinstance(operand, Line) and not operand.wire.encrypted:
-        unchanged = (operand.scale == 1).all() and (operand.offset == zero_point).all()
-        return operand.split[0] if unchanged else None
-    return None
 
 
 @dataclass(frozen=True)
@@ -75,7 +73,7 @@ class Converter:
                 move = partial(wires.transposed, axes=op.permutation) if isinstance(op, Transpose) else None
                 return moved(_value(x), indices, move)
             case Sum() if op.input.is_float and (whole := _whole_numbers(x, op.count)):
-                sums = _summed(op, whole)
+                sums = summed(op, whole)
                 return tabulated(lambda rows: rows.astype(op.output.dtype), [sums], shape, self.max_bits)
         if op.input.is_float:
             raise Inexpressible(
@@ -90,14 +88,14 @@ class Converter:
             case Dense() | Conv2D() | DepthwiseConv2D():
                 return self._linear(op, x)
             case MatMul():
-                sums = _matmul(op, operands)
+                sums = matrix_product(op, operands)
                 return self._stored(op, sums, op.rescale() if op.output.quant else None)
             case Sum() | Mean():
-                return self._stored(op, _summed(op, x), op.rescale() if isinstance(op, Mean) else None)
+                return self._stored(op, summed(op, x), op.rescale() if isinstance(op, Mean) else None)
             case AvgPool2D():
                 zero_point = op.input.zero_point * op.count_pads
                 ones = np.ones((1, *op.window, shape[3]))
-                sums = _convolution(op, x, zero_point, ones.transpose(3, 1, 2, 0), partial(_window_sums, op))
+                sums = convolution(op, x, zero_point, ones.transpose(3, 1, 2, 0), partial(window_sums, op))
                 return self._stored(
                     op, sums, lambda sums: op.average(sums + zero_point * op.counts()[..., None])
                 )
@@ -177,7 +175,7 @@ class Converter:
             sums = Line.of(product, (offset - op.input.zero_point) @ weights.T)
         else:
             filters = np.swapaxes(weights, 0, op.channel_axis)
-            sums = _convolution(op, x, op.input.zero_point, filters, partial(_weighted_sums, op, weights))
+            sums = convolution(op, x, op.input.zero_point, filters, partial(weighted_sums, op, weights))
         return self._stored(
             op, Line.of(sums.wire, sums.offset + bias), op.rescale() if op.requantizes else None
         )
@@ -195,12 +193,6 @@ class Converter:
         wire, offset = x.split
         rows = (Line.of(wires.taken(wire, at), offset.ravel()[at]) for at in candidates)
         return self._stored(op, reduce(partial(self._either, pick), rows))
-
-
-def _summed(op: Sum | Mean, x: Value) -> Line:
-    (wire, offset), shape = x.split, op.output.shape or (1,)
-    totals = wires.reshaped(wires.summed(wire, op.axes) if op.axes else wire, shape)
-    return Line.of(totals, (offset - op.input.zero_point).sum(op.axes).reshape(shape))
 
 
 def _whole_numbers(x: Operand, count: int) -> Table | None:
@@ -236,62 +228,10 @@ def _without_table(op: Elementwise, operands: Sequence[Operand]) -> Line | None:
             return Line.of(x.wire, x.offset * constants[0], x.scale * constants[0])
         case Mul(), _:
             for factor, other in (values, values[::-1]):
-                if clear := _clear_wire(other):
+                if clear := clear_wire(other):
                     return Line.of(wires.multiply(factor.exact, clear))
         case Neg(), Line():
             return Line.of(x.wire, -x.offset, -x.scale)
         case Cast() | elementwise.Clamp(), Line():
             return x
     return None
-
-
-def _matmul(op: MatMul, operands: Sequence[Operand]) -> Line:
-    left, right = operands
-    if op.transposed:
-        order = (*range(op.inputs[1].rank - 2), op.inputs[1].rank - 1, op.inputs[1].rank - 2)
-        indices = places(op.inputs[1].shape).transpose(order)
-        right = right.transpose(order) if isinstance(right, np.ndarray) else moved(right, indices)
-    for side, (secret, weights) in enumerate(((left, right), (right, left))):
-        clear = _clear_wire(weights, op.inputs[1 - side].zero_point)
-        if clear is None or isinstance(secret, np.ndarray):
-            continue
-        wire, offset = secret.split
-        offset = offset - op.inputs[side].zero_point
-        if clear.kind != "constant":  # an offset times an input is no constant
-            wire, offset = wires.shifted(wire, offset), np.zeros(offset.shape)
-        if side:
-            return Line.of(wires.matmul(clear, wire), clear.low @ offset)
-        return Line.of(wires.matmul(wire, clear), offset @ clear.low)
-    raise Inexpressible(
-        "one factor must be a constant, or an input that is left clear and used as it is; "
-        "or multiply elementwise and sum, at one look-up for each product"
-    )
-
-
-Sums = Callable[[Array, Array], Array]
-"""The largest sums for inputs between the first array and the second. Swapped, they give the smallest."""
-
-
-def _weighted_sums(op: Linear, weights: Array, low: Array, high: Array) -> Array:
-    return op.accumulate(high, np.maximum(weights, 0)) + op.accumulate(low, np.minimum(weights, 0))
-
-
-def _window_sums(op: Windowed, low: Array, high: Array) -> Array:
-    return np.asarray(sum(under for _, _, under in op.taps(high, 0)))
-
-
-def _convolution(op: Windowed, x: Value, zero_point: int, filters: Array, largest: Sums) -> Line:
-    """Of x less its zero point, with OHWI filters. Concrete's convolution has its channels first."""
-    wire, offset = x.split
-    top, left, bottom, right = op.pads
-    source = wires.padded(
-        wires.transposed(wires.encrypted(wire), (0, 3, 1, 2)), [(0, 0), (0, 0), (top, bottom), (left, right)]
-    )
-    low, high = (
-        largest(*ends).transpose(0, 3, 1, 2) for ends in ((wire.high, wire.low), (wire.low, wire.high))
-    )
-    geometry = {"strides": op.strides, "dilations": op.dilations, "group": wire.shape[3] // filters.shape[3]}
-    sums = Wire(
-        "conv2d", (source, wires.constant(filters.transpose(0, 3, 1, 2))), low, high, attributes=geometry
-    )
-    return Line.of(wires.transposed(sums, (0, 2, 3, 1)), largest(offset - zero_point, offset - zero_point))

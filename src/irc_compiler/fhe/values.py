@@ -108,6 +108,8 @@ class Table:
 
 
 Value = Line | Table
+Operand = Value | Array
+"""An array is a constant."""
 
 
 def _aligned(rows: Array, rank: int) -> Array:

@@ -93,3 +93,26 @@ func.func @main(%x: tensor<1xi32> {irc.assumed = [0, 3]}) -> (tensor<1xi32>, ten
   %square = graph.mul %x, %x : tensor<1xi32>
   return %wide, %square : tensor<1xi32>, tensor<1xi32>
 }
+
+// -----
+
+// Eight copies have 64 times the variance, where Concrete reckons 8. A zero of 1 + 2 * 2**2 makes up for it.
+// CHECK: %[[SUM:.*]] = "FHELinalg.sum"
+// CHECK-NEXT: "FHELinalg.sub_eint"(%[[SUM]], %[[SUM]])
+// CHECK-NEXT: arith.constant dense<2>
+func.func @main(%x: tensor<1xi32> {irc.assumed = [0, 1]}) -> tensor<1xi32> {
+  %copies = graph.broadcast %x : tensor<8xi32>
+  %y = graph.sum %copies {axes = [0], keep_dims = true} : tensor<1xi32>
+  return %y : tensor<1xi32>
+}
+
+// -----
+
+// Concrete reckons the noise of a product rightly only if its factors are not negative, or are signs.
+// CHECK: arith.constant dense<[1, 30]>
+// CHECK: arith.constant dense<[-1, 1]>
+func.func @main(%x: tensor<2xi32> {irc.assumed = [0, 1]}) -> tensor<2xi32> {
+  %factors = graph.constant dense<[-1, 30]> : tensor<2xi32>
+  %y = graph.mul %x, %factors : tensor<2xi32>
+  return %y : tensor<2xi32>
+}

@@ -63,8 +63,10 @@ def _result(line, operands, types, result_type):
         assert operands[1].shape[-1] == 2 ** _width(types[0]), line
     else:
         assert {_width(type_) for type_ in types if "FHE" in type_} == {_width(result_type)}, line
-    if "sub_eint_int" in line and _limits(types[1])[0] > -(2 ** _width(result_type)):
-        assert operands[1].min() > _limits(types[1])[0], f"Concrete's negation wraps in {line}"
+    for operand, type_ in zip(operands, types, strict=True):
+        assert "FHE" in type_ or operand.min() > _limits(type_)[0], (
+            f"Concrete mishandles the lowest in {line}"
+        )
     attributes = re.findall(r"(\w+) = (?:dense<)?(\[.*?\]|\w+)", line)
     return OPS[kind](*operands, **{name: ast.literal_eval(text.title()) for name, text in attributes})
 

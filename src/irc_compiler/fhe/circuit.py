@@ -25,8 +25,8 @@ class Encoding:
 
 
 def clear_bits(wire: Wire) -> int:
-    """Clear integers are always signed."""
-    return wire.bounds.union(Interval(-1, 0)).bits
+    """Signed, and never at the type's lowest value, which Concrete fails to negate or to allow noise for."""
+    return max(int(wire.bounds.magnitude).bit_length(), 1) + 1
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,13 @@
 """Writes a circuit as MLIR."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from irc_compiler.fhe.circuit import Circuit, Encoding, Port, clear_bits
+from irc_compiler.fhe.noise import understated_noise
 from irc_compiler.fhe.wires import Attributes, Wire
 from irc_compiler.ir.types import Array, Shape
 
@@ -59,7 +61,7 @@ def _tables(x: Wire, entries: Array, bits: int) -> tuple[Array, Array]:
 
 class _Printer:
     def __init__(self, circuit: Circuit) -> None:
-        self.encodings = circuit.encodings
+        self.encodings, self.understated = circuit.encodings, understated_noise(circuit.wires)
         self.results: dict[Wire, _Result] = {}
         self.lines: list[str] = []
 
@@ -93,8 +95,19 @@ class _Printer:
         self.results[port.wire] = result
         return f"{given.name}: {given.type}"
 
+    def with_true_noise(self, wire: Wire) -> _Result:
+        """x + k * (x - x) is x, noise and all, but Concrete gives it 1 + 2k**2 times the variance."""
+        x, bits = self.results[wire], self.encodings[wire].bits
+        if wire not in self.understated:
+            return x
+        k = min(math.ceil(math.sqrt((self.understated[wire] - 1) / 2)), (1 << bits) - 1)
+        nothing = self.op("FHELinalg.sub_eint", [x, x], x.shape, x.element)
+        factor = self.constant(np.array([k]), f"i{bits + 1}")
+        nothing = self.op("FHELinalg.mul_eint_int", [nothing, factor], x.shape, x.element)
+        return self.op("FHELinalg.add_eint", [x, nothing], x.shape, x.element)
+
     def returned(self, port: Port) -> _Result:
-        result = self.results[port.wire]
+        result = self.with_true_noise(port.wire)
         return result if port.spec.shape else self.extracted(result, 0)
 
     def extracted(self, x: _Result, place: int) -> _Result:
@@ -137,7 +150,7 @@ class _Printer:
             case "collapse_shape" | "expand_shape":
                 return self.reshaped(operands[0], wire.shape)
             case "lookup":
-                return self.lookup(wire, operands[0])
+                return self.lookup(wire, self.with_true_noise(wire.operands[0]))
         if wire.data is not None:
             return self.indexed(operands[0], wire.data)
         attributes = _attributes(wire.kind, wire.attributes)

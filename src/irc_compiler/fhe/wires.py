@@ -5,7 +5,7 @@ Bounds are whole numbers in float64, which is exact far beyond any width that ca
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -75,15 +75,19 @@ def encrypted(x: Wire) -> Wire:
     return x if x.encrypted else add(zeros(x.shape), x)
 
 
+def _foldable(x: Wire, y: Wire) -> tuple[Wire, Wire]:
+    """Concrete folds sums and products with an encrypted zero, and forgets that they broadcast."""
+    shape = np.broadcast_shapes(x.shape, y.shape)
+    return (broadcast(x, shape), broadcast(y, shape)) if "zeros" in (x.kind, y.kind) else (x, y)
+
+
 def add(x: Wire, y: Wire) -> Wire:
-    x, y = (x, y) if x.encrypted else (encrypted(y), x)
+    x, y = _foldable(*((x, y) if x.encrypted else (encrypted(y), x)))
     return Wire("add_eint" if y.encrypted else "add_eint_int", (x, y), x.low + y.low, x.high + y.high)
 
 
 def subtract(x: Wire, y: Wire) -> Wire:
-    if y.kind != "constant" and y.bounds.low < 0:
-        y = encrypted(y)  # Concrete negates a clear value in its own width, where the lowest one wraps
-    x = x if y.encrypted else encrypted(x)
+    x, y = _foldable(x if y.encrypted else encrypted(x), y)
     kind = "sub_eint_int" if not y.encrypted else "sub_eint" if x.encrypted else "sub_int_eint"
     return Wire(kind, (x, y), x.low - y.high, x.high - y.low)
 
@@ -94,7 +98,8 @@ def _corners(xs: tuple[Array, Array], ys: tuple[Array, Array]) -> tuple[Array, A
 
 
 def multiply(x: Wire, clear: Wire) -> Wire:
-    return Wire("mul_eint_int", (encrypted(x), clear), *_corners((x.low, x.high), (clear.low, clear.high)))
+    x, clear = _foldable(encrypted(x), clear)
+    return Wire("mul_eint_int", (x, clear), *_corners((x.low, x.high), (clear.low, clear.high)))
 
 
 def _compact(values: Array) -> Wire:
@@ -108,6 +113,8 @@ def shifted(x: Wire, offsets: Array) -> Wire:
 def scaled(x: Wire, factors: Array) -> Wire:
     if (factors == -1).all():
         return Wire("neg_eint", (encrypted(x),), -x.high, -x.low)
+    if factors.min() < min(0, factors.max()):  # Concrete would reckon the noise by the wrong one of these
+        return multiply(scaled(x, abs(factors)), _compact(np.where(factors < 0, -1, 1)))
     return x if (factors == 1).all() else multiply(x, _compact(factors))
 
 
@@ -162,6 +169,8 @@ def taken(x: Wire, indices: Array) -> Wire:
 
 
 def broadcast(x: Wire, shape: Shape) -> Wire:
+    if x.kind in ("zeros", "constant"):
+        return replace(x, low=np.broadcast_to(x.low, shape), high=np.broadcast_to(x.high, shape))
     return x if x.shape == shape else taken(x, np.broadcast_to(places(x.shape), shape))
 
 

@@ -35,7 +35,11 @@ FUNCTIONS = {
         None,
     ),
     "zero_beside_a_clear_input": (lambda x, y: (x // 8 * y, x // 8 + y, y - x // 8), [SMALL, SIGNED], "x"),
-    "lowest_clear_value": (lambda x, y: (x * y * y * y * y * y, x - y), [((4,), 0, 1), ((4,), -2, 1)], "x"),
+    "clear_factor_at_its_lowest": (
+        lambda x, y: (x * y * y * y * y * y, x - y),
+        [((4,), 0, 1), ((4,), -2, 1)],
+        "x",
+    ),
     "derived_clear_factor": (lambda x, y: x * (y + 1), [SMALL, ((4,), 0, 2)], "x"),
     "constant_on_the_left": (lambda x: np.abs(W.T @ x.T), [SIGNED], None),
     "sums": (lambda x: (x.sum(), x.sum(axis=0) // 2, x.sum(axis=1, keepdims=True) + x), [SIGNED], None),

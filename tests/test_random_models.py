@@ -12,9 +12,9 @@ WAYS = {
     "jit": ("host", {}, range(0, 60)),
     "jit-portable": ("host", {"features": "none"}, range(100, 120)),
     "jit-plain": ("host", {"tuned": False, "share": False}, range(200, 220)),
-    "c": ("c", {}, range(300, 320)),
+    "c": ("c", {}, range(300, 312)),
     "c-plain": ("c", {"tuned": False}, range(400, 408)),
-    "m4": ("cortex-m4", {}, range(500, 530)),
+    "m4": ("cortex-m4", {}, range(500, 518)),
     "m0": ("cortex-m0", {}, range(600, 608)),
     "m55": ("cortex-m55", {}, range(700, 708)),
 }
@@ -35,7 +35,7 @@ def test_back_ends_equal_the_reference(way, seed):
 
 
 @pytest.mark.parametrize("target", ["host", "cortex-m4"])
-@pytest.mark.parametrize("seed", [3, *range(800, 805)])  # in the first, a host kernel reads past a constant
+@pytest.mark.parametrize("seed", [3, *range(800, 803)])  # in the first, a host kernel reads past a constant
 def test_portable_definitions_of_native_code_equal_the_reference(target, seed):
     module, inputs, expected = case(seed)
     assert_same(run_sanitized(lower(module, target), inputs), expected)

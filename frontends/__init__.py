@@ -105,6 +105,8 @@ def _refuse_idle_options(path: Path, found: Frontend | None, options: ReadOption
     name = found.name if found else None
     if options.input_shapes and name not in _BUILT_IN:
         raise IrcError(f"{path}: its shapes are fixed, so no input's shape can be given")
+    if options.signature is not None and name != "tflite":
+        raise IrcError(f"{path}: only a TFLite file has signatures to choose from")
     if (options.params or options.scales) and name != "tte":
         raise IrcError(f"{path}: this is no training graph, so it takes no file of parameters or scales")
 

@@ -70,6 +70,8 @@ class Inventory:
     """What keeps the model from compiling, and is no one layer's fault."""
     packed_bytes: int = 0
     """Of weights that no layer is known to own."""
+    signatures: Sequence[str] = ()
+    """The names of all the file's entry points."""
 
     @property
     def weight_bytes(self) -> int:

@@ -18,7 +18,10 @@ class ReadOptions:
     train: bool = False
     update_rounding: str = "stochastic"
     learning_rate: float | None = None
+    signature: str | None = field(default=None, kw_only=True)
+    """Which of a TFLite file's entry points is read."""
 
     @classmethod
-    def of(cls, input_shapes: Mapping[str, Sequence[int]] | None) -> Self:
-        return cls({name: tuple(shape) for name, shape in (input_shapes or {}).items()})
+    def of(cls, input_shapes: Mapping[str, Sequence[int]] | None, signature: str | None = None) -> Self:
+        shapes = {name: tuple(shape) for name, shape in (input_shapes or {}).items()}
+        return cls(shapes, signature=signature)

@@ -60,7 +60,7 @@ def _tflite_micro(data: bytes, options: ReadOptions) -> Reference:
     from irc_compiler.frontends.tflite.reader import read_model
 
     runtime = need_package("tflite_micro.python.tflite_micro.runtime", "verifying a TFLite model")
-    model = read_model(data)
+    model = read_model(data, options.signature)
     imported, index_of = import_model(model, options), {tensor: i for i, tensor in enumerate(model.tensors)}
     computed = [index_of[tensor] for operator in model.operators for tensor in operator.outputs]
     indices = [index for index in computed if index in imported.values]

@@ -15,11 +15,11 @@ __all__ = ["read", "read_inventory", "supported_operators"]
 
 def read(data: bytes, path: Path | None = None, options: ReadOptions | None = None) -> ModuleOp:
     """Raises IrcError. A flatbuffer refers to no other file, so `path` is not needed."""
-    return import_model(read_model(data), options).module
+    return import_model(read_model(data, options.signature if options else None), options).module
 
 
 def read_inventory(data: bytes, path: Path, options: ReadOptions) -> Inventory:
-    return inventory_of(read_model(data), options)
+    return inventory_of(read_model(data, options.signature), options)
 
 
 def supported_operators() -> list[str]:

@@ -64,6 +64,10 @@ def open_shape(tensor: Tensor) -> tuple[int | str, ...]:
     return tuple("?" if axis in tensor.dynamic else extent for axis, extent in enumerate(tensor.shape))
 
 
+def check_input_shapes(model: Model, shapes: Mapping[str, Shape]) -> None:
+    check_given_shapes(shapes, dict(zip(model.input_names, map(open_shape, model.inputs), strict=True)))
+
+
 def import_model(model: Model, options: ReadOptions | None = None, log: ImportLog | None = None) -> Imported:
     """The log's keys are tensors, and places in `steps_of`."""
     scope, refusals = Scope(model.file_bytes), Refusals()
@@ -88,7 +92,7 @@ def import_model(model: Model, options: ReadOptions | None = None, log: ImportLo
     refusals.raise_if_any()
     refuse_unless(model.outputs, "the model has no outputs")
     scope.builder.layer = ""
-    outputs = [(tensor.name, scope.value(tensor)) for tensor in model.outputs]
+    outputs = list(zip(model.output_names, map(scope.value, model.outputs), strict=True))
     scope.variables.store()
     module = scope.builder.finish(outputs)
     if scope.variables.states:
@@ -99,12 +103,12 @@ def import_model(model: Model, options: ReadOptions | None = None, log: ImportLo
 
 def _add_inputs(scope: Scope, model: Model, shapes: Mapping[str, Shape]) -> None:
     """An open dimension that is not given keeps the placeholder in the file, which is usually 1."""
-    check_given_shapes(shapes, {x.name: open_shape(x) for x in model.inputs})
-    for tensor in model.inputs:
+    check_input_shapes(model, shapes)
+    for name, tensor in zip(model.input_names, model.inputs, strict=True):
         refuse_unless(tensor not in scope.values, f"tensor {tensor.name!r} is an input twice")
-        spec = declared_spec(tensor).with_shape(shapes.get(tensor.name, tensor.shape))
-        refuse_unless(not spec.problem(), f"input {tensor.name!r}: {spec.problem()}")
-        scope.values[tensor] = scope.builder.input(tensor.name, spec)
+        spec = declared_spec(tensor).with_shape(shapes.get(name, tensor.shape))
+        refuse_unless(not spec.problem(), f"input {name!r}: {spec.problem()}")
+        scope.values[tensor] = scope.builder.input(name, spec)
 
 
 def _convert(scope: Scope, operator: Operator, converter: Converter) -> None:

@@ -2,15 +2,20 @@
 
 from dataclasses import replace
 
-from irc_compiler.frontends.input_shapes import check_given_shapes
 from irc_compiler.frontends.inventory import ImportLog, Inventory, LayerEntry, TensorEntry
 from irc_compiler.frontends.options import ReadOptions
-from irc_compiler.frontends.tflite.importer import CONVERTERS, import_model, open_shape, steps_of
+from irc_compiler.frontends.tflite.importer import (
+    CONVERTERS,
+    check_input_shapes,
+    import_model,
+    open_shape,
+    steps_of,
+)
 from irc_compiler.frontends.tflite.reader import Model, Tensor
 
 
 def inventory_of(model: Model, options: ReadOptions) -> Inventory:
-    check_given_shapes(options.input_shapes, {x.name: open_shape(x) for x in model.inputs})
+    check_input_shapes(model, options.input_shapes)
     log = ImportLog()
     with log.attempt():
         import_model(model, options, log)
@@ -31,5 +36,11 @@ def inventory_of(model: Model, options: ReadOptions) -> Inventory:
         outputs = [*map(entry, operator.outputs)]
         verdict = log.verdict(index, known=operator.kind in CONVERTERS)
         layers.append(LayerEntry(operator.layer, operator.kind, inputs, weights, outputs, verdict))
-    inputs = [replace(entry(x), declared_shape=open_shape(x) if x.dynamic else None) for x in model.inputs]
-    return Inventory(inputs, [*map(entry, model.outputs)], layers, log.state, log.problems)
+    inputs = [
+        replace(entry(x), name=name, declared_shape=open_shape(x) if x.dynamic else None)
+        for name, x in zip(model.input_names, model.inputs, strict=True)
+    ]
+    outputs = [
+        replace(entry(y), name=name) for name, y in zip(model.output_names, model.outputs, strict=True)
+    ]
+    return Inventory(inputs, outputs, layers, log.state, log.problems, signatures=model.signatures)

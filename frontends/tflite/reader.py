@@ -65,28 +65,43 @@ class Operator:
 
 @dataclass(frozen=True)
 class Model:
-    """The main subgraph. Others are initialisers, or belong to control flow, which is refused."""
+    """One subgraph. Others are other signatures, initialisers, or control flow, which is refused."""
 
     file_bytes: int
     tensors: tuple[Tensor, ...]
     operators: tuple[Operator, ...]
     inputs: tuple[Tensor, ...]
     outputs: tuple[Tensor, ...]
+    input_names: tuple[str, ...]
+    output_names: tuple[str, ...]
+    subgraph: int
+    signatures: tuple[str, ...] = ()
+    """All that the file has."""
 
 
-def read_model(data: bytes) -> Model:
+def read_model(data: bytes, signature: str | None = None) -> Model:
+    """A signature gives inputs and outputs its names and order. Otherwise they are the first subgraph's."""
     if len(data) < 8:
         raise IrcError(f"the file is truncated: it has only {len(data)} bytes")
     if not tflite.Model.ModelBufferHasIdentifier(data, 0):
         raise IrcError("this is not a TFLite model: the identifier TFL3 is missing")
     try:
-        return _Reader(data).model()
+        return _Reader(data).model(signature)
     except (struct.error, ValueError, TypeError, OverflowError):  # how flatbuffers meets a bad offset
         raise _corrupt(f"an offset points outside its {len(data):,} bytes") from None
 
 
 def default_options(table: str) -> dict[str, Any]:
     return _read_options(table, _EMPTY_TABLE, 4)
+
+
+def _check_choice(signature: str | None, keys: tuple[str, ...]) -> None:
+    listed = ", ".join(map(repr, keys)) or "none"
+    if signature is None and len(keys) > 1:
+        advice = "choose one with --signature (in Python, `signature`)"
+        raise IrcError(f"the file has {len(keys)} signatures: {listed}; {advice}")
+    if signature is not None and signature not in keys:
+        raise IrcError(f"there is no signature {signature!r}; the file has {listed}")
 
 
 def _corrupt(reason: str) -> IrcError:
@@ -118,7 +133,7 @@ class _Reader:
         self.allowance = 4 * len(data) + (1 << 16)
         self.tensors: tuple[Tensor, ...] = ()
 
-    def model(self) -> Model:
+    def model(self, signature: str | None) -> Model:
         root = self.root
         if root.Version() != SCHEMA_VERSION:
             raise IrcError(f"schema version {root.Version()} is not known; expected {SCHEMA_VERSION}")
@@ -127,8 +142,26 @@ class _Reader:
         metadata = {self.text(root.Metadata(i).Name()) for i in self.indices(root.MetadataLength())}
         if "COMPRESSION_METADATA" in metadata:
             raise IrcError("compressed weights are not supported; use the model from before compression")
-        main = self.subgraph(0)
-        return replace(main, operators=tuple(map(self.with_initializer, main.operators)))
+        tables = [root.SignatureDefs(i) for i in self.indices(root.SignatureDefsLength())]
+        keys = tuple(self.text(table.SignatureKey()) for table in tables)
+        _check_choice(signature, keys)
+        main = self.subgraph(0) if signature is None else self.entry_point(tables[keys.index(signature)])
+        return replace(main, operators=tuple(map(self.with_initializer, main.operators)), signatures=keys)
+
+    def entry_point(self, signature: Any) -> Model:
+        index = signature.SubgraphIndex()
+        if index >= self.root.SubgraphsLength():
+            raise _corrupt(f"its signature is subgraph {index} of {self.root.SubgraphsLength()}")
+        graph = self.subgraph(index)
+        inputs = [signature.Inputs(i) for i in self.indices(signature.InputsLength())]
+        outputs = [signature.Outputs(i) for i in self.indices(signature.OutputsLength())]
+        return replace(
+            graph,
+            inputs=tuple(self.tensor_at(port.TensorIndex()) for port in inputs),
+            outputs=tuple(self.tensor_at(port.TensorIndex()) for port in outputs),
+            input_names=tuple(self.text(port.Name()) for port in inputs),
+            output_names=tuple(self.text(port.Name()) for port in outputs),
+        )
 
     def with_initializer(self, operator: Operator) -> Operator:
         if operator.kind != "CALL_ONCE":
@@ -148,7 +181,10 @@ class _Reader:
             tuple(map(self.tensor_at, self.vector(indices)))
             for indices in (graph.InputsAsNumpy(), graph.OutputsAsNumpy())
         )
-        return Model(len(self.data), self.tensors, operators, inputs, outputs)
+        input_names, output_names = (tuple(x.name for x in tensors) for tensors in (inputs, outputs))
+        return Model(
+            len(self.data), self.tensors, operators, inputs, outputs, input_names, output_names, index
+        )
 
     def spend(self, count: int) -> None:
         self.allowance -= count

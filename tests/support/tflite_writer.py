@@ -130,26 +130,47 @@ class ModelWriter:
             self._once().absorb(other.initializer)
 
     def finish(self, outputs):
-        builder, graphs = flatbuffers.Builder(), []
-        parts = [(self, outputs), *([(self.initializer, [])] if self.initializer else [])]
-        kinds = list(dict.fromkeys(kind for part, _ in parts for kind, *_ in part.operators))
-        buffers = [_buffer(builder, None)]
-        for part, results in parts:
-            first_buffer = len(buffers)
-            buffers += [_buffer(builder, tensor.data) for tensor in part.tensors]
-            graph = _table(
-                builder,
-                "SubGraph",
-                tensors=[_tensor(builder, tensor, first_buffer) for tensor in part.tensors],
-                inputs=_indices(part.inputs),
-                outputs=_indices(results),
-                operators=[_operator(builder, kinds, *operator) for operator in part.operators],
-            )
-            graphs.append(graph)
-        codes = [_operator_code(builder, kind) for kind in kinds]
-        model = _table(builder, "Model", version=3, operator_codes=codes, subgraphs=graphs, buffers=buffers)
-        builder.Finish(model, b"TFL3")
-        return bytes(builder.Output())
+        return model_file([(self, outputs), *([(self.initializer, [])] if self.initializer else [])])
+
+
+def model_file(parts, signatures=None):
+    """Each part is a writer and its outputs. A signature is a part's index, and its ports by name."""
+    builder, graphs = flatbuffers.Builder(), []
+    kinds = list(dict.fromkeys(kind for part, _ in parts for kind, *_ in part.operators))
+    buffers = [_buffer(builder, None)]
+    for part, results in parts:
+        first_buffer = len(buffers)
+        buffers += [_buffer(builder, tensor.data) for tensor in part.tensors]
+        graph = _table(
+            builder,
+            "SubGraph",
+            tensors=[_tensor(builder, tensor, first_buffer) for tensor in part.tensors],
+            inputs=_indices(part.inputs),
+            outputs=_indices(results),
+            operators=[_operator(builder, kinds, *operator) for operator in part.operators],
+        )
+        graphs.append(graph)
+    model = _table(
+        builder,
+        "Model",
+        version=3,
+        operator_codes=[_operator_code(builder, kind) for kind in kinds],
+        subgraphs=graphs,
+        buffers=buffers,
+        signature_defs=signatures and [_signature(builder, key, *rest) for key, rest in signatures.items()],
+    )
+    builder.Finish(model, b"TFL3")
+    return bytes(builder.Output())
+
+
+def _signature(builder, key, index, *ports):
+    inputs, outputs = (
+        [_table(builder, "TensorMap", name=name, tensor_index=x.index) for name, x in named.items()]
+        for named in ports
+    )
+    return _table(
+        builder, "SignatureDef", signature_key=key, subgraph_index=index, inputs=inputs, outputs=outputs
+    )
 
 
 def _table(builder, table, **fields):

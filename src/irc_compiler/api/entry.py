@@ -27,6 +27,7 @@ def compile(
     *,
     target: str = "host",
     input_shapes: Mapping[str, Sequence[int]] | None = None,
+    signature: str | None = None,
     io_layout: Literal["model", "nhwc"] = "model",
     quantized_io: bool = False,
     optimize: Literal["speed", "ram"] = "speed",
@@ -41,6 +42,7 @@ def compile(
     """Compile a file (.tflite, .onnx, .pt2 or IR text), an ONNX model, a PyTorch module, or IR.
 
     A PyTorch module needs `example_inputs`. `input_shapes` fixes a file's symbolic dimensions, by name.
+    `signature` chooses among the entry points of a TFLite file.
     `io_layout="nhwc"` makes channels-first inputs and outputs channels-last. `quantized_io` drops the
     conversions at the model's float boundary. `features` replaces the host's detected CPU features:
     `none`, or names joined by `+`. `artifacts` is a folder, or a CompilationArtifacts, to record the
@@ -60,7 +62,7 @@ def compile(
         stream_input=stream_input,
         threads=threads,
     )
-    options = ReadOptions.of(input_shapes)
+    options = ReadOptions.of(input_shapes, signature)
     if not isinstance(cache, bool | str | os.PathLike):
         raise IrcError(f"cache must be True, False or a folder, found {cache!r}")
     check_threads(threads, find_target(target, features))

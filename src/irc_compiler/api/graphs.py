@@ -31,10 +31,13 @@ _COMPUTING_OPS = {
 
 
 def load_model(
-    path: str | os.PathLike[str], input_shapes: Mapping[str, Sequence[int]] | None = None
+    path: str | os.PathLike[str],
+    input_shapes: Mapping[str, Sequence[int]] | None = None,
+    *,
+    signature: str | None = None,
 ) -> ModuleOp:
     """Read and verify anything that a frontend reads, or IR text. No pass has run on the result."""
-    return frontends.load(path, ReadOptions.of(input_shapes))
+    return frontends.load(path, ReadOptions.of(input_shapes, signature))
 
 
 def tensor_type(

@@ -55,6 +55,8 @@ def import_source(
 ) -> ModuleOp:
     if compilation.artifacts:
         compilation.note("function", _source_text(model))
+    if options.signature is not None and not isinstance(model, str | os.PathLike):
+        raise IrcError(f"only a TFLite file has signatures to choose from, found {type(model).__name__}")
     if _comes_from(model, "torch"):
         from irc_compiler.frontends.torch import import_module
 

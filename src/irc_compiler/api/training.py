@@ -67,6 +67,7 @@ def compile_trainer(
     params: str | os.PathLike[str] | None = None,
     scales: str | os.PathLike[str] | None = None,
     input_shapes: Mapping[str, Sequence[int]] | None = None,
+    signature: str | None = None,
     quantized_io: bool = False,
     artifacts: Artifacts = None,
 ) -> "Trainer":
@@ -83,6 +84,7 @@ def compile_trainer(
         {name: tuple(shape) for name, shape in (input_shapes or {}).items()},
         params=Path(params) if params else None,
         scales=Path(scales) if scales else None,
+        signature=signature,
     )
     with Compilation(artifacts, origin=origin_of(model)) as compilation:
         if isinstance(model, QuantizedModule):

@@ -104,6 +104,7 @@ def _add_model_options(parser: argparse.ArgumentParser, command: str) -> None:
         metavar="NAME=1x3x96x96",
         help="fix an input's symbolic dimensions; give it once for each input",
     )
+    add("--signature", metavar="NAME", help="the entry point to read, of a .tflite file with several")
     add("--params", type=Path, metavar="FILE", help="a training graph's parameters: .pkl or .npz")
     if command == "inspect":
         add(

@@ -15,7 +15,7 @@ _WIDEST_NAME, _WIDEST_KIND, _MOST_TYPES = 48, 40, 2
 
 
 def main(arguments: Namespace) -> None:
-    options = ReadOptions(dict(arguments.input_shape), params=arguments.params)
+    options = ReadOptions(dict(arguments.input_shape), params=arguments.params, signature=arguments.signature)
     inventory = take_inventory(arguments.model, options, arguments.target)
     sections = [_ports(inventory), _layers(inventory.layers), _totals(inventory), _verdict(inventory)]
     show(arguments, "\n\n".join(filter(None, sections)), **_fields(inventory))
@@ -97,6 +97,8 @@ def _totals(inventory: Inventory) -> str:
         ["weights", f"{inventory.weight_bytes:,} bytes"],
         ["state", f"{_state_bytes(inventory):,} bytes" if inventory.state else "none"],
     ]
+    if inventory.signatures:
+        rows.append(["signatures", ", ".join(map(repr, inventory.signatures))])
     return table(rows, "<<")
 
 
@@ -154,4 +156,5 @@ def _fields(inventory: Inventory) -> dict[str, object]:
         "outputs": _tensor_fields(inventory.outputs),
         "state": _tensor_fields(inventory.state),
         "layers": layers,
+        "signatures": inventory.signatures,
     }

@@ -33,7 +33,8 @@ def pipeline_of(arguments: Namespace, **changes: Any) -> Compile:
 
 
 def read_options(arguments: Namespace) -> ReadOptions:
-    return ReadOptions(dict(arguments.input_shape), params=arguments.params, scales=arguments.scales)
+    shapes = dict(arguments.input_shape)
+    return ReadOptions(shapes, arguments.params, arguments.scales, signature=arguments.signature)
 
 
 def _quantization_fields(report: QuantizationReport) -> dict[str, object]:

@@ -58,6 +58,7 @@ class OptParser(argparse.ArgumentParser):
         group.add_argument(
             "file", nargs="?", metavar="FILE", help="IR text, a model, or - for standard input"
         )
+        _option(group, "signature", "the entry point to read, of a .tflite file with several", metavar="NAME")
         _switch(group, "split-input-file", "treat the parts between '// -----' lines as separate inputs")
         _switch(group, "verify-diagnostics", "compare with the input's expected-error, -warning and -remark")
         _switch(group, "allow-unregistered-dialect", "accept unknown ops in the generic form")

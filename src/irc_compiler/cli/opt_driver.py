@@ -97,6 +97,8 @@ class _Driver:
     def process(self, file: str) -> bool:
         if _is_model(file):
             return self._process_model(file)
+        if self.arguments.signature is not None:
+            raise UsageError(f"--signature needs a TFLite file, and {file} is read as IR text")
         source = Source.read(file)
         parts = source.split() if self.arguments.split_input_file else [source]
         outputs = [self._process_text(part) for part in parts]
@@ -108,11 +110,12 @@ class _Driver:
 
     def _process_model(self, file: str) -> bool:
         from irc_compiler.frontends import load
+        from irc_compiler.frontends.options import ReadOptions
 
         for flag in filter(vars(self.arguments).get, _FLAGS_FOR_TEXT):
             raise UsageError(f"--{flag.replace('_', '-')} needs IR text, and {file} is a model")
         with self.timing.measure("(import)"):
-            module = load(Path(file))
+            module = load(Path(file), ReadOptions(signature=self.arguments.signature))
         try:
             output = self._transform(module, new_context(), partial(_show, Source(file, "")))
         except OpError as error:

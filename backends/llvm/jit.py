@@ -13,6 +13,7 @@ import numpy as np
 from llvmlite import binding
 
 from irc_compiler.backends.llvm.image import Image, Place
+from irc_compiler.backends.llvm.loader import Library
 from irc_compiler.backends.llvm.module import DATA_ALIGNMENT, OVERREAD_BYTES
 from irc_compiler.backends.llvm.runtime import TEAM_SLOT_BYTES, Batch, Transfer, runtime
 from irc_compiler.backends.llvm.team import Team
@@ -61,7 +62,6 @@ class JitProgram:
         self._threads = threads
         self._own_team: Team | None = None
         library = binding.JITLibraryBuilder().add_object_img(image.code)
-        library.add_current_process()
         self._data = []
         for symbol, data in image.data.items():
             self._data.append(copy := _aligned_bytes(len(data)))
@@ -70,12 +70,7 @@ class JitProgram:
         if image.splits:
             self._runtime = runtime()
             library.import_symbol("irc_split", self._runtime.split_address)
-        for name in image.entry_points:
-            library.export_symbol(f"model_{name}")
-        binding.initialize_native_target()
-        binding.initialize_native_asmprinter()
-        self._engine = binding.create_lljit_compiler()
-        self._library = library.link(self._engine, "model")
+        self._library = Library(library, [f"model_{name}" for name in image.entry_points])
         self.entry_points = {name: self._function(name) for name in image.entry_points}
         self.init, self.run = self.entry_points["init"], self.entry_points["run"]
         self._shares_layers = image.splits and threads > 1

@@ -12,34 +12,53 @@ from irc_compiler.ir.loop.program import Program
 from irc_compiler.ir.progress import activity
 from irc_compiler.ir.targets import architecture_of, host_architecture
 
+WINDOWS_NAMES = {"hypotf": "_hypotf"}
+"""Functions that Microsoft's <math.h> defines inline, and what its C library exports in their place."""
+
 
 @activity("Making machine code with LLVM")
 def compile_object(
     program: Program, name: str = "model", *, embed_data: bool = True, linking: Linking = DEFAULT_LINKING
 ) -> bytes:
-    """A position-independent object file that needs no CPU feature beyond those the program names."""
-    triple = _prepare_triple(architecture_of(program.model.features.split("+")))
+    """A position-independent object file that needs no CPU feature beyond those the program names.
+
+    Without `embed_data` it is for the JIT.
+    """
+    triple = _triple(architecture_of(program.model.features.split("+")))
     if (linking.weights_section or linking.code_section) and "-linux-" not in triple:
         raise IrcError("the host's object file takes section names only on Linux; use the target c")
-    machine = binding.Target.from_triple(triple).create_target_machine(opt=2, reloc="pic", codemodel="small")
+    machine = _target_machine(triple, far=not embed_data and not uses_jitlink(triple))
     with binding.create_context() as context:  # LLVM's shared context would keep every model's constants
         text = emit_llvm(program, name, embed_data=embed_data, linking=linking)
         with binding.parse_assembly(text, context) as module:
             module.triple, module.data_layout = triple, str(machine.target_data)
             module.verify()
             _optimize(module, machine)
+            if "-windows-" in triple:
+                for function in module.functions:
+                    if function.is_declaration and function.name in WINDOWS_NAMES:
+                        function.name = WINDOWS_NAMES[function.name]
             code = bytes(machine.emit_object(module))
     return rename_read_only_data(code, linking.weights_section) if linking.weights_section else code
 
 
-def _prepare_triple(architecture: str) -> str:
-    """Objects for another architecture are for Linux."""
-    if architecture == host_architecture():
-        binding.initialize_native_target()
-        binding.initialize_native_asmprinter()
-        return str(binding.get_process_triple())
+def uses_jitlink(triple: str) -> bool:
+    """JITLink has no stubs for calls in COFF, and on macOS needs hooks in the system's unwinder."""
+    return "-linux-" in triple
+
+
+def _target_machine(triple: str, *, far: bool) -> Any:
+    """With `far`, code holds whole addresses, where it would hold distances of 32 bits."""
     binding.initialize_all_targets()
     binding.initialize_all_asmprinters()
+    target = binding.Target.from_triple(triple)
+    return target.create_target_machine(opt=2, reloc="pic", codemodel="large" if far else "small")
+
+
+def _triple(architecture: str) -> str:
+    """Objects for another architecture are for Linux."""
+    if architecture == host_architecture():
+        return str(binding.get_process_triple())
     return f"{architecture}-unknown-linux-gnu"
 
 

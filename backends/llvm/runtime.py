@@ -10,6 +10,8 @@ from functools import cache
 
 from llvmlite import binding
 
+from irc_compiler.backends.llvm.loader import Library
+
 TEAM_SLOT_BYTES = 8
 """Just before a loaded model's arena lies the address of its team, or null to work alone."""
 
@@ -211,14 +213,9 @@ define void @irc_batch(ptr %board, ptr %batch, i64 %arenas) nounwind {{
 
 class Runtime:
     def __init__(self) -> None:
-        binding.initialize_native_target()
-        binding.initialize_native_asmprinter()
-        self._engine = binding.create_lljit_compiler()
-        library = binding.JITLibraryBuilder().add_ir(_TEXT).add_current_process()
-        for name in ("irc_serve", "irc_split", "irc_batch"):
-            library.export_symbol(name)
-        self._library = found = library.link(self._engine, "runtime")
-        self.split_address: int = found["irc_split"]
+        library = binding.JITLibraryBuilder().add_ir(_TEXT)
+        self._library = found = Library(library, ["irc_serve", "irc_split", "irc_batch"])
+        self.split_address = found["irc_split"]
         self.serve = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(found["irc_serve"])
         parameters = ctypes.c_void_p, ctypes.POINTER(Batch), ctypes.c_int64
         self.batch = ctypes.CFUNCTYPE(None, *parameters)(found["irc_batch"])

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from irc_compiler.cli.arguments import parse_arguments
 from irc_compiler.cli.output import printing
 from irc_compiler.cli.status import UsageError, guarded
+from irc_compiler.cli.streams import standardize_streams
 from irc_compiler.ir.errors import IrcError
 from irc_compiler.ir.plugins import use_plugins
 from irc_compiler.ir.progress import showing_progress
@@ -20,6 +21,7 @@ _NO_PICTURES = (
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    standardize_streams()
     arguments = parse_arguments(argv)
 
     def work() -> int:

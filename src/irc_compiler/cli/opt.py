@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from irc_compiler.cli.opt_arguments import OptParser
 from irc_compiler.cli.status import BAD_INPUT, BAD_USAGE, fail, guarded
+from irc_compiler.cli.streams import standardize_streams
 from irc_compiler.ir.plugins import PluginLike, use_plugins
 
 if TYPE_CHECKING:
@@ -22,6 +23,7 @@ def main(
     plugins: Sequence[PluginLike] = (),
 ) -> int:
     """Run `irc-opt`, or a driver like it with another `name` and more `plugins`. Returns the exit status."""
+    standardize_streams()
     parser = OptParser(name)
 
     def parse_and_run() -> int:

@@ -5,6 +5,7 @@ import sys
 import warnings
 from collections.abc import Callable
 
+from irc_compiler.cli.streams import is_closed_pipe
 from irc_compiler.ir.errors import IrcError
 from irc_compiler.ir.foreign_code import wraps_exception
 
@@ -40,11 +41,10 @@ def guarded(command: str, work: Callable[[], int], *, traceback: bool = False) -
         return fail(command, str(error), BAD_USAGE if isinstance(error, UsageError) else BAD_INPUT)
     except KeyboardInterrupt:
         return INTERRUPTED
-    except BrokenPipeError:
-        _discard_output()
-        return CLOSED_PIPE
     except OSError as error:
         _discard_output()
+        if is_closed_pipe(error):
+            return CLOSED_PIPE
         return fail(command, f"cannot write the output: {error.strerror}", BAD_INPUT)
     except Exception as error:
         if traceback:

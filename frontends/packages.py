@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.util
+import re
 import shlex
 import sys
 from types import ModuleType
@@ -9,7 +10,7 @@ from types import ModuleType
 from irc_compiler.ir.errors import IrcError
 
 REQUIREMENTS = {
-    "onnx": ("onnx>=1.17",),
+    "onnx": ("onnx>=1.19",),
     "onnxruntime": ("onnxruntime",),
     "tflite_micro": ("--pre", "tflite-micro"),
     "torch": ("torch>=2.13",),
@@ -18,12 +19,19 @@ REQUIREMENTS = {
 _REMARKS = {"tflite_micro": " (its wheels are for Linux on x86-64)"}
 
 
+def _command_line(words: list[str]) -> str:
+    """Windows' shells read `>` as Unix's do, but cmd knows only double quotes."""
+    if sys.platform != "win32":
+        return shlex.join(words)
+    return " ".join(word if re.fullmatch(r"[\w.:\\-]+", word) else f'"{word}"' for word in words)
+
+
 def install_command(package: str) -> str:
     """For the environment that is running, which need not be the one on PATH."""
     if importlib.util.find_spec("pip"):
-        return shlex.join([sys.executable, "-m", "pip", "install", *REQUIREMENTS[package]])
+        return _command_line([sys.executable, "-m", "pip", "install", *REQUIREMENTS[package]])
     # uv makes environments that have no pip.
-    return shlex.join(["uv", "pip", "install", "--python", sys.executable, *REQUIREMENTS[package]])
+    return _command_line(["uv", "pip", "install", "--python", sys.executable, *REQUIREMENTS[package]])
 
 
 def need_package(module: str, purpose: str) -> ModuleType:

@@ -1,6 +1,8 @@
 """The machines that we generate code for."""
 
 import platform
+import sys
+import sysconfig
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cache
@@ -67,7 +69,9 @@ TARGETS = {
 
 
 def host_architecture() -> str:
-    machine = platform.machine().lower()
+    """Of this process. On Windows for Arm, `platform` says ARM64 even to a Python for x86-64."""
+    on_windows = sys.platform == "win32"
+    machine = sysconfig.get_platform().removeprefix("win-") if on_windows else platform.machine().lower()
     return {"arm64": "aarch64", "amd64": "x86_64"}.get(machine, machine)
 
 

@@ -83,13 +83,13 @@ def run_emulated(
 
 def _trace(emulator: list[str], folder: Path, tracer: Tracer) -> None:
     """A run of its own, since counting instructions would cut blocks short."""
-    command = [*emulator, "-d", "in_asm,exec,nochain", "-D", "/dev/stdout"]
+    command = [*emulator, "-d", "in_asm,exec,nochain"]  # the log goes to standard error
     quiet = subprocess.DEVNULL
     with subprocess.Popen(
-        command, cwd=folder, stdin=quiet, stdout=subprocess.PIPE, stderr=quiet, text=True
+        command, cwd=folder, stdin=quiet, stdout=quiet, stderr=subprocess.PIPE, text=True
     ) as run:
         try:
-            tracer(run.stdout or ())
+            tracer(run.stderr or ())
         finally:
             run.kill()
 

@@ -17,6 +17,10 @@
 #define GUARD_BYTES 256
 #endif
 
+#ifdef _WIN32 /* It has no posix_memalign, and on 64 bits its malloc aligns to 16 bytes. */
+#define posix_memalign(place, alignment, bytes) (!(*(place) = malloc(bytes)))
+#endif
+
 int run_all(void);
 
 static FILE *inputs, *outputs;

@@ -1,5 +1,7 @@
 """Runs the generated C on this machine."""
 
+import shutil
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -14,16 +16,20 @@ from irc_compiler.backends.runner.tools import (
 from irc_compiler.ir.errors import IrcError
 from irc_compiler.ir.progress import activity
 
+_COMPILERS = ("gcc", "cc") if sys.platform == "win32" else ("cc", "gcc", "clang")
+"""The first that is on PATH is used. MinGW-w64 need not have a `cc`."""
+_PROGRAM = "model.exe" if sys.platform == "win32" else "model"
+
 
 def run_natively(folder: Path, compiler: str | None, flags: Sequence[str], seconds: float) -> None:
-    compiler = compiler or "cc"
+    compiler = compiler or next(filter(shutil.which, _COMPILERS), _COMPILERS[0])
     require_tools("C", compiler)
     sources: list[str | Path] = [HARNESS / "harness.c", HARNESS / "native.c", "model.c"]
-    build = [compiler, "-O2", *flags, "-I.", *sources, "-lm", "-o", "model"]
+    build = [compiler, "-O2", *flags, "-I.", *sources, "-lm", "-o", _PROGRAM]
     with activity(f"Building the C with {compiler}"):
         check(call(build, folder, BUILD_SECONDS, compiler), compiler)
     with activity("Running"):
-        finished = call([folder / "model"], folder, seconds, "the model")
+        finished = call([folder / _PROGRAM], folder, seconds, "the model")
     check(finished, "the run", HARNESS_FAILURES)
     # By default, UBSan reports and then carries on to a clean exit.
     for line in finished.stderr.splitlines():

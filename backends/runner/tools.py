@@ -3,6 +3,7 @@
 import shutil
 import signal
 import subprocess
+import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -26,6 +27,12 @@ _DEBIAN_PACKAGES = {
     "gcc": "gcc libc6-dev",
     "clang": "clang",
 }
+_PRODUCTS = {
+    "arm-none-eabi-gcc": "the Arm GNU Toolchain",
+    "qemu-system-arm": "QEMU",
+    **dict.fromkeys(("cc", "gcc"), "MinGW-w64" if sys.platform == "win32" else "Xcode's command line tools"),
+}
+"""What to install on Windows and macOS."""
 _SHOWN_CHARACTERS = 4000
 
 Finished = subprocess.CompletedProcess[str]
@@ -33,9 +40,16 @@ Finished = subprocess.CompletedProcess[str]
 
 def require_tools(target: str, *names: str) -> None:
     if missing := [name for name in names if not shutil.which(name)]:
-        packages = " ".join(_DEBIAN_PACKAGES[name] for name in missing if name in _DEBIAN_PACKAGES)
-        advice = f"; on Debian or Ubuntu: apt install {packages}" if packages else ""
-        raise IrcError(f"running {target} code needs {' and '.join(missing)}, not found on PATH{advice}")
+        needs = f"running {target} code needs {' and '.join(missing)}"
+        raise IrcError(f"{needs}, not found on PATH{_advice(missing)}")
+
+
+def _advice(missing: Sequence[str]) -> str:
+    if sys.platform in ("win32", "darwin"):
+        products = " and ".join(_PRODUCTS[name] for name in missing if name in _PRODUCTS)
+        return f"; install {products}" if products else ""
+    packages = " ".join(_DEBIAN_PACKAGES[name] for name in missing if name in _DEBIAN_PACKAGES)
+    return f"; on Debian or Ubuntu: apt install {packages}" if packages else ""
 
 
 def call(command: Sequence[str | Path], folder: Path, seconds: float, what: str) -> Finished:

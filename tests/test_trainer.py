@@ -2,6 +2,7 @@
 
 import re
 import runpy
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -32,6 +33,23 @@ def test_it_learns_and_its_state_moves(target):
     assert fresh.predict(PICTURES).argmax(1).tolist() == [0, 1, 2, 3]
     fresh.state = trainer.state
     assert np.array_equal(fresh.predict(PICTURES), trainer.predict(PICTURES))
+
+
+def test_export_starts_from_what_was_learned(tmp_path):
+    need_tool("cc")
+    trainer, _ = taught(target="c")
+    trainer.export(tmp_path)
+    (tmp_path / "main.c").write_text("""
+        #include <stdio.h>
+        #include "model.h"
+        static _Alignas(64) char arena[MODEL_ARENA_BYTES], state[MODEL_STATE_BYTES];
+        int main(void) {
+          model_init(arena);
+          model_save_state(arena, state);
+          return fwrite(state, sizeof state, 1, stdout) != 1;
+        }""")
+    subprocess.run(["cc", "main.c", "model.c", "-lm", "-o", "main"], cwd=tmp_path, check=True)
+    assert subprocess.check_output(tmp_path / "main") == trainer.state
 
 
 def test_a_rate_of_zero_changes_no_parameter():

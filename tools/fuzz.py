@@ -36,7 +36,6 @@ from irc_compiler.ir.graph.base import GraphOp
 from irc_compiler.ir.interpreter import interpret
 from irc_compiler.ir.loop.program import Program
 from irc_compiler.passes.capabilities.files import BUILT_IN, load_capabilities, to_toml
-from irc_compiler.passes.lower.state import refusal
 from irc_compiler.passes.manager import PassManager
 from irc_compiler.passes.qdq.fuse import FuseQdq
 from irc_compiler.passes.quantize.samples import Samples
@@ -138,11 +137,12 @@ def state_reader():
     trainer = irc.compile_trainer(STROKES, "all")
     jit, sample = JitProgram(trainer._model._program), random_inputs(trainer.inputs)
     seeds = [trainer.state, irc.compile_trainer(STROKES, "bias:1").state]
+    seeds.append(b"IRCS\1" + trainer.state[5:-4])  # version 1, which has no checksum to stop a mutation
 
     def read(path):
         data = path.read_bytes()
         status = jit.entry_points["restore_state"](jit.arena.address, data, len(data))
-        assert status == refusal(data, seeds[0]), f"the compiled code gives status {status}"
+        assert status == trainer._format.refusal(data), f"the compiled code gives status {status}"
         trainer.state = data
 
     def train(_, rng):

@@ -6,7 +6,7 @@ from xdsl.traits import MemoryWriteEffect
 from irc_compiler.ir.errors import OpError
 from irc_compiler.ir.graph.base import GraphOp, Literal, View
 from irc_compiler.ir.op import require
-from irc_compiler.ir.properties import Flag, Text
+from irc_compiler.ir.properties import Flag, Int, Text
 from irc_compiler.ir.types import Array, Shape
 
 LEARNING_RATE = "learning_rate"
@@ -23,6 +23,8 @@ class State(Literal):
     key = Text()
     saved = Flag(True)
     """Whether it is part of the state that users save and restore."""
+    since_version = Int(1)
+    """Restoring a state in an earlier version of the saved format gives it its first contents."""
 
 
 class Writes(GraphOp):

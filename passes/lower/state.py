@@ -1,70 +1,22 @@
-"""The entry points that set up, save and restore persistent tensors.
+"""The entry points that set up, save and restore persistent tensors."""
 
-A saved state is a header of 24 bytes and then each saved tensor's little-endian bytes, in the order of
-their keys, with no padding. The header is `IRCS`, the format's version in 32 bits, and 16 bytes that
-identify the model. Users store these, so the format must not change without a new version.
-"""
-
-import hashlib
 from itertools import accumulate
 
-import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
 
 from irc_compiler.ir import plan
 from irc_compiler.ir.errors import OpError
-from irc_compiler.ir.function import FINGERPRINT, TRAIN_STEP, graph_functions, outputs_of
+from irc_compiler.ir.function import TRAIN_STEP, graph_functions, outputs_of
 from irc_compiler.ir.graph.base import GraphOp, viewed
-from irc_compiler.ir.graph.state import LEARNING_RATE, State, state_behind, states_of
+from irc_compiler.ir.graph.state import LEARNING_RATE, state_behind, states_of
 from irc_compiler.ir.loop.builder import FunctionBuilder, ProgramBuilder
 from irc_compiler.ir.loop.structure import ENTRY_POINTS, Return
-from irc_compiler.ir.loop.types import F32, I8, I32
+from irc_compiler.ir.loop.types import F32, I8, U8
 from irc_compiler.ir.loop.values import Pointer, Value
-from irc_compiler.ir.types import Array, spec_of
-
-_MAGIC, _VERSION = b"IRCS", 1
-_DAMAGED, _OTHER_VERSION, _OTHER_MODEL = 1, 2, 3
-REFUSALS = {
-    _DAMAGED: "it is not a whole saved state",
-    _OTHER_VERSION: "it is in another version of the format",
-    _OTHER_MODEL: "it belongs to another model",
-}
-_FIELDS = ((8, 24, _OTHER_MODEL), (4, 8, _OTHER_VERSION), (0, 4, _DAMAGED))
-"""The header's bytes, and what a difference in them means. A later row overrules an earlier."""
-
-
-def _header(module: ModuleOp, saved: list[State]) -> bytes:
-    described = [getattr(module.attributes.get(FINGERPRINT), "data", "")]
-    described += [f"{state.key} {state.output.dtype} {state.output.size}" for state in saved]
-    return (
-        _MAGIC + _VERSION.to_bytes(4, "little") + hashlib.sha256("\n".join(described).encode()).digest()[:16]
-    )
-
-
-def first_saved(module: ModuleOp) -> bytes:
-    """What `save_state` writes just after `init`."""
-    saved = [state for state in states_of(module).values() if state.saved]
-    return _header(module, saved) + b"".join(state.data for state in saved)
-
-
-def read_saved(data: bytes, saved: list[State]) -> dict[str, Array]:
-    starts = accumulate((state.output.bytes for state in saved), initial=_FIELDS[0][1])
-    return {
-        state.key: np.frombuffer(data, state.output.dtype, state.output.size, start).reshape(
-            state.output.shape
-        )
-        for state, start in zip(saved, starts, strict=False)
-    }
-
-
-def refusal(data: bytes, own: bytes) -> int:
-    """What `restore_state` gives for `data`, where `own` is any state of the same model."""
-    reasons = [
-        reason for first, end, reason in _FIELDS if end <= len(data) and data[first:end] != own[first:end]
-    ]
-    return reasons[-1] if reasons else _DAMAGED * (len(data) != len(own))
+from irc_compiler.ir.types import spec_of
+from irc_compiler.passes.lower.saved_state import SavedState, emit_first_contents
 
 
 def _entry(definitions: ProgramBuilder, name: str) -> tuple[FunctionBuilder, Pointer, list[Value]]:
@@ -80,11 +32,7 @@ def add_state_entry_points(definitions: ProgramBuilder, module: ModuleOp) -> int
     states = states_of(module)
     b, arena, _ = _entry(definitions, "init")
     for state in states.values():
-        place, data = arena + plan.offset_of(state.result), np.frombuffer(state.data, np.int8)
-        if (data == data[0]).all():
-            b.fill(place, data[0], data.size)
-        else:
-            b.copy(place, b.data("first_state", state.array, state.layer), data.size)
+        emit_first_contents(b, arena + plan.offset_of(state.result), state)
     definitions.add("init", b)
 
     if training := graph_functions(module).get(TRAIN_STEP):
@@ -98,35 +46,16 @@ def add_state_entry_points(definitions: ProgramBuilder, module: ModuleOp) -> int
         b, arena, (given,) = _entry(definitions, "set_learning_rate")
         arena.store(plan.offset_of(rate.result), given)
         definitions.add("set_learning_rate", b)
-    saved = [state for state in states.values() if state.saved]
-    return _add_save_and_restore(definitions, _header(module, saved), saved) if saved else 0
-
-
-def _add_save_and_restore(definitions: ProgramBuilder, header: bytes, saved: list[State]) -> int:
-    *starts, size = accumulate((state.output.bytes for state in saved), initial=len(header))
-    pieces = [
-        (plan.offset_of(s.result), start, s.output.bytes) for s, start in zip(saved, starts, strict=True)
-    ]
-
+    saved = SavedState(module)
+    if not saved.tensors:
+        return 0
     b, arena, (given,) = _entry(definitions, "save_state")
-    b.copy(Pointer(given, I8), b.data("state_header", np.frombuffer(header, np.int8)), len(header))
-    for offset, start, count in pieces:
-        b.copy(Pointer(given, I8) + start, arena + offset, count)
+    saved.emit_save(b, arena, Pointer(given, U8))
     definitions.add("save_state", b)
-
     b, arena, (given, length) = _entry(definitions, "restore_state")
-    buffer, wanted = Pointer(given, I8), b.data("state_header", np.frombuffer(header, np.int8))
-    status = b.var(b.select(length.eq(size), b.const(0, I32), _DAMAGED), "status")
-    with b.when(length >= len(header)):
-        for first, end, reason in _FIELDS:
-            for i in b.loop(first, end):
-                status.set(b.select(buffer[i].ne(wanted[i]), reason, status.get()))
-    with b.when(status.get().eq(0)):
-        for offset, start, count in pieces:
-            b.copy(arena + offset, buffer + start, count)
-    b.insert(Return.build([status.get().ssa]))
+    b.insert(Return.build([saved.emit_restore(b, arena, Pointer(given, U8), length).ssa]))
     definitions.add("restore_state", b)
-    return size
+    return saved.size
 
 
 def saved_for_backward(function: FuncOp) -> int:

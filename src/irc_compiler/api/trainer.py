@@ -11,15 +11,18 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
 from irc_compiler.api.batches import as_batch, joined, runs_of
+from irc_compiler.api.compilation import Compilation
 from irc_compiler.api.compiled import CompiledModel
 from irc_compiler.api.export import ExportOptions
 from irc_compiler.api.tensors import TensorInfo, as_array
 from irc_compiler.backends.llvm.jit import Arena, JitProgram
 from irc_compiler.backends.runner import run_c
 from irc_compiler.ir.errors import IrcError
-from irc_compiler.ir.graph.state import LEARNING_RATE, State
+from irc_compiler.ir.function import main_function
+from irc_compiler.ir.graph.state import LEARNING_RATE, State, Writes, states_of
 from irc_compiler.ir.types import Array
-from irc_compiler.passes.lower.state import REFUSALS, read_saved, refusal
+from irc_compiler.passes.lower.saved_state import REFUSALS, SavedState
+from irc_compiler.passes.pipelines.standard import Compile
 
 
 class Trainer:
@@ -28,16 +31,19 @@ class Trainer:
     One trainer must not be used from two threads at once.
     """
 
-    def __init__(
-        self, lowered: ModuleOp, graph: ModuleOp | None, states: dict[str, State], first_state: bytes
-    ) -> None:
-        self._model = CompiledModel(lowered, load=False, graph=graph)
-        self._saved = [state for state in states.values() if state.saved]
-        self._state, self._rate = first_state, float(states[LEARNING_RATE].array.item())
+    def __init__(self, module: ModuleOp, pipeline: Compile, compilation: Compilation) -> None:
+        self._module, self._pipeline = module, pipeline
+        self._model = self._compiled(module.clone(), compilation)
+        self._format = SavedState(module)
+        self._state, self._rate = self._format.write({}), float(states_of(module)[LEARNING_RATE].array.item())
         self._host: tuple[JitProgram, Arena] | None = None
         self.target, self.arena_bytes = self._model.target, self._model.arena_bytes
         *inputs, self.label = self._model.inputs
         self.inputs, self.outputs = tuple(inputs), self._model.outputs
+
+    def _compiled(self, module: ModuleOp, compilation: Compilation) -> CompiledModel:
+        compilation.run([self._pipeline], module)
+        return CompiledModel(module, load=False, graph=compilation.last_graph)
 
     @property
     def learning_rate(self) -> float:
@@ -56,13 +62,13 @@ class Trainer:
 
     @state.setter
     def state(self, saved: bytes) -> None:
-        if status := refusal(bytes(saved), self._state):
+        if status := self._format.refusal(bytes(saved)):
             raise IrcError(f"cannot restore this state: {REFUSALS[status]}")
-        self._state = bytes(saved)
+        self._state = self._format.write(self._format.read(bytes(saved)))
 
     def parameters(self) -> dict[str, Array]:
         """The stored values in `state`, by name."""
-        return read_saved(self._state, self._saved)
+        return self._format.read(self._state)
 
     def step(self, *inputs_and_label: Any) -> float:
         """Learn from each sample in turn, and return the mean loss. Classes may stand for one-hot labels."""
@@ -86,8 +92,16 @@ class Trainer:
     def export(
         self, folder: str | os.PathLike[str], name: str = "model", **options: Unpack[ExportOptions]
     ) -> list[Path]:
-        """As `CompiledModel.export`. The code starts from the untrained model, not from `state`."""
-        return self._model.export(folder, name, **options)
+        """As `CompiledModel.export`. `model_init` starts from what has been learned, at the present rate."""
+        module, now = self._module.clone(), self._format.read(self._state)
+        now[LEARNING_RATE] = np.array(self._rate, np.float32)
+        recurrent = {op.state.key for op in main_function(module).walk() if isinstance(op, Writes)}
+        for op in module.walk():
+            if isinstance(op, State) and op.key in now and op.key not in recurrent:
+                op.data = now[op.key].tobytes()
+        with Compilation() as compilation:
+            model = self._compiled(module, compilation)
+        return model.export(folder, name, **options)
 
     def _run(self, runs: Sequence[Sequence[Array]], train: bool) -> list[list[Array]]:
         checked = [self._model._checked(run) for run in runs]

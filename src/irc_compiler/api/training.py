@@ -14,8 +14,6 @@ from irc_compiler.api.sources import import_source, is_lowered, lower_foreign_op
 from irc_compiler.frontends.options import ReadOptions
 from irc_compiler.ir.errors import IrcError
 from irc_compiler.ir.function import TRAIN_STEP, graph_functions
-from irc_compiler.ir.graph.state import states_of
-from irc_compiler.passes.lower.state import first_saved
 from irc_compiler.passes.pipelines.standard import Compile
 
 if TYPE_CHECKING:
@@ -96,6 +94,4 @@ def compile_trainer(
         pipeline = add_training(
             module, compilation, Compile(target=target, quantized_io=quantized_io), settings
         )
-        states, first_state = states_of(module.clone()), first_saved(module)
-        compilation.run([pipeline], module)
-        return Trainer(module, compilation.last_graph, states, first_state)
+        return Trainer(module, pipeline, compilation)

@@ -1,8 +1,10 @@
 """Exports a module with torch.export, and turns the result into plain data."""
 
+import inspect
 import io
 import sys
 import traceback
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, redirect_stderr
 from typing import Any
@@ -14,6 +16,7 @@ from torch.export.graph_signature import ConstantArgument, InputKind, OutputKind
 from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree as pytree
 
+from irc_compiler.frontends.torch.attribute_state import refuse_attribute_state
 from irc_compiler.frontends.torch.program import (
     Graph,
     Input,
@@ -24,6 +27,7 @@ from irc_compiler.frontends.torch.program import (
     leaf_names,
     user_line,
 )
+from irc_compiler.frontends.torch.snapshot import Snapshot
 from irc_compiler.frontends.torch.table import first_line, refuse_unless
 from irc_compiler.ir.errors import IrcError
 from irc_compiler.ir.types import Shape
@@ -49,14 +53,51 @@ def program_of(model: Any, example_inputs: Any) -> tuple[Program, dict[str, Shap
 def _export(module: torch.nn.Module, example_inputs: Any) -> ExportedProgram:
     wide = any(tensor.dtype == torch.float64 for tensor in (*module.parameters(), *module.buffers()))
     args, kwargs = _arguments(example_inputs, keep_float64=wide)
+    kwargs = _in_order_of_forward(module, kwargs)
     printed = io.StringIO()  # a failing export prints the partial graph
+    before, stores = Snapshot(module), []
+
+    def note_stores(*_: object) -> None:
+        stores.extend(before.changes(tracing=True))  # now, since export undoes some of them
+
     try:
-        with _as_in_eval(module), redirect_stderr(printed), torch.enable_grad(), _TraceableEqual():
+        with (
+            _as_in_eval(module),
+            module.register_forward_hook(note_stores),
+            redirect_stderr(printed),
+            torch.enable_grad(),
+            _TraceableEqual(),
+            warnings.catch_warnings(),
+        ):
+            warnings.filterwarnings("ignore", "The tensor attributes? .* assigned during export")
             exported = torch.export.export(module, args, kwargs, strict=False)
+        stores.extend(before.changes())
     except Exception as error:  # `forward` is the user's code, and may raise anything
+        before.restore()
+        _refuse_state(module, args, kwargs)
         raise IrcError(_export_failure(module, error)) from error
+    before.restore()
+    if stores or _writes_in_place(exported):
+        _refuse_state(module, args, kwargs)
     sys.stderr.write(printed.getvalue())
     return exported
+
+
+def _refuse_state(module: torch.nn.Module, args: Any, kwargs: Any) -> None:
+    with _as_in_eval(module):
+        refuse_attribute_state(module, args, kwargs)
+
+
+def _writes_in_place(exported: ExportedProgram) -> bool:
+    """Whether it may update a tensor that is a plain attribute, of which export makes a constant."""
+    schemas = (getattr(node.target, "_schema", None) for node in exported.graph.nodes)
+    return bool(exported.constants) and any(schema and schema.is_mutable for schema in schemas)
+
+
+def _in_order_of_forward(module: torch.nn.Module, examples: dict[str, Any]) -> dict[str, Any]:
+    """Export orders inputs as it is given them. Those that `**kwargs` takes come last, in the given order."""
+    declared = inspect.signature(module.forward).parameters
+    return {name: examples[name] for name in declared if name in examples} | examples
 
 
 def _export_failure(module: torch.nn.Module, error: Exception) -> str:

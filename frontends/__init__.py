@@ -14,6 +14,7 @@ from irc_compiler.ir.diagnostics import show_in_graph
 from irc_compiler.ir.errors import IrcError, OpError
 from irc_compiler.ir.foreign_code import blaming
 from irc_compiler.ir.limits import MOST_FILE_BYTES
+from irc_compiler.ir.origin import Origin
 from irc_compiler.ir.plugins import Frontend, Plugin, added, by_name, owner_of
 from irc_compiler.ir.progress import activity
 from irc_compiler.ir.text import new_context, parse_module
@@ -82,6 +83,7 @@ def load(path: str | os.PathLike[str], options: ReadOptions | None = None) -> Mo
         module = parse_module(_decode_text(data, path), str(path))
     with _naming(path):
         verify_module(module)
+    Origin.of_bytes(path.name, data).mark(module)
     return module
 
 

@@ -9,6 +9,7 @@ from xdsl.rewriter import Rewriter
 
 from irc_compiler.ir.function import NAME, main_function, output_names, outputs_of
 from irc_compiler.ir.graph.base import GraphOp, Literal
+from irc_compiler.ir.graph.checks import checking_ops
 from irc_compiler.ir.plan import flash_constant
 
 
@@ -16,8 +17,10 @@ def layer_results(module: ModuleOp) -> dict[str, SSAValue]:
     """A layer may be several ops in a row, of which the last gives its result. A repeated name gets `#2`."""
     results: dict[str, SSAValue] = {}
     previous, name, counts = None, "", dict[str, int]()
-    for op in main_function(module).body.ops:
-        if isinstance(op, GraphOp) and not isinstance(op, Literal) and not flash_constant(op.result):
+    function = main_function(module)
+    idle = {*checking_ops(function), *(op for op in function.body.ops if isinstance(op, Literal))}
+    for op in function.body.ops:
+        if isinstance(op, GraphOp) and op not in idle and not flash_constant(op.result):
             if not op.layer or op.layer != previous:
                 previous, stem = op.layer, op.layer or op.name
                 counts[stem] = counts.get(stem, 0) + 1

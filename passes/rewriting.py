@@ -18,12 +18,11 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, PatternRewriteWalker, RewritePattern
 
-from irc_compiler.ir.graph.base import Constant, GraphOp, View
+from irc_compiler.ir.graph.base import Constant, Effect, GraphOp, View
 from irc_compiler.ir.graph.builder import GraphBuilder
 from irc_compiler.ir.graph.channels_first import permuted
 from irc_compiler.ir.graph.masks import watchers
 from irc_compiler.ir.graph.shape import Reshape, Transpose
-from irc_compiler.ir.graph.state import Writes
 from irc_compiler.ir.types import Shape, Spec, spec_of
 from irc_compiler.passes.base import FunctionPass
 
@@ -88,7 +87,7 @@ class Rewrite(GraphBuilder):
         producers = [value.owner for value in values]
         while producers:
             producer = producers.pop()
-            if isinstance(producer, Writes):
+            if isinstance(producer, Effect):
                 continue
             if isinstance(producer, GraphOp) and producer.parent and not producer.result.uses:
                 producers.extend(operand.owner for operand in producer.operands)

@@ -13,6 +13,8 @@ import pytest
 import irc_compiler as irc
 from irc_compiler.cli import opt
 from irc_compiler.cli.main import main
+from irc_compiler.embed import load_model
+from irc_compiler.ir.text import print_module
 from support.needs import need_tool, shared_model
 
 EXAMPLE = Path(__file__).parents[1] / "examples/strokes"
@@ -61,25 +63,16 @@ def test_compile_writes_the_same_files_each_time(here, capsys, target, suffixes)
 
 @pytest.mark.parametrize("target", ["host", "cortex-m4"])
 def test_every_stage_prints_parses_and_continues_to_the_same_code(here, capsys, target):
-    assert (
-        opt.main(
-            [
-                STROKES,
-                f"--pass-pipeline=compile{{target={target}}}",
-                "--dump-pass-pipeline",
-                "-o",
-                "whole.mlir",
-            ]
-        )
-        == 0
-    )
+    Path("0.mlir").write_text(print_module(load_model(STROKES)))
+    whole = [f"--pass-pipeline=compile{{target={target}}}", "--dump-pass-pipeline", "-o", "whole.mlir"]
+    assert opt.main(["0.mlir", *whole]) == 0
     steps = re.findall(r"([\w-]+(?:{.*?})?)[,)]", capsys.readouterr().err.splitlines()[-1])
-    Path("step.mlir").write_text(Path(STROKES).read_text())
-    for step in steps:
-        assert opt.main(["step.mlir", f"--pass-pipeline={step}", "-o", "step.mlir"]) == 0
+    for number, step in enumerate(steps):
+        assert opt.main([f"{number}.mlir", f"--pass-pipeline={step}", "-o", f"{number + 1}.mlir"]) == 0
     assert len(steps) > 10
-    assert Path("step.mlir").read_text() == Path("whole.mlir").read_text()
-    for source, folder in ((STROKES, "direct"), ("step.mlir", "stepped")):
+    last = f"{len(steps)}.mlir"
+    assert Path(last).read_text() == Path("whole.mlir").read_text()
+    for source, folder in ((STROKES, "direct"), (last, "stepped")):
         assert main(["compile", source, "--target", target, "-o", folder]) == 0
     assert all(p.read_bytes() == Path("stepped", p.name).read_bytes() for p in Path("direct").iterdir())
 

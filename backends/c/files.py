@@ -6,10 +6,11 @@ import numpy as np
 
 from irc_compiler.backends.c.expressions import Expressions, number
 from irc_compiler.backends.c.functions import FunctionPrinter
-from irc_compiler.backends.c.header import SIGNATURES, banner, check_name, emit_header, signature
+from irc_compiler.backends.c.header import SIGNATURES, banner, check_name, emit_header, same_build, signature
 from irc_compiler.backends.c.templates import fill_template
 from irc_compiler.backends.c.text import comment
 from irc_compiler.backends.linking import DEFAULT_LINKING, Linking
+from irc_compiler.backends.stamps import bound_init
 from irc_compiler.ir.loop.program import Program
 from irc_compiler.ir.loop.structure import ENTRY_POINTS, Global
 from irc_compiler.ir.loop.types import Type
@@ -81,6 +82,7 @@ def _implementation(program: Program, name: str, linking: Linking) -> str:
             kernels.append(printer.definition())
     data = [_data(each, render, program.target.overread_bytes) for each in program.globals]
     sections = [
+        f"{same_build(program, name)}#undef {name}_init\n",
         fill_template(
             "prelude.c.j2", name, linking=linking, alignment=4 if program.target.microcontroller else 16
         ),
@@ -88,6 +90,9 @@ def _implementation(program: Program, name: str, linking: Linking) -> str:
         *data,
         *kernels,
         *entry_points,
+        fill_template(
+            "status.c.j2", name, program=program, linking=linking, bound_init=bound_init(program, name)
+        ),
         _accessor(f"void *{name}_input", program.input_offsets),
         _accessor(f"const void *{name}_output", program.output_offsets),
         _constants_visitor(program, name) if linking.shows_constants else "",

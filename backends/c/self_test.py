@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from irc_compiler.backends.c.expressions import number
-from irc_compiler.backends.c.header import banner, element_type, integer_literal
+from irc_compiler.backends.c.header import banner, element_type, integer_literal, same_build
 from irc_compiler.backends.c.templates import fill_template
 from irc_compiler.ir.loop.program import Program
 from irc_compiler.ir.loop.types import F32, Type
@@ -145,6 +145,7 @@ def emit_self_test(program: Program, name: str, answers: KnownAnswers) -> dict[s
     expectations = [expected for _, group in answers.runs for expected in group]
     values = {
         "banner": banner(program),
+        "same_build": same_build(program, name),
         "program": program,
         "answers": answers,
         "constants_crc": _constants_crc(program),

@@ -6,10 +6,14 @@ _HARMLESS = frozenset(string.ascii_letters + string.digits + " _-+.,:;/()[]<>=@#
 _LONGEST = 160
 
 
-def comment(text: str) -> str:
+def harmless(text: str) -> str:
     """Without `*`, `?`, a backslash or a line break, nothing can end a comment or form a trigraph."""
     shown = text if len(text) <= _LONGEST else text[: _LONGEST - 3] + "..."
-    return f"/* {''.join(c if c in _HARMLESS else f'<U+{ord(c):04X}>' for c in shown)} */"
+    return "".join(c if c in _HARMLESS else f"<U+{ord(c):04X}>" for c in shown)
+
+
+def comment(text: str) -> str:
+    return f"/* {harmless(text)} */"
 
 
 def string_literal(text: str) -> str:

@@ -49,6 +49,8 @@ class Image:
     keeps_state: bool
     splits: bool
     """Whether it has layers that threads can share."""
+    subjects: list[str]
+    """Of the checks that it makes."""
     code: bytes
     data: dict[str, bytes]
 
@@ -68,6 +70,7 @@ class Image:
             model.macs,
             keeps_state=model.persistent_bytes > 0,
             splits=any(isinstance(op, For) and op.parallel for f in program.functions for op in f.body.ops),
+            subjects=program.subjects,
             code=compile_object(program, embed_data=False),
             data={data.symbol: data.data for data in program.globals},
         )

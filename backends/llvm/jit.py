@@ -20,7 +20,10 @@ from irc_compiler.backends.llvm.team import Team
 from irc_compiler.ir.loop.program import Program
 from irc_compiler.ir.loop.structure import ENTRY_POINTS
 from irc_compiler.ir.loop.types import Type
+from irc_compiler.ir.status import raise_first
 from irc_compiler.ir.types import Array
+
+_STATUS = Place("status", 0, (), "uint32", None, 0)
 
 
 def _c_type(type: Type) -> Any:
@@ -45,6 +48,12 @@ class Arena:
         self.inputs = [np.zeros(place.shape, place.dtype) for place in image.inputs[: image.streams_input]]
         self.inputs += map(self._view, image.inputs[image.streams_input :])
         self.outputs = [self._view(place) for place in image.outputs]
+        self._status = self._view(_STATUS) if image.subjects else None
+
+    @property
+    def status(self) -> int:
+        """The status word."""
+        return 0 if self._status is None else int(self._status)
 
     def _view(self, place: Place) -> Array:
         return self.bytes[place.offset : place.offset + place.size].view(place.dtype).reshape(place.shape)
@@ -126,14 +135,20 @@ class JitProgram:
         return arena
 
     def batch(self, inputs: Sequence[Array], samples: int) -> list[Array]:
-        """The inputs must have the ports' types, and their shapes after a first axis of `samples`."""
+        """The inputs must have the ports' types, and their shapes after a first axis of `samples`.
+
+        Raises IrcError if a sample fails a check.
+        """
         image, arenas = self._image, [self.arena]
         inputs = [np.ascontiguousarray(array) for array in inputs]
         outputs = [np.empty((samples, *place.shape), place.dtype) for place in image.outputs]
+        statuses = np.zeros(samples if image.subjects else 0, np.uint32)
         if image.streams_input:
             for sample in range(samples):
                 for output, result in zip(outputs, self([array[sample] for array in inputs]), strict=True):
                     output[sample] = result
+                statuses[sample : sample + 1] = self.arena.status
+            raise_first(statuses.tolist(), image.subjects)
             return outputs
         # With a state, each sample follows from the last. With few samples, layers share out better.
         few = self._shares_layers and samples < self._threads
@@ -143,6 +158,8 @@ class JitProgram:
             arenas += spares
         pairs = zip([*inputs, *outputs], [*image.inputs, *image.outputs], strict=True)
         transfers = [Transfer(array.ctypes.data, place.offset, place.size) for array, place in pairs]
+        if image.subjects:
+            transfers.append(Transfer(statuses.ctypes.data, _STATUS.offset, _STATUS.size))
         work = Batch(
             samples=samples,
             run=self._library["model_run"],
@@ -153,6 +170,7 @@ class JitProgram:
         )
         with self._team.at_work() if len(arenas) > 1 else self._sharing_layers(arenas[0]) as board:
             runtime().batch(board, work, len(arenas))
+        raise_first(statuses.tolist(), image.subjects)
         return outputs
 
     def __call__(self, inputs: Sequence[Array]) -> list[Array]:

@@ -1,9 +1,12 @@
 """LLVM text for a whole program, with the same entry points as the C."""
 
+from irc_compiler.backends.c.text import harmless
 from irc_compiler.backends.linking import DEFAULT_LINKING, Linking
 from irc_compiler.backends.llvm.functions import FunctionPrinter, ModuleNeeds
+from irc_compiler.backends.stamps import bound_init, provenance
 from irc_compiler.ir.loop.program import Program
 from irc_compiler.ir.loop.structure import ENTRY_POINTS, Global
+from irc_compiler.ir.status import FAULTS
 from irc_compiler.ir.targets import TARGETS
 
 DATA_ALIGNMENT = 64
@@ -11,6 +14,8 @@ STACK_ALIGNMENT = 32
 """A spilt vector that straddles two pages can halve a kernel's speed."""
 OVERREAD_BYTES = TARGETS["host"].overread_bytes
 """Host kernels may read this far past the end of any buffer, so the arena and all data have it spare."""
+_IDENT = 1 << 30
+"""A metadata number beyond those of the loops."""
 
 
 def _data(data: Global, embed: bool, section: str | None) -> str:
@@ -32,6 +37,36 @@ def _accessor(name: str, ports: dict[int, int], placement: str) -> str:
     head = f"define ptr @{name}(ptr %arena, i32 %index) #0{placement}"
     return (
         f"{head} {{\nentry:\n  switch i32 %index, label %none [{cases}]\n{blocks}none:\n  ret ptr null\n}}\n"
+    )
+
+
+def _status(program: Program, name: str, section: str | None, placement: str) -> str:
+    """With a `section`, the weights may be flashed apart from the code, so they carry a stamp."""
+    lines = ["%checked = add i32 0, 0"]
+    if program.watches:
+        lines = ["%code = load i8, ptr %arena", "%checked = zext i8 %code to i32"]
+    stamp = ""
+    if section:
+        stamp = f'@weights_stamp = private constant i32 {program.weights_id}, section "{section}", align 4\n'
+        lines += [
+            "%stamp = load volatile i32, ptr @weights_stamp",
+            f"%own = icmp eq i32 %stamp, {program.weights_id}",
+            f"%status = select i1 %own, i32 %checked, i32 {FAULTS['wrong_weights'].code}",
+        ]
+    lines.append(f"ret i32 {'%status' if section else '%checked'}")
+    body = "".join(f"  {line}\n" for line in lines)
+    return f"{stamp}define i32 @{name}_status(ptr %arena) #0{placement} {{\nentry:\n{body}}}\n"
+
+
+def _for_the_header(program: Program, name: str, linking: Linking, placement: str) -> str:
+    """What only callers from C need."""
+    lines = list(map(harmless, provenance(program)))
+    return (
+        "".join(f"; {line}\n" for line in lines)
+        + f'!llvm.ident = !{{!{_IDENT}}}\n!{_IDENT} = !{{!"{" ".join(lines)}"}}\n'
+        + f"define void @{bound_init(program, name)}(ptr %arena) #0{placement} {{\n"
+        + f"entry:\n  call void @{name}_init(ptr %arena)\n  ret void\n}}\n"
+        + _status(program, name, linking.weights_section, placement)
     )
 
 
@@ -59,6 +94,7 @@ def emit_llvm(
     features = ",".join(f"+{feature}" for feature in program.model.features.split("+") if feature)
     wanted = f' "target-features"="{features}"' if features and program.model.target == "host" else ""
     sections = [
+        _for_the_header(program, name, linking, placement) if embed_data else "",
         "\n".join(_data(data, embed_data, linking.weights_section) for data in program.globals) + "\n",
         *functions,
         _accessor(f"{name}_input", program.input_offsets, placement),

@@ -1,7 +1,7 @@
 /* Runs a model over a file of inputs, on any platform.
  *
  * inputs.bin holds a request, perhaps a saved state, and then the inputs of each run. outputs.bin gets the
- * outputs or the loss of each run, and then the saved state if the model has one. */
+ * outputs or the loss of each run with its status word, and then the saved state if the model has one. */
 #include <stdint.h>
 
 #include "model.h"
@@ -74,6 +74,12 @@ static int run_once(void *arena, const struct request *request) {
   return 1;
 }
 
+/* The arena's first word also tells which check failed. */
+static int write_status(const uint8_t *arena) {
+  const uint32_t none = 0;
+  return platform_write(model_status(arena) ? (const void *)arena : &none, sizeof none);
+}
+
 int run_all(void) {
   struct request request;
   uint32_t guard;
@@ -91,7 +97,7 @@ int run_all(void) {
     return FAILED_TRANSFER;
 #endif
   for (uint32_t run = 0; run < request.runs; run++)
-    if (!run_once(arena, &request)) return FAILED_TRANSFER;
+    if (!run_once(arena, &request) || !write_status(arena)) return FAILED_TRANSFER;
 #ifdef MODEL_STATE_BYTES
   model_save_state(arena, state);
   if (!platform_write(state, sizeof state)) return FAILED_TRANSFER;

@@ -26,6 +26,8 @@ class RunResult:
     """None unless the code ran in the emulator."""
     state: bytes = b""
     """The saved state after the last run, if the model has one."""
+    statuses: Sequence[int] = ()
+    """Each run's status word."""
 
 
 def run_c(
@@ -68,8 +70,11 @@ def run_c(
             figures = run_emulated(program, target, folder, compiler, flags, timeout, tracer)
         with (folder / "outputs.bin").open("rb") as file:
             specs = [Spec.of((), np.float32)] if train else [port.spec for port in program.outputs]
-            outputs = [[np.fromfile(file, s.dtype, s.size).reshape(s.shape) for s in specs] for _ in runs]
-            return RunResult(outputs, figures, file.read())
+            outputs, statuses = [], []
+            for _ in runs:
+                outputs.append([np.fromfile(file, s.dtype, s.size).reshape(s.shape) for s in specs])
+                statuses.append(np.fromfile(file, np.uint32, 1).item())
+            return RunResult(outputs, figures, file.read(), statuses)
 
 
 def _request(program: Program, runs: Sequence[Sequence[Array]], state: bytes) -> bytes:

@@ -7,6 +7,7 @@ from functools import partial, reduce
 import numpy as np
 from xdsl.ir import SSAValue
 
+from irc_compiler.frontends.checks import check_divisor
 from irc_compiler.frontends.composite import cast, like
 from irc_compiler.frontends.onnx.node import Converter, Node, Value
 from irc_compiler.frontends.onnx.tensors import dtype_of, supported
@@ -64,8 +65,14 @@ def _pow(node: Node) -> SSAValue:
     return cast(node.b, node.add(Pow, *(cast(node.b, x, working) for x in node.inputs())), dtype)
 
 
+def _divide(kind: type[GraphOp], node: Node) -> SSAValue:
+    dividend, divisor = node.inputs()
+    check_divisor(node.b, divisor)
+    return node.add(kind, dividend, divisor)
+
+
 def _mod(node: Node) -> SSAValue:
-    return node.add(functions.Fmod if node.choice("fmod", (0, 1)) else functions.Mod, *node.inputs())
+    return _divide(functions.Fmod if node.choice("fmod", (0, 1)) else functions.Mod, node)
 
 
 def _bit_shift(node: Node) -> SSAValue:
@@ -160,7 +167,7 @@ CONVERTERS: dict[str, Converter] = {
     "CastLike": partial(_cast, lambda node: node.dtype(1)),
     "Celu": _celu,
     "Clip": _clip,
-    "Div": direct(Div),
+    "Div": partial(_divide, Div),
     "Dropout": _dropout,
     "Elu": direct(Elu, "alpha"),
     "Equal": partial(_compare, Equal, (0, 1)),

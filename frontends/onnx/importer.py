@@ -19,6 +19,7 @@ from onnx import (
 )
 from xdsl.ir import SSAValue
 
+from irc_compiler.frontends.checks import checks_only_if
 from irc_compiler.frontends.composite import reshape
 from irc_compiler.frontends.inventory import ImportLog
 from irc_compiler.frontends.onnx import (
@@ -253,8 +254,12 @@ class Importer:
         branches = [node.attribute("then_branch"), node.attribute("else_branch")]
         if node.known(0) is not None:
             return self._branch(branches[0 if node.scalar(0, "the condition") else 1], scope)
+        outcomes = []
+        for branch, taken in zip(branches, (True, False), strict=True):
+            with checks_only_if(self.b, node.input, taken=taken):
+                outcomes.append(self._branch(branch, scope))
         results: list[Value] = []
-        for pair in zip(*(self._branch(branch, scope) for branch in branches), strict=True):
+        for pair in zip(*outcomes, strict=True):
             choices = node.derived(pair)
             if choices.shape(0) != choices.shape(1):
                 node.constant(0, "the condition, which decides the result's shape,")

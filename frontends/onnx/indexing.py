@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 from xdsl.ir import SSAValue
 
+from irc_compiler.frontends.checks import check_indices
 from irc_compiler.frontends.composite import cast, like, reduce, reshape, shape_of, sliced, whole_axis
 from irc_compiler.frontends.onnx.node import Converter, Node
 from irc_compiler.frontends.onnx.tensors import check_size
@@ -30,16 +31,22 @@ _COMBINERS: dict[str, type[GraphOp] | None] = {
 _MOST_UPDATES_OF_ONE_ELEMENT = 64
 
 
-def _check_indices(indices: Array | None, extents: int | Shape) -> None:
-    """Indices that are known must be valid. Others are moved inside when the model runs."""
-    if indices is not None:
-        inside = (-np.array(extents) <= indices) & (indices < np.array(extents))
-        refuse_unless(inside.all(), f"index {indices[~inside][:1].tolist()} is outside {extents} elements")
+def _check_indices(indices: Array, extents: int | Shape) -> None:
+    inside = (-np.array(extents) <= indices) & (indices < np.array(extents))
+    refuse_unless(inside.all(), f"index {indices[~inside][:1].tolist()} is outside {extents} elements")
+
+
+def _check_second_input(node: Node, extents: int | Shape) -> None:
+    """Now if the indices are known, and otherwise when the model runs."""
+    if (known := node.known(1)) is not None:
+        _check_indices(known, extents)
+    else:
+        check_indices(node.b, node.input(1), extents, from_end=True)
 
 
 def _gather(node: Node) -> SSAValue:
     axis, shape, known = node.axis(), node.shape(), node.known(1)
-    _check_indices(known, shape[axis])
+    _check_second_input(node, shape[axis])
     if known is None or known.size != 1:
         return node.add(Gather, node.stored(), node.input(1), axis=axis)
     index = int(known.item()) % shape[axis]
@@ -48,7 +55,7 @@ def _gather(node: Node) -> SSAValue:
 
 
 def _gather_elements(node: Node) -> SSAValue:
-    _check_indices(node.known(1), node.shape()[node.axis()])
+    _check_second_input(node, node.shape()[node.axis()])
     return node.add(GatherElements, node.stored(), node.input(1), axis=node.axis())
 
 
@@ -65,7 +72,7 @@ def _gather_nd(node: Node) -> SSAValue:
     )
     refuse_unless(fits, f"indices of shape {list(node.shape(1))} do not fit {list(shape)}")
     extents = shape[shared : shared + depth]
-    _check_indices(node.known(1), extents)
+    _check_second_input(node, extents)
     indices = _from_start(node, cast(node.b, node.input(1), INT64), extents)
     strides = like(node.b, [math.prod(extents[axis + 1 :]) for axis in range(depth)], indices)
     rows = reduce(node.b, Sum, node.add(Mul, indices, strides), [-1], keep_dims=False)

@@ -23,6 +23,7 @@ from irc_compiler.frontends.tflite import (
     resources,
     slicing,
 )
+from irc_compiler.frontends.tflite.domains import DOMAINS
 from irc_compiler.frontends.tflite.node import Converter, Node, Scope
 from irc_compiler.frontends.tflite.reader import Model, Operator, Tensor, default_options
 from irc_compiler.frontends.tflite.tensors import check_shape, declared_spec
@@ -130,6 +131,8 @@ def _convert(scope: Scope, operator: Operator, converter: Converter) -> None:
         refuse_unless(x.dtype.name in converter.types, f"{x.dtype} input is not supported")
         refuse_unless(x.quant or x.dtype.itemsize >= 4, f"its {x.dtype} input has no scale")
     converted = converter.convert(node)
+    if operator.kind in DOMAINS and isinstance(converted, SSAValue):
+        DOMAINS[operator.kind](node)
     if not converter.has_results:
         return
     if converter.activates:

@@ -1,10 +1,11 @@
-"""Converters for operators whose indices may come from data. An index outside its axis is moved inside."""
+"""Converters for operators whose indices may come from data. One outside its axis sets the status."""
 
 import math
 
 import numpy as np
 from xdsl.ir import SSAValue
 
+from irc_compiler.frontends.checks import check_indices
 from irc_compiler.frontends.composite import cast, like, reduce, reshape, shape_of, sliced
 from irc_compiler.frontends.refusals import refuse_unless
 from irc_compiler.frontends.tflite.node import Converter, Node, normalized_axis
@@ -32,6 +33,7 @@ def _inside(node: Node, indices: SSAValue, extents: Shape) -> SSAValue:
     if known is not None:
         refuse_unless(((known >= 0) & (known < np.squeeze(extents))).all(), "an index is outside its axis")
         return node.b.constant(known.astype(np.int32))
+    check_indices(node.b, indices, np.squeeze(extents), from_end=False)
     indices = node.b.add(Clamp, indices, clamp=(0, max(extents) - 1))
     if len(set(extents)) > 1:
         indices = node.b.add(Minimum, indices, like(node.b, np.array(extents) - 1, indices))

@@ -12,6 +12,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
+from irc_compiler.frontends.checks import checks_only_if
 from irc_compiler.frontends.torch.dimensions import fix_shapes
 from irc_compiler.frontends.torch.program import Graph, Program, Step, user_line
 from irc_compiler.frontends.torch.steps import HINTS, LOST, ON_NUMBERS, assign, aten_operator, resolve
@@ -185,7 +186,14 @@ class Importer:
         if is_known(condition):
             return self._inline(if_true if condition else if_false, arguments)
         layer = self.builder.layer
-        first, second = self._inline(if_true, arguments), self._inline(if_false, arguments)
+
+        def holds() -> SSAValue:
+            return self.tensors.value(condition, torch.bool)
+
+        with checks_only_if(self.builder, holds, taken=True):
+            first = self._inline(if_true, arguments)
+        with checks_only_if(self.builder, holds, taken=False):
+            second = self._inline(if_false, arguments)
         if first is LOST or second is LOST:
             return LOST
         self.builder.layer, pairs = layer, list(zip(first, second, strict=True))

@@ -17,6 +17,7 @@ from xdsl.ir import SSAValue
 
 from irc_compiler.frontends.composite import shape_of
 from irc_compiler.frontends.torch.call import Call
+from irc_compiler.frontends.torch.domains import DOMAINS
 from irc_compiler.frontends.torch.rules import RULES
 from irc_compiler.frontends.torch.sizes import check_pieces, check_sizes
 from irc_compiler.frontends.torch.table import refuse_unless
@@ -81,6 +82,7 @@ class Tracer(TorchDispatchMode):
         if all(isinstance(x, Tensor) and not x.numel() for x in results):
             return tree_map_only(Tensor, _zeros_like, result)
         found = self._convert(op, args, kwargs, results)
+        self._check_domain(op, args, kwargs, results)
         if name in _RETURNS_ITS_INPUT:
             return given[0]
         kept = [self._keep(op, x, value) for x, value in zip(results, found, strict=True)]
@@ -132,6 +134,11 @@ class Tracer(TorchDispatchMode):
             found = self._expand(op, rule.function, [x], arguments)
         values = list(found) if isinstance(found, tuple | list) else [found]
         return (values + [None] * len(results))[: len(results)]
+
+    def _check_domain(self, op: Any, args: Sequence[Any], kwargs: dict[str, Any], results: list[Any]) -> None:
+        *outer, name = (each.overloadpacket.__name__ for each in (*self._expanding, op))
+        if name in DOMAINS and DOMAINS.keys().isdisjoint(outer):
+            DOMAINS[name](Call(op, results, self.tensors), *args, **kwargs)
 
     def _expand(self, op: Any, function: Callable[..., Any], args: Sequence[Any], kwargs: Any) -> Any:
         if self._expanding.count(op) > _MOST_RECURSION:

@@ -10,7 +10,7 @@ import numpy as np
 from xdsl.ir import Operation, OpTraits, SSAValue
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.traits import AlwaysSpeculatable, EffectInstance, MemoryEffect
+from xdsl.traits import AlwaysSpeculatable, EffectInstance, MemoryEffect, MemoryWriteEffect
 
 from irc_compiler.ir.literals import array_bytes, parse_array_literal, print_array
 from irc_compiler.ir.op import Bytes, Op, require
@@ -92,6 +92,12 @@ class GraphOp(Op):
         shape, found = self.infer_shape(), self.output.shape
         require(shape == found, f"the result's shape must be {list(shape)}, found {list(found)}")
         self.check_types()
+
+
+class Effect(GraphOp):
+    """Trait: the op does more than give its result, so it is kept though nothing uses that."""
+
+    traits = OpTraits(lambda: (MemoryWriteEffect(),))
 
 
 class View(GraphOp):

@@ -1,10 +1,9 @@
 """Tensors that outlast a run, such as trained weights. They live at the start of the arena."""
 
-from xdsl.ir import Operation, OpTraits, SSAValue
-from xdsl.traits import MemoryWriteEffect
+from xdsl.ir import Operation, SSAValue
 
 from irc_compiler.ir.errors import OpError
-from irc_compiler.ir.graph.base import GraphOp, Literal, View
+from irc_compiler.ir.graph.base import Effect, Literal, View
 from irc_compiler.ir.op import require
 from irc_compiler.ir.properties import Flag, Int, Text
 from irc_compiler.ir.types import Array, Shape
@@ -27,13 +26,11 @@ class State(Literal):
     """Restoring a state in an earlier version of the saved format gives it its first contents."""
 
 
-class Writes(GraphOp):
+class Writes(Effect):
     """Trait: the result replaces the state that is the first operand, in its bytes, for later runs.
 
-    Such an op is kept though nothing uses it, and runs after every other reader of the state.
+    Such an op runs after every other reader of the state.
     """
-
-    traits = OpTraits(lambda: (MemoryWriteEffect(),))
 
     @property
     def state(self) -> State:

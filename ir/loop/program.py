@@ -1,6 +1,8 @@
 """A whole module of the loop dialect, as the back ends see it."""
 
+import hashlib
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 from xdsl.ir import Operation
@@ -8,8 +10,21 @@ from xdsl.utils.exceptions import VerifyException
 
 from irc_compiler.ir.errors import IrcError, OpError
 from irc_compiler.ir.limits import MOST_ARENA_BYTES
-from irc_compiler.ir.loop.structure import ENTRY_POINTS, Address, Call, Func, Global, Model, Port, Symbol
+from irc_compiler.ir.loop.ops import LoopOp
+from irc_compiler.ir.loop.structure import (
+    ENTRY_POINTS,
+    Address,
+    Call,
+    Func,
+    Global,
+    Model,
+    Port,
+    Symbol,
+    Watch,
+)
 from irc_compiler.ir.op import require
+from irc_compiler.ir.origin import Origin
+from irc_compiler.ir.status import STATUS_BYTES
 from irc_compiler.ir.targets import TARGETS, Target
 
 
@@ -20,12 +35,14 @@ class Program:
     outputs: list[Port]
     globals: list[Global]
     functions: list[Func]
+    watches: list[Watch]
+    origin: Origin | None
 
     @classmethod
     def of(cls, module: Operation) -> Self:
         ops = list(module.regions[0].ops)
         models = [op for op in ops if isinstance(op, Model)]
-        if len(models) != 1 or not all(isinstance(op, Model | Port | Symbol) for op in ops):
+        if len(models) != 1 or not all(isinstance(op, Model | Port | Watch | Symbol) for op in ops):
             raise IrcError("the module is not lowered to loops; run the pipeline compile{target=...} first")
         ports = [op for op in ops if isinstance(op, Port)]
         return cls(
@@ -34,6 +51,8 @@ class Program:
             [port for port in ports if port.role == "output"],
             [op for op in ops if isinstance(op, Global)],
             [op for op in ops if isinstance(op, Func)],
+            [op for op in ops if isinstance(op, Watch)],
+            Origin.of(module),
         )
 
     @property
@@ -67,8 +86,32 @@ class Program:
         return {index: port.offset for index, port in enumerate(self.outputs)}
 
     @property
+    def subjects(self) -> list[str]:
+        """What each check looks at."""
+        return [watch.subject for watch in self.watches]
+
+    @property
     def constant_bytes(self) -> int:
         return sum(len(data.data) for data in self.globals)
+
+    @cached_property
+    def weights_id(self) -> int:
+        """32 bits that tell these constants from another build's. Erased or empty flash never has them."""
+        digest = hashlib.sha256()
+        for data in self.globals:
+            digest.update(f"{data.symbol} {data.tensor}".encode())
+            digest.update(data.data)
+        return int.from_bytes(digest.digest()[:4], "little") & ~2 | 1
+
+    @cached_property
+    def build_id(self) -> int:
+        """32 bits that tell this program from another."""
+        digest = hashlib.sha256(str(self.weights_id).encode())
+        code = (op for function in self.functions for op in function.walk())
+        for op in (self.model, *self.inputs, *self.outputs, *self.watches, *code):
+            assert isinstance(op, LoopOp)
+            digest.update(f"{op.name} {[getattr(op, name) for name in sorted(op.properties)]}".encode())
+        return int.from_bytes(digest.digest()[:4], "little")
 
 
 def check_program(model: Model) -> None:
@@ -80,6 +123,7 @@ def check_program(model: Model) -> None:
         0 <= model.arena_bytes <= MOST_ARENA_BYTES, f"the arena must have 0 to {MOST_ARENA_BYTES:,} bytes"
     )
     program = Program.of(module)
+    require(not program.watches or model.arena_bytes >= STATUS_BYTES, "the arena has no room for the status")
     for port in (*program.inputs[program.streams_input :], *program.outputs):
         inside = port.offset >= 0 and port.offset + port.spec.bytes <= model.arena_bytes
         require(inside, f"{port.role} {port.label!r} lies outside the arena")

@@ -14,8 +14,9 @@ from irc_compiler.ir.literals import array_bytes, parse_array_literal, print_arr
 from irc_compiler.ir.loop.ops import Const, LoopOp
 from irc_compiler.ir.loop.types import BOOL, CONST_PTR, F32, I32, INDEX, PTR, U32, Type, type_of
 from irc_compiler.ir.op import Bytes, parse_operand, parse_operands, require
-from irc_compiler.ir.properties import Choice, Flag, Int, Stored, Text
+from irc_compiler.ir.properties import Choice, Flag, Int, Ints, Stored, Text
 from irc_compiler.ir.rescale import ROUNDINGS
+from irc_compiler.ir.status import FAULTS
 from irc_compiler.ir.types import Array, Spec, spec_of
 
 ENTRY_POINTS: dict[str, tuple[list[Type], Type | None]] = {
@@ -54,7 +55,7 @@ class Structured(LoopOp):
         require(all(len(region.blocks) == 1 for region in self.regions), "each region must have one block")
         super().verify_()
         for op in (op for region in self.regions for op in region.ops):
-            allowed = isinstance(op, LoopOp) and not isinstance(op, Symbol | Port | Model)
+            allowed = isinstance(op, LoopOp) and not isinstance(op, Symbol | Port | Watch | Model)
             require(allowed, f"{op.name} cannot stand inside a function of the loop dialect")
 
 
@@ -294,6 +295,16 @@ class Port(LoopOp):
     tensor = Stored()
     rounding = Choice(*ROUNDINGS)
     """How the model quantised this input, before its float boundary was dropped."""
+    bounds = Ints(())
+    """The lowest and highest value of an integer input, if the code was made for fewer than its type has."""
+
+    @property
+    def limits(self) -> tuple[int, int] | None:
+        """`bounds`, which hold a uint64's bits as an int64."""
+        if not self.bounds:
+            return None
+        low, high = (end if self.spec.dtype.kind == "i" else end % 2**64 for end in self.bounds)
+        return low, high
 
     @property
     def spec(self) -> Spec:
@@ -301,6 +312,17 @@ class Port(LoopOp):
 
     def check(self) -> None:
         require(self.spec.problem() is None, str(self.spec.problem()))
+        require(len(self.bounds) in (0, 2), "'bounds' must be [low, high]")
+
+
+class Watch(LoopOp):
+    """Names one of the checks that the program makes. The status word gives the place of its op."""
+
+    name = "loop.watch"
+    counts = (0, 0)
+    fault = Choice(*FAULTS, required=True)
+    subject = Text("")
+    """What is checked, for an error message."""
 
 
 class Model(LoopOp):
@@ -328,4 +350,4 @@ class Model(LoopOp):
         check_program(self)
 
 
-OPS: list[type[LoopOp]] = [For, If, Global, Return, Func, Call, Address, Port, Model]
+OPS: list[type[LoopOp]] = [For, If, Global, Return, Func, Call, Address, Port, Watch, Model]

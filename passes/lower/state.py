@@ -13,9 +13,10 @@ from irc_compiler.ir.graph.base import GraphOp, viewed
 from irc_compiler.ir.graph.state import LEARNING_RATE, state_behind, states_of
 from irc_compiler.ir.loop.builder import FunctionBuilder, ProgramBuilder
 from irc_compiler.ir.loop.structure import ENTRY_POINTS, Return
-from irc_compiler.ir.loop.types import F32, I8, U8
+from irc_compiler.ir.loop.types import F32, I8, U8, U32
 from irc_compiler.ir.loop.values import Pointer, Value
 from irc_compiler.ir.types import spec_of
+from irc_compiler.passes.bounds.inputs import keeps_status
 from irc_compiler.passes.lower.saved_state import SavedState, emit_first_contents
 
 
@@ -31,6 +32,8 @@ def add_state_entry_points(definitions: ProgramBuilder, module: ModuleOp) -> int
     """Returns the size of a saved state, or 0 if there is nothing to save."""
     states = states_of(module)
     b, arena, _ = _entry(definitions, "init")
+    if keeps_status(module):
+        arena.view(U32)[0] = 0
     for state in states.values():
         emit_first_contents(b, arena + plan.offset_of(state.result), state)
     definitions.add("init", b)

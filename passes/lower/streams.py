@@ -19,6 +19,7 @@ from irc_compiler.passes.kernels.base import RowKernel, Rows
 from irc_compiler.passes.kernels.running_sum import emit_running_sum
 from irc_compiler.passes.lower.calls import Argument, Caller
 from irc_compiler.passes.lower.select import candidates, selected_kernel
+from irc_compiler.passes.lower.status import Status
 from irc_compiler.passes.rewriting import trial_op
 
 
@@ -26,13 +27,13 @@ def _rows(start: Pointer, value: SSAValue) -> Rows:
     return Rows(start, row_bytes(spec_of(value)) // start.element.bytes, ring_rows(value))
 
 
-def call_stream(caller: Caller, stream: Stream) -> None:
+def call_stream(caller: Caller, stream: Stream, status: Status) -> None:
     table = stream.timetable().table()
     function = _stream_function(caller.definitions, caller.target, stream, table)
     first_tick = 0
     if isinstance(receive := stream.ops[0], Receive):
         first_tick = step_count(receive)
-        _add_push_rows(Caller(caller.definitions, caller.target), receive, function)
+        _add_push_rows(Caller(caller.definitions, caller.target), receive, function, status)
     if first_tick < len(table) - 1:
         layers = (
             f"rows of {len(stream.ops)} layers in turn" if len(stream.ops) > 1 else "a few rows at a time"
@@ -107,13 +108,18 @@ def _call_one_row(caller: Caller, op: GraphOp, y: Index) -> None:
     caller.call_whole(op, kernel, locate)
 
 
-def _add_push_rows(caller: Caller, receive: Receive, stream: Func) -> None:
+def _add_push_rows(caller: Caller, receive: Receive, stream: Func, status: Status) -> None:
     """Row y of the input arrives in tick y."""
     b, size = caller.b, row_bytes(receive.output)
     given, first, count = (b.parameter("given", type) for type in ENTRY_POINTS["push_rows"][0][1:])
     first, count = first.to(INDEX), count.to(INDEX)
     ring = _rows(caller.locate(receive.result, receive), receive.result)
     for y in b.loop(first.max(0), (first + count).min(step_count(receive)), name="y"):
+        assert isinstance(y, Value)
         b.copy(ring.at(y), Pointer(given, I8) + (y - first) * size, size)
+        if status.kept:
+            with b.when(y.eq(0)):
+                status.clear(caller)
+            status.check_input(caller, receive.operands[0], ring.at(y), size // receive.output.dtype.itemsize)
         b.call(stream, caller.arena, y, y + 1)
     caller.definitions.add("push_rows", b)

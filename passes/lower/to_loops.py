@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
@@ -19,6 +20,7 @@ from irc_compiler.ir.function import (
     outputs_of,
 )
 from irc_compiler.ir.graph.base import GraphOp, SideResult, View
+from irc_compiler.ir.graph.checks import Check
 from irc_compiler.ir.graph.receive import Receive
 from irc_compiler.ir.graph.shape import Concat
 from irc_compiler.ir.graph.state import State, states_of
@@ -28,11 +30,14 @@ from irc_compiler.ir.progress import counted
 from irc_compiler.ir.streams import streams_of
 from irc_compiler.ir.targets import Target
 from irc_compiler.passes.base import option
+from irc_compiler.passes.bounds.inputs import expected_bounds, keeps_status
 from irc_compiler.passes.lower.calls import Caller
 from irc_compiler.passes.lower.select import FEATURES, TARGET, selected_kernel, selected_target
 from irc_compiler.passes.lower.state import add_state_entry_points, saved_for_backward
+from irc_compiler.passes.lower.status import Status
 from irc_compiler.passes.lower.streams import call_stream
 from irc_compiler.passes.lower.threads import THREADS_HELP, Splitter, check_threads
+from irc_compiler.passes.memory.check import CheckMemoryPlan
 
 
 @dataclass(frozen=True)
@@ -45,6 +50,8 @@ class LowerToLoops(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         target = selected_target(op)
         check_threads(self.threads, target)
+        for function in graph_functions(op).values():
+            _refuse_stale_plan(ctx, function)
         lowered = _program(op, target, self.threads)
         for old in list(op.ops):
             op.body.block.erase_op(old)
@@ -53,12 +60,21 @@ class LowerToLoops(ModulePass):
             op.attributes.pop(name, None)
 
 
+def _refuse_stale_plan(ctx: Context, function: FuncOp) -> None:
+    try:
+        CheckMemoryPlan().apply_to_function(ctx, function)
+    except OpError as error:
+        advice = "; the memory plan does not fit this graph, so run plan-memory after the last rewrite"
+        raise OpError(error.op, error.reason + advice * (plan.ARENA_BYTES in function.attributes)) from None
+
+
 def _program(module: ModuleOp, target: Target, threads: int) -> list[Operation]:
     definitions, functions = ProgramBuilder(), graph_functions(module)
     main, fullest = functions["run"], next(iter(functions.values()))
     splitter = Splitter(threads, max(map(plan.arena_bytes, functions.values())))
+    status = Status(keeps_status(module))
     for entry, function in functions.items():
-        definitions.add(entry, _body(Caller(definitions, target), function, splitter))
+        definitions.add(entry, _body(Caller(definitions, target), function, splitter, status))
         for ours, theirs in zip(function.args, fullest.args, strict=False):
             if (ours.type, plan.offset_of(ours)) != (theirs.type, plan.offset_of(theirs)):
                 raise OpError(function, f"input {ours.index} must be as, and where, {TRAIN_STEP} has it")
@@ -74,6 +90,9 @@ def _program(module: ModuleOp, target: Target, threads: int) -> list[Operation]:
     for index in range(len(main.args)):
         if rounding := input_rounding(main, index):
             ports[index].rounding = rounding
+    for port, argument in zip(ports, fullest.args, strict=False):
+        if (bounds := expected_bounds(argument)) and not port.spec.is_float:
+            port.bounds = np.array(bounds.ends, port.spec.dtype).astype(np.int64).tolist()
     model = Model.build(
         target=target.name,
         chip=target.chip.name if target.chip else "",
@@ -84,11 +103,12 @@ def _program(module: ModuleOp, target: Target, threads: int) -> list[Operation]:
         persistent_bytes=sum(state.output.bytes for state in states_of(module).values()),
         saved_bytes=saved_for_backward(functions[TRAIN_STEP]) if TRAIN_STEP in functions else 0,
     )
-    return [*ports, *definitions.definitions(), model]
+    return [*ports, *status.watches(), *definitions.definitions(), model]
 
 
-def _body(caller: Caller, function: FuncOp, splitter: Splitter) -> FunctionBuilder:
+def _body(caller: Caller, function: FuncOp, splitter: Splitter, status: Status) -> FunctionBuilder:
     outputs, streams = outputs_of(function), streams_of(function)
+    status.begin(caller, function)
     for op in counted(list(function.body.ops)[:-1], "Generating kernels", "ops"):
         if not isinstance(op, GraphOp):
             raise OpError(op, "only graph ops can be lowered")
@@ -98,11 +118,13 @@ def _body(caller: Caller, function: FuncOp, splitter: Splitter) -> FunctionBuild
                 caller.b.copy(place, caller.locate(op.result, op), op.output.bytes)
         elif stream := streams.get(op):
             if op is stream.ops[-1]:
-                call_stream(caller, stream)
+                call_stream(caller, stream, status)
         elif isinstance(op, Receive):
             raise OpError(op, "an input that arrives by rows must start a stream; run stream-rows first")
         elif not isinstance(op, State | SideResult) and not _is_in_place(op):
             splitter.call(caller, op, selected_kernel(op, caller.target))
+            if isinstance(op, Check):
+                status.record(caller, op)
     return caller.b
 
 

@@ -18,8 +18,10 @@ from irc_compiler.ir.graph.elementwise import Table
 from irc_compiler.ir.graph.receive import is_received
 from irc_compiler.ir.graph.shape import Concat
 from irc_compiler.ir.graph.state import State, Writes
+from irc_compiler.ir.status import STATUS_BYTES
 from irc_compiler.ir.streams import Stream, ring_rows, stored_bytes, streams_of
 from irc_compiler.ir.types import spec_of
+from irc_compiler.passes.bounds.inputs import keeps_status
 from irc_compiler.passes.graphs_only import StraightLinePass
 from irc_compiler.passes.memory.check_rows import RowSimulation
 
@@ -63,6 +65,10 @@ class _Simulation:
             raise OpError(
                 self.function, f"the arena's {self.size} bytes are no multiple of {plan.ARENA_ALIGNMENT}"
             )
+        status = _Range(0, STATUS_BYTES, "the status")
+        if keeps_status(self.function.parent_op() or self.function):
+            status = self._claim(self.function, 0, STATUS_BYTES, STATUS_BYTES, status.owner)
+            self._write(status)
         self._enter()
         streams = streams_of(self.function)
         for op in self.function.body.ops:
@@ -79,6 +85,8 @@ class _Simulation:
                 self._stream(op, stream)
             elif not isinstance(op, State | SideResult):
                 self._compute(op)
+        if status.lost_to:
+            raise OpError(self.function, f"{status} was overwritten by {status.lost_to}")
         for key, held in self.states.items():
             if held.lost_to:
                 raise OpError(self.function, f"state {key!r} was overwritten by {held.lost_to}")

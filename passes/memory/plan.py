@@ -11,7 +11,9 @@ from irc_compiler.ir import plan
 from irc_compiler.ir.function import TRAIN_STEP
 from irc_compiler.ir.graph.state import state_behind, states_of
 from irc_compiler.ir.limits import MOST_ARENA_BYTES, check_limit
+from irc_compiler.ir.status import STATUS_BYTES
 from irc_compiler.passes.base import FunctionPass, option
+from irc_compiler.passes.bounds.inputs import keeps_status
 from irc_compiler.passes.memory.dataflow import Dataflow
 from irc_compiler.passes.memory.lifetimes import ChooseOverwritten, tenancy_of
 from irc_compiler.passes.memory.placement import Placement, Placer, place_apart, round_up
@@ -72,7 +74,7 @@ class PlanMemory(FunctionPass):
 
 def _state_layout(module: Operation) -> tuple[dict[str, int], int]:
     """Each state's offset, and where the rest of the arena starts."""
-    offsets, end = {}, 0
+    offsets, end = {}, STATUS_BYTES if keeps_status(module) else 0
     for key, state in states_of(module).items():
         offsets[key] = round_up(end, max(plan.WORD_ALIGNMENT, state.output.dtype.itemsize))
         end = offsets[key] + state.output.bytes

@@ -14,6 +14,7 @@ from irc_compiler.passes.backward.operands import FuseBackwardOperands
 from irc_compiler.passes.backward.views import CastsToViews
 from irc_compiler.passes.backward.weight_gradients import RecognizeWeightGradients
 from irc_compiler.passes.base import option
+from irc_compiler.passes.bounds.checks import DropChecks
 from irc_compiler.passes.fuse.activation import FuseActivation
 from irc_compiler.passes.fuse.bias import FuseBias
 from irc_compiler.passes.fuse.padding import FusePadding
@@ -29,7 +30,6 @@ from irc_compiler.passes.lower.to_loops import LowerToLoops
 from irc_compiler.passes.manager import NamedPipeline
 from irc_compiler.passes.masks.fuse import FuseMasked
 from irc_compiler.passes.masks.pack import PackClampMasks
-from irc_compiler.passes.memory.check import CheckMemoryPlan
 from irc_compiler.passes.memory.old_state import CopyOldState
 from irc_compiler.passes.memory.plan import PlanMemory
 from irc_compiler.passes.memory.schedule import Schedule
@@ -80,6 +80,7 @@ class Prepare(NamedPipeline):
             SinkTransposes(),
             Simplify(),
             *[FoldScales()] * self.fold_scales,
+            DropChecks(),
             Simplify(),
         ]
 
@@ -145,6 +146,5 @@ class Compile(NamedPipeline):
             Schedule(),
             *[StreamRows(self.optimize, ram_budget)] * (self.share or self.stream_input),
             PlanMemory(share=self.share, keep=self.share),
-            CheckMemoryPlan(),
             LowerToLoops(self.threads),
         ]

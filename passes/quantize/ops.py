@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from xdsl.context import Context
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
+from xdsl.rewriter import Rewriter
 
 from irc_compiler.ir.errors import OpError
 from irc_compiler.ir.graph.base import GraphOp, View
+from irc_compiler.ir.graph.checks import Check
 from irc_compiler.ir.graph.elementwise import Binary
 from irc_compiler.ir.graph.indexing import Indexed, ResizeLinear
 from irc_compiler.ir.graph.linear import Linear
@@ -61,7 +63,8 @@ class QuantizeOps(StraightLinePass):
         graph = IntegerGraph(function, target, self.n_bits, Rewrite.before(returned))
         refused: list[OpError] = []
         fused: set[GraphOp] = set()
-        for op in computed_ops(function):
+        originals = computed_ops(function)
+        for op in originals:
             if op in fused:
                 continue
             graph.build.layer, graph.build.location = op.layer, op.location
@@ -83,6 +86,9 @@ class QuantizeOps(StraightLinePass):
             )
         graph.build.layer = ""
         returned.operands = [graph.unquantized(output) for output in returned.operands]
+        for op in originals:
+            if isinstance(op, Check):  # it has been rebuilt, and would keep the float graph alive
+                Rewriter.erase_op(op)
         erase_unused(function)
         drop_argument_ranges(function)
 

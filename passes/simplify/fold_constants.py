@@ -6,7 +6,7 @@ from xdsl.context import Context
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
 
-from irc_compiler.ir.graph.base import Constant, GraphOp
+from irc_compiler.ir.graph.base import Constant, Effect, GraphOp
 from irc_compiler.ir.graph.channels_first import ChannelsFirst
 from irc_compiler.ir.graph.linear import Linear
 from irc_compiler.ir.graph.products import MatMul
@@ -34,7 +34,7 @@ class FoldConstants(FunctionPass):
 
     def _fold(self, op: GraphOp, rewrite: Rewrite) -> SSAValue | None:
         constants = [operand.owner for operand in op.operands if isinstance(operand.owner, Constant)]
-        if not constants or len(constants) < len(op.operands):
+        if not constants or len(constants) < len(op.operands) or isinstance(op, Effect):
             return None
         freed = sum(c.output.bytes for c in set(constants) if private_producer(c.result, Constant))
         if op.output.bytes - freed > self.max_growth and not _becomes_weights(op.result):

@@ -10,6 +10,7 @@ from xdsl.passes import ModulePass
 
 from irc_compiler.ir.function import FINGERPRINT, main_function
 from irc_compiler.ir.graph.base import GraphOp
+from irc_compiler.ir.graph.checks import checking_ops
 from irc_compiler.ir.types import spec_of
 from irc_compiler.passes.training.update import fingerprint
 
@@ -21,10 +22,12 @@ def identity_of(module: ModuleOp) -> str:
 
 
 def _describe(function: FuncOp) -> Iterator[str | bytes]:
-    ops = [op for op in function.body.ops if isinstance(op, GraphOp)]
+    checks = checking_ops(function)  # they change no value
+    computing = [op for op in function.body.ops if op not in checks]
+    ops = [op for op in computing if isinstance(op, GraphOp)]
     numbers = {value: n for n, value in enumerate([*function.args, *(op.result for op in ops)])}
     yield from (f"{spec} {spec.quant}" for spec in map(spec_of, numbers))
-    for op in function.body.ops:
+    for op in computing:
         yield f"{op.name} {[numbers.get(operand) for operand in op.operands]}"
         for name in sorted(op.properties) if isinstance(op, GraphOp) else ():
             value = getattr(op, name)

@@ -51,11 +51,13 @@ def test_two_models_and_an_object_file_link_into_one_cpp_program(tmp_path):
 
 
 def test_only_the_interface_is_exported_and_nothing_is_mutable(tmp_path):
-    irc.compile(STROKES, target="c").export(tmp_path)
+    model = irc.compile(STROKES, target="c")
+    model.export(tmp_path)
     tool("gcc", "-O2", "-c", "model.c", cwd=tmp_path)
     symbols = [line.split()[-2:] for line in tool("nm", "model.o", cwd=tmp_path).splitlines()]
     assert {name for kind, name in symbols if kind == "T"} == {
-        f"model_{f}" for f in ("init", "input", "run", "output")
+        f"model_{f}"
+        for f in ("init", "input", "run", "output", "status", f"init_build_{model._program.build_id:08x}")
     }
     assert {kind for kind, _ in symbols} <= set("TtrU")
 

@@ -61,7 +61,7 @@ def run_on_risc_v(program, inputs, folder):
     sources = ["platform.c", HARNESS / "harness.c", "model.o"]
     tool(*gcc, "-I.", "-ffreestanding", "-nostdlib", "-Wl,--no-relax", *sources, "-lgcc", cwd=folder)
     tool("qemu-riscv32", "a.out", cwd=folder)
-    return (folder / "outputs.bin").read_bytes()
+    return (folder / "outputs.bin").read_bytes().removesuffix(bytes(4))  # the status
 
 
 @pytest.mark.parametrize("seed", [None, 0, 1])

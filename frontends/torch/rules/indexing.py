@@ -1,4 +1,4 @@
-"""Ops that read or replace the elements at given indices."""
+"""Ops that read or replace the elements at given indices. `domains` checks that they are in range."""
 
 import math
 from collections.abc import Sequence
@@ -22,21 +22,14 @@ _MOST_SCATTERED = 64
 """Each index along the axis costs a pass over the tensor."""
 
 
-def _check_range(index: Tensor, extent: int) -> None:
-    if is_known(index):
-        inside = -extent <= int(index.min()) and int(index.max()) < extent
-        refuse_unless(inside, f"an index is outside an axis of {extent}")
-
-
-def _indices(c: Call, index: Tensor, extent: int) -> SSAValue:
-    _check_range(index, extent)
+def _indices(c: Call, index: Tensor) -> SSAValue:
     return c.value(index, torch.int32 if is_known(index) else index.dtype)
 
 
 @converter("index_select")
 def _index_select(c: Call, x: Tensor, dim: int, index: Tensor) -> SSAValue:
     axis, shape = whole_axis(dim, x.dim()), x.shape or [1]
-    picked = c.b.add(Gather, reshape(c.b, c.value(x), shape), _indices(c, index, shape[axis]), axis=axis)
+    picked = c.b.add(Gather, reshape(c.b, c.value(x), shape), _indices(c, index), axis=axis)
     return reshape(c.b, picked, c.shape)
 
 
@@ -49,7 +42,7 @@ def _embedding(c: Call, weight: Tensor, indices: Tensor, padding_idx: int) -> SS
 @converter("gather")
 def _gather(c: Call, x: Tensor, dim: int, index: Tensor) -> SSAValue:
     axis = whole_axis(dim, x.dim())
-    return c.b.add(GatherElements, c.value(x), _indices(c, index, x.shape[axis]), axis=axis)
+    return c.b.add(GatherElements, c.value(x), _indices(c, index), axis=axis)
 
 
 @expansion("take")
@@ -71,7 +64,6 @@ def _index(x: Tensor, indices: Indices) -> Tensor:
     axes, extents = list(given), [x.shape[axis] for axis in given]
     terms = []
     for position, (index, extent) in enumerate(zip(given.values(), extents, strict=True)):
-        _check_range(index, extent)
         index = index if len(axes) == 1 else torch.where(index < 0, index + extent, index)
         stride = math.prod(extents[position + 1 :])
         terms.append(index if stride == 1 else index * stride)
@@ -135,7 +127,6 @@ def _scatter(x: Tensor, dim: int, index: Tensor, src: Any = None, value: Operand
     whole = all(index.shape[i] == x.shape[i] for i in range(x.dim()) if i != axis)
     refuse_unless(whole, "off the axis, the indices must have the input's shape")
     refuse_unless(index.shape[axis] <= _MOST_SCATTERED, f"it has over {_MOST_SCATTERED} indices on its axis")
-    _check_range(index, x.shape[axis])
     places = torch.arange(x.shape[axis]).reshape(-1, *[1] * (x.dim() - axis - 1))
     for i in range(index.shape[axis]):
         update: Any = value if src is None else src[tuple(map(slice, index.shape))].narrow(axis, i, 1)

@@ -19,6 +19,7 @@ from irc_compiler.api.tensors import TensorInfo, as_array, checked_input
 from irc_compiler.backends.runner import RunResult, run_c
 from irc_compiler.ir.errors import IrcError
 from irc_compiler.ir.loop.program import Program
+from irc_compiler.ir.status import raise_first
 from irc_compiler.ir.types import Array
 
 if TYPE_CHECKING:
@@ -48,6 +49,7 @@ class CompiledModel:
         self.arena_bytes = program.model.arena_bytes
         self.constant_bytes = program.constant_bytes
         self.macs = program.model.macs
+        self._subjects = program.subjects
         self._set_stateful(program.model.persistent_bytes > 0)
         self._uses_llvm = program.target.backend == "llvm"
         self._jit = self._load() if load and self._uses_llvm else None
@@ -65,6 +67,7 @@ class CompiledModel:
         )
         self.arena_bytes, self.macs = image.arena_bytes, image.macs
         self.constant_bytes = sum(map(len, image.data.values()))
+        self._subjects = image.subjects
         self._set_stateful(image.keeps_state)
         self._jit = self._load(image)
         return self
@@ -105,6 +108,8 @@ class CompiledModel:
             fits = type(array) is ndarray and array.dtype is info.dtype and array.shape == info.shape
             slot[...] = array if fits else checked_input(array, info)
         jit.run(arena.address)
+        if self._subjects:
+            raise_first([arena.status], self._subjects)
         outputs = arena.outputs
         return outputs[0].copy() if len(outputs) == 1 else tuple([output.copy() for output in outputs])
 
@@ -138,14 +143,24 @@ class CompiledModel:
 
     def _run(self, runs: Sequence[Sequence[Any]]) -> RunResult:
         """Several runs in turn. Away from the host they share one build."""
+        result = self._run_regardless(runs)
+        raise_first(result.statuses, self._subjects)
+        return result
+
+    def _run_regardless(self, runs: Sequence[Sequence[Any]]) -> RunResult:
+        """Failed checks are left in the result's statuses."""
         checked = [self._checked(inputs) for inputs in runs]
         with self._turn:
             if not self._uses_llvm:
                 result = run_c(self._program, checked, state=self._state)
                 self._state = result.state
                 return result
-            self._jit = self._jit or self._load()
-            return RunResult(list(map(self._jit, checked)), None)
+            self._jit = jit = self._jit or self._load()
+            outputs, statuses = [], []
+            for inputs in checked:
+                outputs.append(jit(inputs))
+                statuses.append(jit.arena.status)
+            return RunResult(outputs, None, statuses=statuses)
 
     def _check_count(self, inputs: Sequence[Any]) -> None:
         if len(inputs) != len(self.inputs):
@@ -164,7 +179,7 @@ class CompiledModel:
         `cmake=True` adds a library target, and `self_test=True` a test with known answers to run on a
         board. `weights_section` and `code_section` name linker sections.
         """
-        return export_model(*self._program_and_graph, {}, folder, name, options)
+        return export_model(*self._program_and_graph, folder, name, options)
 
     def __repr__(self) -> str:
         inputs, outputs = ("; ".join(map(str, group)) for group in (self.inputs, self.outputs))

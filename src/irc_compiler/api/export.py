@@ -10,7 +10,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from irc_compiler.backends.c import emit_c, emit_header
 from irc_compiler.backends.c.cmake import check_cmake, emit_cmake
-from irc_compiler.backends.c.header import InputBounds, check_name
+from irc_compiler.backends.c.header import check_name
 from irc_compiler.backends.linking import DEFAULT_LINKING, Linking
 from irc_compiler.ir.errors import IrcError
 from irc_compiler.ir.files import write_files
@@ -82,10 +82,10 @@ def check_export(folder: str | os.PathLike[str], name: str, options: ExportOptio
 
 
 def generated_files(
-    program: Program, name: str, linking: Linking = DEFAULT_LINKING, input_bounds: InputBounds | None = None
+    program: Program, name: str, linking: Linking = DEFAULT_LINKING
 ) -> dict[str, str | bytes]:
     """The header and the code, by file name."""
-    files: dict[str, str | bytes] = {f"{name}.h": emit_header(program, name, input_bounds)}
+    files: dict[str, str | bytes] = {f"{name}.h": emit_header(program, name)}
     if program.target.backend == "c":
         return files | {f"{name}.c": emit_c(program, name, linking)}
 
@@ -99,17 +99,16 @@ def generated_files(
 def export_model(
     program: Program,
     graph: ModuleOp | None,
-    input_bounds: InputBounds,
     folder: str | os.PathLike[str],
     name: str,
     options: ExportOptions,
 ) -> list[Path]:
-    files = generated_files(program, name, check_export(folder, name, options), input_bounds)
+    files = generated_files(program, name, check_export(folder, name, options))
     if options.get("self_test"):
         from irc_compiler.api.known_answers import known_answers
         from irc_compiler.backends.c.self_test import emit_self_test
 
-        files |= emit_self_test(program, name, known_answers(program, graph, input_bounds))
+        files |= emit_self_test(program, name, known_answers(program, graph))
     lists, target = emit_cmake(name, [file for file in files if file.endswith((".c", ".o"))]).items()
     if options.get("cmake"):
         files.update([lists, target])

@@ -10,7 +10,6 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
-from irc_compiler.backends.c.header import InputBounds
 from irc_compiler.backends.c.self_test import Expected, KnownAnswers, Pattern, Step
 from irc_compiler.backends.llvm.jit import JitProgram
 from irc_compiler.backends.runner import run_c
@@ -39,7 +38,7 @@ Reference = Callable[[Sequence[Step]], Results]
 """Takes the steps in turn, from the first state."""
 
 
-def known_answers(program: Program, graph: ModuleOp | None, input_bounds: InputBounds) -> KnownAnswers:
+def known_answers(program: Program, graph: ModuleOp | None) -> KnownAnswers:
     """`graph` is the one that was lowered to `program`, if it is still known."""
     reference: Reference
     if graph is not None:
@@ -48,7 +47,7 @@ def known_answers(program: Program, graph: ModuleOp | None, input_bounds: InputB
         source, reference = "the same loops built by LLVM", partial(_jitted, program, JitProgram(program))
     else:
         source, reference = "the same loops built as C", partial(_built_as_c, program)
-    steps = _choose_steps(program, _whole_ranges(program, graph, input_bounds), reference)
+    steps = _choose_steps(program, _whole_ranges(program, graph), reference)
     results = reference(steps)
     noisy = []
     if graph is not None and any(_rounds_its_own_way(op) for op in graph.walk()):
@@ -142,14 +141,14 @@ def _quantizer_of(value: SSAValue) -> Quant | None:
     return None
 
 
-def _whole_ranges(program: Program, graph: ModuleOp | None, input_bounds: InputBounds) -> list[Pattern]:
+def _whole_ranges(program: Program, graph: ModuleOp | None) -> list[Pattern]:
     """For each input, a pattern of all the values that make sense."""
     quantizers = dict(enumerate(map(_quantizer_of, main_function(graph).args))) if graph is not None else {}
     patterns = []
     for index, port in enumerate(program.inputs):
         spec, unit = port.spec, 1.0
-        if index in input_bounds:
-            low, high = input_bounds[index]
+        if port.limits:
+            low, high = port.limits
         elif not spec.is_float:  # wide plain integers tend to be indices
             low, high = map(int, spec.range) if spec.quant or spec.dtype.itemsize <= 2 else (0, 15)
         elif (quant := quantizers.get(index)) and quant.bits <= 16:

@@ -14,8 +14,9 @@ from xdsl.ir import SSAValue
 
 from irc_compiler.api.compilation import Artifacts, Compilation
 from irc_compiler.api.compiled import CompiledModel
-from irc_compiler.api.export import ExportOptions, export_model
+from irc_compiler.api.export import ExportOptions
 from irc_compiler.api.fhe import ExportsToFhe
+from irc_compiler.api.sources import mark_origin
 from irc_compiler.frontends.numpy import LookupTable, trace
 from irc_compiler.frontends.numpy.signature import Signature, Slot
 from irc_compiler.ir.errors import IrcError
@@ -100,8 +101,7 @@ class CompiledFunction(ExportsToFhe):
         self, folder: str | os.PathLike[str], name: str = "model", **options: Unpack[ExportOptions]
     ) -> list[Path]:
         """As `CompiledModel.export`, with the assumed bounds in the header."""
-        bounds = {index: assumed.ends for index, _, assumed in self._assumed}
-        return export_model(*self.model._program_and_graph, bounds, folder, name, options)
+        return self.model.export(folder, name, **options)
 
     def __repr__(self) -> str:
         parameters = ", ".join(f"{slot.name}: {slot}" for slot in self._signature.parameters)
@@ -131,6 +131,7 @@ def compile_numpy_function(
         traced = trace(function, *first)
         module, parameters = traced.module, traced.signature.parameters
         compilation.note("parameters", "\n".join(f"{slot.name}: {slot}" for slot in parameters))
+        mark_origin(module, getattr(function, "__name__", type(function).__name__))
         compilation.stage("trace", module)
         compilation.run([Cse()], module)  # equal values must be one value for a table to find its source
 

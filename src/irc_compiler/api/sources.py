@@ -2,9 +2,11 @@
 
 import inspect
 import os
+from contextlib import suppress
 from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.utils.exceptions import VerifyException
 
 from irc_compiler import frontends
 from irc_compiler.api.compilation import Compilation
@@ -12,15 +14,24 @@ from irc_compiler.frontends.options import ReadOptions
 from irc_compiler.ir.errors import IrcError
 from irc_compiler.ir.function import input_names, main_function
 from irc_compiler.ir.loop.structure import Model
+from irc_compiler.ir.origin import Origin
 from irc_compiler.ir.targets import find_chip
 from irc_compiler.ir.types import spec_of
 from irc_compiler.ir.verify import verify_module
+from irc_compiler.passes.training.identity import identity_of
 
 _OWN_DIALECTS = ("builtin", "func", "graph", "loop")
 
 
 def origin_of(model: object) -> str:
     return os.fspath(model) if isinstance(model, str | os.PathLike) else type(model).__name__
+
+
+def mark_origin(module: ModuleOp, name: str) -> None:
+    """For a model that is no file. The hash then comes from its graph and weights."""
+    if not Origin.of(module):
+        with suppress(VerifyException):  # a plugin's types, which its passes have yet to lower
+            Origin.of_bytes(name, identity_of(module).encode()).mark(module)
 
 
 def is_lowered(module: ModuleOp) -> bool:
@@ -79,6 +90,8 @@ def import_source(
         raise IrcError(
             f"expected a path, a PyTorch module or an ONNX model, found {type(model).__name__}{advice}"
         )
+    if not isinstance(model, str | os.PathLike) and not is_lowered(module):
+        mark_origin(module, origin_of(model))
     if compilation.artifacts and not is_lowered(module):
         function = main_function(module)
         pairs = zip(input_names(function), function.args, strict=True)

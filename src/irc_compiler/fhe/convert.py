@@ -16,6 +16,7 @@ from irc_compiler.fhe.wires import Inexpressible, Wire
 from irc_compiler.ir.errors import IrcError, OpError
 from irc_compiler.ir.function import input_names, main_function, output_names, outputs_of
 from irc_compiler.ir.graph.base import GraphOp
+from irc_compiler.ir.graph.checks import checking_ops
 from irc_compiler.ir.graph.state import State
 from irc_compiler.ir.interpreter import evaluate
 from irc_compiler.ir.loop.structure import Model
@@ -38,7 +39,8 @@ def convert(module: ModuleOp, encrypted: Sequence[str] | None, max_bits: int) ->
     known: dict[SSAValue, Operand] = {
         x: Line.of(port.wire) for x, port in zip(function.args, inputs, strict=True)
     }
-    for op in list(function.body.ops)[:-1]:
+    checks = checking_ops(function)  # a circuit has no status; the bounds of its inputs stand in for them
+    for op in (op for op in list(function.body.ops)[:-1] if op not in checks):
         if not isinstance(op, GraphOp) or isinstance(op, State):
             raise OpError(op, "a circuit has only graph ops and keeps no state; pass any state in and out")
         operands = [known[operand] for operand in op.operands]

@@ -92,6 +92,9 @@ class ImportLog:
     """What an importer finds out as it goes, which outlasts its failure. It chooses the keys."""
 
     def __init__(self) -> None:
+        self.restart()
+
+    def restart(self) -> None:
         self.verdicts: dict[Hashable, Verdict] = {}
         self.specs: dict[Hashable, Spec] = {}
         self.state: list[TensorEntry] = []

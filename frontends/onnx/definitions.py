@@ -1,5 +1,6 @@
 """What the `onnx` package knows about operators: their signatures, and the bodies of those that have one."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any
@@ -102,7 +103,12 @@ def evaluate_with_onnx(node: NodeProto, opset: int, operands: Sequence[Value | N
         [helper.make_empty_tensor_value_info(name) for name in feeds],
         [helper.make_empty_tensor_value_info(name) for name in node.output if name],
     )
-    return [np.asarray(result) for result in ReferenceEvaluator(graph, {"": opset}).run(None, feeds)]
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # NumPy's, on empty arrays
+        results = [np.asarray(result) for result in ReferenceEvaluator(graph, {"": opset}).run(None, feeds)]
+    data = feeds.get(node.input[0]) if node.op_type == "ReduceMean" else None
+    if isinstance(data, np.ndarray) and not data.size:  # onnx leaves it undefined, and ONNX Runtime gives 0
+        return [np.zeros_like(results[0])]
+    return results
 
 
 def _type_of(value: Value | None) -> TypeProto:

@@ -154,16 +154,25 @@ def _unrolled(cell: _Cell, layer: _Direction, backwards: bool) -> list[SSAValue]
     given = range(_FIRST_STATE, _FIRST_STATE + cell.states)
     states = [_item(node, node.input(i), time, layer.index) if node.has(i) else zeros for i in given]
     lengths = node.known(_LENGTHS) if node.has(_LENGTHS) else np.array(steps)
+    valid = lengths is None or ((lengths >= 0) & (lengths <= steps)).all()
+    refuse_unless(valid, f"the sequences' lengths must lie within 0..{steps}")
+
+    def until_end(t: int, new: SSAValue, old: SSAValue) -> SSAValue:
+        """`new` for the sequences that have a step t, and `old` for the others."""
+        if lengths is not None and t < lengths.min():
+            return new
+        within = node.test(Less, t, reshape(node.b, node.input(_LENGTHS), [batch, 1]))
+        return node.add(Select, within, new, old, element=node.dtype())
+
     results = {}
     for t in reversed(range(steps)) if backwards else range(steps):
         following = cell.step(layer, _item(node, x, time, t), states)
-        results[t] = following[0]
-        if lengths is None or t >= lengths.min():  # past its end, a sequence keeps its state and gives zeros
-            within = node.test(Less, t, reshape(node.b, node.input(_LENGTHS), [batch, 1]))
-            choose = partial(node.add, Select, within, element=node.dtype())
-            following = [choose(new, old) for new, old in zip(following, states, strict=True)]
-            results[t] = choose(results[t], zeros)
-        states = following
+        results[t] = until_end(t, following[0], zeros)
+        states = [until_end(t, new, old) for new, old in zip(following, states, strict=True)]
+    # In ONNX Runtime an empty sequence has no last state, whatever its first was.
+    states = [
+        until_end(0, state, zeros) if node.has(i) else state for i, state in zip(given, states, strict=True)
+    ]
     return [_stacked(node, [results[t] for t in range(steps)], 0), *states]
 
 
@@ -171,6 +180,7 @@ def _recurrent(cell: _Cell, node: Node) -> list[SSAValue]:
     node.irrelevant("output_sequence")
     refuse_unless(len(node.shape()) == 3, f"the input must have rank 3, found {len(node.shape())}")
     batch_first, way = node.choice("layout", (0, 1)), node.choice("direction", tuple(_BACKWARDS))
+    refuse_unless(all(node.shape()), "the input is empty")
     check_steps(node.shape()[batch_first])
     layers = _directions(cell, node, len(_BACKWARDS[way]))
     passes = map(partial(_unrolled, cell), layers, _BACKWARDS[way])

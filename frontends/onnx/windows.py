@@ -73,6 +73,8 @@ def _conv_transpose(node: Node) -> SSAValue:
 
 def _pool_window(node: Node, x: SSAValue) -> tuple[Window, bool]:
     """The window, and whether the count of outputs is rounded up."""
+    if node.attribute("auto_pad") in _PADDINGS[1:]:  # ONNX Runtime then ignores a pool's pads
+        node = replace(node, attributes={**node.attributes, "pads": None})
     return _window(node, x, node.attribute("kernel_shape")), bool(node.attribute("ceil_mode"))
 
 

@@ -1,5 +1,6 @@
 """Walks a model's operators through the table of converters, and gathers every refusal."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -7,6 +8,7 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import SSAValue
 
+from irc_compiler.frontends.composite import reshape
 from irc_compiler.frontends.input_shapes import check_given_shapes
 from irc_compiler.frontends.inventory import ImportLog
 from irc_compiler.frontends.options import ReadOptions
@@ -26,7 +28,7 @@ from irc_compiler.frontends.tflite import (
 from irc_compiler.frontends.tflite.domains import DOMAINS
 from irc_compiler.frontends.tflite.node import Converter, Node, Scope
 from irc_compiler.frontends.tflite.reader import Model, Operator, Tensor, default_options
-from irc_compiler.frontends.tflite.tensors import check_shape, declared_spec
+from irc_compiler.frontends.tflite.tensors import declared_spec, trusted_shape
 from irc_compiler.ir.errors import IrcError
 from irc_compiler.ir.function import FINGERPRINT
 from irc_compiler.ir.graph.base import GraphOp
@@ -54,6 +56,8 @@ class Imported:
     module: ModuleOp
     values: dict[int, SSAValue]
     """By tensor index, for comparing inner tensors with the reference's."""
+    shapes: dict[Tensor, Shape]
+    """Of inputs and results, which need not be those that the file declares."""
 
 
 def steps_of(model: Model) -> list[Operator]:
@@ -66,13 +70,44 @@ def open_shape(tensor: Tensor) -> tuple[int | str, ...]:
 
 
 def check_input_shapes(model: Model, shapes: Mapping[str, Shape]) -> None:
-    check_given_shapes(shapes, dict(zip(model.input_names, map(open_shape, model.inputs), strict=True)))
+    declared = [open_shape(x) if x.has_rank else None for x in model.inputs]
+    check_given_shapes(shapes, dict(zip(model.input_names, declared, strict=True)))
 
 
 def import_model(model: Model, options: ReadOptions | None = None, log: ImportLog | None = None) -> Imported:
-    """The log's keys are tensors, and places in `steps_of`."""
-    scope, refusals = Scope(model.file_bytes), Refusals()
-    _add_inputs(scope, model, (options or ReadOptions()).input_shapes)
+    """The log's keys are tensors, and places in `steps_of`.
+
+    LiteRT works out the shape of each result, while TensorFlow Lite Micro takes it from the file. Where the
+    two arrange the same elements differently, a quantised model is read the second way if it can be, and
+    a float model the first.
+    """
+    shapes = (options or ReadOptions()).input_shapes
+    scope = Scope(model.file_bytes, trusts_shapes=False)
+    try:
+        imported = _import(scope, model, shapes, log)
+        if not (_has_rearranged(scope) and any(tensor.scales for tensor in scope.shapes)):
+            return imported
+    except IrcError:
+        if not _has_rearranged(scope):
+            raise
+    try:
+        return _import(Scope(model.file_bytes, trusts_shapes=True), model, shapes, log)
+    except IrcError:
+        return _import(Scope(model.file_bytes, trusts_shapes=False), model, shapes, log)
+
+
+def _has_rearranged(scope: Scope) -> bool:
+    return any(
+        tensor.has_rank and shape != tensor.shape and math.prod(shape) == math.prod(tensor.shape)
+        for tensor, shape in scope.shapes.items()
+    )
+
+
+def _import(scope: Scope, model: Model, shapes: Mapping[str, Shape], log: ImportLog | None) -> Imported:
+    if log:
+        log.restart()
+    refusals = Refusals()
+    _add_inputs(scope, model, shapes)
     lost: set[Tensor] = set()
     for index, operator in enumerate(steps_of(model)):
         try:
@@ -99,7 +134,7 @@ def import_model(model: Model, options: ReadOptions | None = None, log: ImportLo
     if scope.variables.states:
         module.attributes[FINGERPRINT] = StringAttr(identity_of(module))
     values = {i: scope.values[tensor] for i, tensor in enumerate(model.tensors) if tensor in scope.values}
-    return Imported(module, values)
+    return Imported(module, values, scope.shapes)
 
 
 def _add_inputs(scope: Scope, model: Model, shapes: Mapping[str, Shape]) -> None:
@@ -109,7 +144,7 @@ def _add_inputs(scope: Scope, model: Model, shapes: Mapping[str, Shape]) -> None
         refuse_unless(tensor not in scope.values, f"tensor {tensor.name!r} is an input twice")
         spec = declared_spec(tensor).with_shape(shapes.get(name, tensor.shape))
         refuse_unless(not spec.problem(), f"input {name!r}: {spec.problem()}")
-        scope.values[tensor] = scope.builder.input(name, spec)
+        scope.values[tensor], scope.shapes[tensor] = scope.builder.input(name, spec), spec.shape
 
 
 def _convert(scope: Scope, operator: Operator, converter: Converter) -> None:
@@ -146,14 +181,17 @@ def _convert(scope: Scope, operator: Operator, converter: Converter) -> None:
 
 def _record(node: Node, result: Tensor, value: SSAValue | Array) -> None:
     scope, declared = node.scope, declared_spec(result)
+    shape = value.shape if isinstance(value, np.ndarray) else spec_of(value).shape
+    if scope.trusts_shapes or result.variable:
+        shape = trusted_shape(result, shape)
+    scope.shapes[result] = shape
     if isinstance(value, np.ndarray):
-        check_shape(result, value.shape)
         refuse_unless(value.dtype == declared.dtype, f"the result must be {value.dtype}")
         refuse_unless(not node.options.get("fused_activation_function"), "a shape cannot have an activation")
-        scope.folded[result] = value
+        scope.folded[result] = value.reshape(shape)
         return
+    value = reshape(node.b, value, shape)
     spec = spec_of(value)
-    check_shape(result, spec.shape)
     same = spec.element == declared.element
     refuse_unless(same, f"the result is {spec.element}, but the file says {declared.element}")
     if result.variable:
@@ -180,7 +218,7 @@ def _stand_in(scope: Scope, tensor: Tensor) -> bool:
         spec = declared_spec(tensor)
     except IrcError:
         return False
-    if tensor.dynamic - {0} or not (spec.quant or spec.is_float):
+    if tensor.dynamic - {0} or not tensor.has_rank or not (spec.quant or spec.is_float):
         return False
     scope.values[tensor] = scope.builder.input(tensor.name, spec)
     return True

@@ -98,11 +98,7 @@ def _conv2d(node: Node) -> SSAValue:
 def _depthwise_conv2d(node: Node) -> SSAValue:
     operands = with_wide_bias(node, _linear_operands(node, 4))
     x, w = map(spec_of, operands[:2])
-    window, multiplier = _window(node, x, w.shape[1:3]), node.options["depth_multiplier"]
-    refuse_unless(
-        multiplier == 0 or multiplier * x.shape[3] == w.shape[3],  # the schema lets it be left out
-        f"depth multiplier {multiplier} does not turn {x.shape[3]} channels into {w.shape[3]}",
-    )
+    window = _window(node, x, w.shape[1:3])  # as in LiteRT, the shapes give the depth multiplier
     if hybrid.is_hybrid(node.input(0), node.input(1)):
         operands[0] = hybrid.rounded_input(node, operands[0], [1, 2, 3])
     return node.add(DepthwiseConv2D, *operands, rounding=_rounding(operands), **window)
@@ -113,12 +109,12 @@ def _fully_connected(node: Node) -> SSAValue:
     x, *parameters = _linear_operands(node, 2)
     spec, (channels, depth) = spec_of(x), spec_of(parameters[0]).shape
     refuse_unless(spec.size % depth == 0, f"{spec.size} inputs are no multiple of the weights' {depth}")
-    # The reference takes the rows from the declared result, which covers `keep_num_dims` too.
     declared, rows = node.output.shape, spec.size // depth
-    if declared and math.prod(declared[:-1]) == rows and declared[-1] == channels:
+    leading = spec.shape[:-1] if node.options["keep_num_dims"] else (rows,)
+    # TensorFlow Lite Micro takes the rows from the declared result, and never reads `keep_num_dims`.
+    is_usable = declared and math.prod(declared[:-1]) == rows and declared[-1] == channels
+    if is_usable and (node.scope.trusts_shapes or math.prod(leading) != rows):
         leading = declared[:-1]
-    else:
-        leading = spec.shape[:-1] if node.options["keep_num_dims"] else (rows,)
     if spec.shape != (*leading, depth):
         x = node.add(Reshape, x, element=spec.element, shape=(*leading, depth))
     if hybrid.is_hybrid(node.input(0), node.input(1)):
@@ -128,8 +124,10 @@ def _fully_connected(node: Node) -> SSAValue:
 
 def _transpose_conv(node: Node) -> SSAValue:
     """Inputs: the result's shape, the weights, the input and a bias. The pads are the forward layer's."""
-    # The reference never reads the shape, so where that is computed at run time the declared one stands.
-    shape = list(node.output.shape) if node.known(0) is None else node.integers(0, "the result's shape")
+    # The reference never reads the shape, so where that comes at run time a declared one stands.
+    result = node.operator.outputs[0]
+    is_declared = node.known(0) is None and result.has_rank and result.dynamic <= {0}
+    shape = list(result.shape) if is_declared else node.integers(0, "the result's shape")
     refuse_unless(not hybrid.is_hybrid(node.input(2), node.input(1)), "hybrid weights are not supported")
     operands = with_wide_bias(node, _linear_operands(node, 4, source=2, bias=3))
     source, w = map(spec_of, operands[:2])

@@ -13,7 +13,7 @@ from irc_compiler.frontends.tflite.node import Converter, Node, normalized_axis
 from irc_compiler.ir.fixed_point import round_half_away
 from irc_compiler.ir.graph.indexing import Broadcast, ResizeLinear
 from irc_compiler.ir.graph.shape import Concat, Pad, Reshape, ResizeNearest, Transpose
-from irc_compiler.ir.limits import MOST_RESIZED_EXTENT
+from irc_compiler.ir.limits import MOST_RESIZED_EXTENT, MOST_TFLITE_RANK
 from irc_compiler.ir.types import Array, spec_of
 
 MOST_FOLDED_ELEMENTS = 1 << 16
@@ -23,22 +23,32 @@ def _reshape_to(node: Node, shape: list[int] | tuple[int, ...]) -> SSAValue:
     return node.add(Reshape, node.relabelled(node.input()), shape=tuple(shape))
 
 
+def _requested_shape(node: Node) -> list[int]:
+    """As in LiteRT, an operand that is a vector counts for more than the option."""
+    operand, option = node.known(1) if node.has(1) else None, node.options["new_shape"]
+    has_option = isinstance(option, np.ndarray)
+    is_vector = operand is None or (operand.ndim == 1 and operand.dtype == np.int32)
+    if node.has(1) and (is_vector or not has_option):
+        return node.integers(1, "the new shape")
+    if has_option:
+        refuse_unless(len(option) <= MOST_TFLITE_RANK, f"the new shape cannot have rank {len(option):,}")
+        return [int(extent) for extent in option]
+    result = node.operator.outputs[0]
+    return [-1 if axis in result.dynamic else extent for axis, extent in enumerate(result.shape)]
+
+
 def _reshape(node: Node) -> SSAValue:
-    """As in the reference, a declared shape that is complete stands."""
+    """The declared shape, which is all that TensorFlow Lite Micro reads, serves where the request cannot."""
     size, declared = spec_of(node.input()).size, node.output
-    if declared.size == size or not node.operator.outputs[0].dynamic:
+    is_known = not node.has(1) or node.known(1) is not None
+    if declared.size == size and (node.scope.trusts_shapes or not is_known):
         return _reshape_to(node, declared.shape)
-    if node.has(1):
-        shape = node.integers(1, "the new shape")
-    elif isinstance(stored := node.options["new_shape"], np.ndarray):
-        refuse_unless(len(stored) == declared.rank, "the new shape must have the result's rank")
-        shape = stored.tolist()
-    else:
-        dynamic = node.operator.outputs[0].dynamic
-        shape = [-1 if axis in dynamic else extent for axis, extent in enumerate(declared.shape)]
-    fixed = math.prod(extent for extent in shape if extent != -1)
-    refuse_unless(shape.count(-1) <= 1 and fixed > 0, f"{shape} is not a valid shape")
-    return _reshape_to(node, [size // fixed if extent == -1 else extent for extent in shape])
+    request = _requested_shape(node)
+    fixed = math.prod(extent for extent in request if extent != -1)
+    shape = [size // max(fixed, 1) if extent == -1 else extent for extent in request]
+    fits = request.count(-1) <= 1 and min(shape, default=1) >= 1 and math.prod(shape) == size
+    refuse_unless(fits or declared.size == size, f"cannot reshape {size:,} elements into {request}")
+    return _reshape_to(node, shape if fits else declared.shape)
 
 
 def _squeeze(node: Node) -> SSAValue:
@@ -77,14 +87,17 @@ def _pad(node: Node) -> SSAValue:
 
 
 def _concatenation(node: Node) -> SSAValue | Array:
-    indices = range(len(node.operator.inputs))
-    axis = normalized_axis(node.options["axis"], node.output.rank)
+    indices = [i for i in range(len(node.operator.inputs)) if 0 not in node.tensor(i).shape]
     parts = (
         [node.known(i) for i in indices] if node.output.dtype.kind == "i" and not node.output.quant else []
     )
-    if parts and all(part is not None and part.ndim == 1 for part in parts) and axis == 0:
-        return np.concatenate(_folded_inputs(node))
-    return node.add(Concat, *(node.input(i) for i in indices), axis=axis)
+    if parts and all(part is not None and part.ndim == 1 for part in parts):
+        normalized_axis(node.options["axis"], 1)
+        arrays = _folded_inputs(node)
+        return np.concatenate([arrays[i] for i in indices])
+    values = [node.input(i) for i in indices]
+    refuse_unless(values, "every input is empty")
+    return node.add(Concat, *values, axis=normalized_axis(node.options["axis"], spec_of(values[0]).rank))
 
 
 def _nearest_indices(source: int, target: int, align_corners: bool, half_pixel_centers: bool) -> list[int]:

@@ -17,8 +17,9 @@ from irc_compiler.ir.errors import IrcError
 from irc_compiler.ir.graph.base import GraphOp
 from irc_compiler.ir.graph.builder import ModelBuilder
 from irc_compiler.ir.graph.elementwise import Clamp, Table
+from irc_compiler.ir.graph.logic import Cast
 from irc_compiler.ir.real import quantize
-from irc_compiler.ir.types import Array, Spec, spec_of
+from irc_compiler.ir.types import Array, Shape, Spec, spec_of
 
 ACTIVATIONS = {"RELU": (0.0, math.inf), "RELU6": (0.0, 6.0), "RELU_N1_TO_1": (-1.0, 1.0)}
 _ACTIVATION_NAMES = enum_names(tflite.ActivationFunctionType)
@@ -29,7 +30,11 @@ _MOST_REUSE = 16
 class Scope:
     """The graph under construction, and what each tensor has become."""
 
-    def __init__(self, file_bytes: int) -> None:
+    def __init__(self, file_bytes: int, *, trusts_shapes: bool) -> None:
+        self.trusts_shapes = trusts_shapes
+        """Whether results have the shapes that the file declares, or are worked out."""
+        self.shapes: dict[Tensor, Shape] = {}
+        """Of inputs and results."""
         self.builder = ModelBuilder()
         self.values: dict[Tensor, SSAValue] = {}
         self.folded: dict[Tensor, Array] = {}
@@ -68,7 +73,7 @@ class Node:
 
     @property
     def output(self) -> Spec:
-        """As the file declares it."""
+        """As the file declares it. The shape may be a placeholder."""
         return declared_spec(self.operator.outputs[0])
 
     @property
@@ -120,9 +125,11 @@ class Node:
         if source.element == target.element:
             return x
         refuse_unless(
-            source.dtype == target.dtype and source.dtype in (np.int8, np.uint8),
+            source.dtype == target.dtype and source.dtype in (np.int8, np.uint8, np.int16),
             f"input and result must have one type, found {source.element} and {target.element}",
         )
+        if source.dtype == np.int16:
+            return self.add(Cast, x)
         lowest = np.iinfo(source.dtype).min
         return self.add(Table, x, self.scope.builder.constant(np.arange(256) + lowest, target.element))
 

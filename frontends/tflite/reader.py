@@ -47,6 +47,8 @@ class Tensor:
     """A way of storing it that we do not read, or an empty string."""
     variable: bool = False
     """Whether it keeps its contents between runs."""
+    has_rank: bool = True
+    """If not, its empty shape may stand for any. Older converters leave the flag off on scalars too."""
 
 
 @dataclass(frozen=True)
@@ -175,8 +177,12 @@ class _Reader:
 
     def subgraph(self, index: int) -> Model:
         graph = self.root.Subgraphs(index)
-        self.tensors = tuple(self.tensor(graph.Tensors(i)) for i in self.indices(graph.TensorsLength()))
-        operators = tuple(self.operator(graph.Operators(i), i) for i in self.indices(graph.OperatorsLength()))
+        tables = [graph.Operators(i) for i in self.indices(graph.OperatorsLength())]
+        results = {i for table in tables for i in self.vector(table.OutputsAsNumpy())}
+        self.tensors = tuple(
+            self.tensor(graph.Tensors(i), i in results) for i in self.indices(graph.TensorsLength())
+        )
+        operators = tuple(self.operator(table, i) for i, table in enumerate(tables))
         inputs, outputs = (
             tuple(map(self.tensor_at, self.vector(indices)))
             for indices in (graph.InputsAsNumpy(), graph.OutputsAsNumpy())
@@ -223,10 +229,12 @@ class _Reader:
             return np.frombuffer(self.data, np.uint8, buffer.Size(), buffer.Offset())
         return np.asarray(buffer.DataAsNumpy()) if buffer.DataLength() else None
 
-    def tensor(self, table: Any) -> Tensor:
+    def tensor(self, table: Any, is_result: bool) -> Tensor:
         name, shape = self.text(table.Name()), self.vector(table.ShapeAsNumpy())
         if len(shape) > MOST_TFLITE_RANK:
             raise IrcError(f"tensor {name!r} has rank {len(shape)}, over the limit of {MOST_TFLITE_RANK}")
+        if is_result:  # here 0 is a placeholder too
+            shape = tuple(extent or -1 for extent in shape)
         signature = self.vector(table.ShapeSignatureAsNumpy())
         quantization = table.Quantization()
         peculiarities = {
@@ -244,6 +252,7 @@ class _Reader:
             data=self.buffer(table.Buffer()),
             peculiarity=next((what for what, present in peculiarities.items() if present), ""),
             variable=table.IsVariable(),
+            has_rank=bool(shape) or table.HasRank(),
         )
 
     def operator_kind(self, index: int) -> str:

@@ -36,7 +36,10 @@ def _handle(node: Node) -> list[SSAValue]:
 
 
 def _read(node: Node) -> SSAValue:
-    return _retyped(node, node.scope.variables.read(_variable(node), node.output), node.output)
+    variables, variable, spec = node.scope.variables, _variable(node), node.output
+    if not node.scope.trusts_shapes and (shape := variables.shape(variable)) is not None:
+        spec = spec.with_shape(shape)
+    return _retyped(node, variables.read(variable, spec), spec)
 
 
 def _assign(node: Node) -> list[SSAValue]:

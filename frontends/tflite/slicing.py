@@ -8,18 +8,17 @@ from xdsl.ir import SSAValue
 from irc_compiler.frontends.composite import reshape, shape_of, sliced
 from irc_compiler.frontends.refusals import refuse_unless
 from irc_compiler.frontends.tflite.node import Converter, Node, normalized_axis
+from irc_compiler.ir.errors import IrcError
 from irc_compiler.ir.types import Array, Shape
 
 _Selection = list[int | slice | None]
 """As in a NumPy subscript, with an entry for every axis."""
 
 
-def _strided_selection(node: Node, shape: Shape) -> _Selection:
-    options = node.options
+def _strided_selection(node: Node, shape: Shape, end_mask: int) -> _Selection:
+    options = {**node.options, "end_mask": end_mask}
     begins, ends, strides = (node.integers(i, "the bounds") for i in (1, 2, 3))
     refuse_unless(len(begins) == len(ends) == len(strides), "expected bounds for each axis")
-    if options["offset"]:
-        ends = [begin + length for begin, length in zip(begins, ends, strict=True)]
     refuse_unless(all(strides), "a stride must not be 0")
     selection: _Selection = []
     rest = None
@@ -39,20 +38,46 @@ def _strided_selection(node: Node, shape: Shape) -> _Selection:
             selection.append(slice(None if open_begin else begin, None if open_end else end, stride))
     named, at = sum(entry is not None for entry in selection), len(selection) if rest is None else rest
     refuse_unless(named <= len(shape), "expected bounds for each axis")
-    return [*selection[:at], *[slice(None)] * (len(shape) - named), *selection[at:]]
+    selection[at:at] = [slice(None)] * (len(shape) - named)
+    if options["offset"]:
+        places = [i for i, entry in enumerate(selection) if entry is not None]
+        for i, extent in zip(places, shape, strict=True):
+            if isinstance(cut := selection[i], slice) and cut.stop is not None:
+                start = cut.indices(extent)[0]  # after its mask, its wrap and its clamp
+                selection[i] = slice(cut.start, start + cut.stop, cut.step)
+    return selection
+
+
+def _selected_shape(shape: Shape, selection: _Selection) -> Shape:
+    try:
+        return tuple(np.broadcast_to(0, shape)[tuple(selection)].shape)
+    except IndexError:
+        raise IrcError(f"an index is outside the input, which has shape {list(shape)}") from None
+
+
+def _selection(node: Node, shape: Shape) -> _Selection:
+    """A length counts for more than the end's mask in LiteRT, and for less in TensorFlow Lite Micro.
+
+    The latter runs the file only if the declared shape is on its side.
+    """
+    masked = _strided_selection(node, shape, node.options["end_mask"])
+    if not node.options["offset"] or _selected_shape(shape, masked) == node.output.shape:
+        return masked
+    by_length = _strided_selection(node, shape, 0)
+    return by_length if all(_selected_shape(shape, by_length)) else masked
 
 
 def _strided_slice(node: Node) -> SSAValue | Array:
     known = None if node.output.quant else node.known(0)
     shape = shape_of(node.input()) if known is None else known.shape
-    selection, cuts = _strided_selection(node, shape), {}
+    selection, cuts = _selection(node, shape), {}
     for axis, entry in enumerate(entry for entry in selection if entry is not None):
         if isinstance(entry, int):
             refuse_unless(-shape[axis] <= entry < shape[axis], f"index {entry} is outside axis {axis}")
         cuts[axis] = slice(entry, entry + 1 or None) if isinstance(entry, int) else entry
     if known is not None:
         return np.asarray(known[tuple(selection)])
-    result_shape = np.broadcast_to(0, shape)[tuple(selection)].shape
+    result_shape = _selected_shape(shape, selection)
     return reshape(node.b, sliced(node.b, node.relabelled(node.input()), cuts), result_shape)
 
 
@@ -83,7 +108,6 @@ def _parts(node: Node, x: SSAValue, axis: int, sizes: list[int]) -> list[SSAValu
 
 def _split(node: Node) -> list[SSAValue]:
     x, count = node.input(1), len(node.operator.outputs)
-    refuse_unless(node.options["num_splits"] == count, "num_splits must be the number of outputs")
     axis = normalized_axis(node.integer(0, "the axis"), len(shape_of(x)))
     return _parts(node, x, axis, [shape_of(x)[axis] // count] * count)
 

@@ -25,13 +25,15 @@ def declared_spec(tensor: Tensor) -> Spec:
     return spec
 
 
-def check_shape(tensor: Tensor, shape: Shape) -> None:
-    """The file's own idea of a result's shape must agree, wherever it has one."""
-    agrees = len(shape) == len(tensor.shape) and all(
+def trusted_shape(tensor: Tensor, shape: Shape) -> Shape:
+    """The shape for a result that is computed as `shape`, if the file's word is taken wherever it has one."""
+    if len(shape) == len(tensor.shape) and all(
         extent == tensor.shape[axis] or axis in tensor.dynamic for axis, extent in enumerate(shape)
-    )
-    if not agrees:
+    ):
+        return shape
+    if [n for n in shape if n != 1] != [n for n in tensor.shape if n != 1]:
         raise IrcError(f"the result has shape {list(shape)}, but the file says {list(tensor.shape)}")
+    return tensor.shape
 
 
 def widened_contents(tensor: Tensor) -> Array:

@@ -8,7 +8,7 @@ from xdsl.ir import SSAValue
 from irc_compiler.frontends.refusals import refuse_unless
 from irc_compiler.ir.graph.builder import GraphBuilder
 from irc_compiler.ir.graph.state import Assign
-from irc_compiler.ir.types import Array, Spec, spec_of
+from irc_compiler.ir.types import Array, Shape, Spec, spec_of
 
 
 class Variables:
@@ -21,6 +21,12 @@ class Variables:
         self.latest: dict[Hashable, SSAValue] = {}
         self.states: dict[Hashable, SSAValue] = {}
         """Of those that are read before they are written."""
+
+    def shape(self, variable: Hashable) -> Shape | None:
+        """Of what it was last set to, if anything."""
+        if variable in self.latest:
+            return spec_of(self.latest[variable]).shape
+        return self.first[variable].shape if variable in self.first else None
 
     def read(self, variable: Hashable, spec: Spec) -> SSAValue:
         if variable not in self.latest:

@@ -115,15 +115,17 @@ class Int16Sigmoid(Int16Activation, Elementwise):
             if abs(math.log2(steps) - power) < 1e-3:
                 return 3 << power, 0
         shift = next((count for count in range(31) if 3 * steps * 2**count > HIGH / 2), 31)
-        return int(3 * steps * 2**shift) or 3 << shift, shift
+        return int(3 * steps * 2**shift), shift
 
     def check_types(self) -> None:
         super().check_types()
-        require(1e-12 < self.input.q.scale < 5, "the input's scale must lie between 1e-12 and 5")
+        # Beyond these the factor is 0, or too large for int32.
+        require(4e-14 < self.input.q.scale < 174762, "the input's scale must lie between 4e-14 and 174,762")
 
     def evaluate(self, *operands: Array) -> Array:
         factor, shift = self.multiplier()
-        x = (operands[0].astype(np.int64) * factor + (1 << shift >> 1)) >> shift
+        # Past a scale of 16 / 3 the product can wrap, as it does in TensorFlow Lite Micro and LiteRT.
+        x = wrap32(operands[0].astype(np.int64) * factor + (1 << shift >> 1)) >> shift
         return SigmoidTable(self.function)(x)
 
 
@@ -142,7 +144,8 @@ class Int16Softmax(Int16Activation, Rowwise):
 
     def check_types(self) -> None:
         super().check_types()
-        require(0 <= self.beta * self.input.q.scale < 4, "beta times the input's scale must lie within 0..4")
+        fits = 0 <= self.beta * self.input.q.scale < 160_000  # the multiplier's shift is then at most 30
+        require(fits, "beta times the input's scale must lie within 0..160,000")
         require(
             self.input.shape[-1] <= self.LONGEST_ROW, f"a row may have {self.LONGEST_ROW:,} values at most"
         )

@@ -90,11 +90,11 @@ REFUSALS = {
     "accumulators must be int32": lambda w, x: conv(w, x, quantized_bias_type=4),
     "zero points must be 0": lambda w, x: conv(w, x, weights(w, (2, 1, 1, 2), zero_point=1)),
     "expect 3 input channels": lambda w, x: conv(w, x, weights(w, (2, 1, 1, 3))),
-    "but the file says": lambda w, x: conv(w, x, stride_w=2),
+    "cannot reshape 32 elements": lambda w, x: w.op("RESHAPE", [x, w.constant([5])], w.like(x, (5,))),
     "has 3 bytes of data": lambda w, x: conv(w, x, w.tensor((2, 1, 1, 2), scale=0.1, data=b"abc")),
     "no earlier operator computes it": lambda w, x: conv(w, x, w.tensor((2, 1, 1, 2), scale=0.1)),
-    "depth multiplier 3": lambda w, x: w.op(
-        "DEPTHWISE_CONV_2D", [x, weights(w, (1, 1, 1, 2))], w.like(x), depth_multiplier=3, **UNIT_STRIDES
+    "multiple": lambda w, x: w.op(
+        "DEPTHWISE_CONV_2D", [x, weights(w, (1, 1, 1, 3))], w.like(x), depth_multiplier=1, **UNIT_STRIDES
     ),
     "shuffled weights": lambda w, x: w.op(
         "FULLY_CONNECTED", [x, weights(w, (2, 2))], w.like(x), weights_format=1

@@ -10,22 +10,11 @@ from irc_compiler.frontends.tflite import blocks, floats, slicing
 from irc_compiler.ir.errors import IrcError
 from irc_compiler.ir.interpreter import interpret
 from support.backends import assert_same, lower, random_arguments, run_jit, run_on
-from support.needs import need_module, shared_model
+from support.needs import shared_model
+from support.reference import run_litert
 from support.tflite_writer import ModelWriter
 
 F32, I32 = np.float32, np.int32
-
-
-def run_litert(data, inputs):
-    """With its default back end."""
-    interpreter = need_module("ai_edge_litert.interpreter").Interpreter(model_content=data, num_threads=1)
-    for details, array in zip(interpreter.get_input_details(), inputs, strict=True):
-        interpreter.resize_tensor_input(details["index"], array.shape)
-    interpreter.allocate_tensors()
-    for details, array in zip(interpreter.get_input_details(), inputs, strict=True):
-        interpreter.set_tensor(details["index"], array)
-    interpreter.invoke()
-    return [interpreter.get_tensor(details["index"]) for details in interpreter.get_output_details()]
 
 
 def assert_matches_litert(data, targets=("host",), options=None):

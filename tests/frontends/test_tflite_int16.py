@@ -117,3 +117,25 @@ def test_refusals():
         from_tflite(dense(weights, zero_point=3))
     with pytest.raises(IrcError, match="int16 input with int16 weights"):
         from_tflite(dense(weights.astype(np.int16)))
+
+
+@pytest.mark.parametrize("target", ["host", "c"])
+def test_wide_input_scales_wrap_as_in_the_reference(target):
+    """At a scale of 8 * 4 / 3 some products are the least int32."""
+    writer, outputs = ModelWriter(), []
+    for scale in (1e-13, 5.4, 32 / 3, 16.932184, 1e5):
+        x = writer.input((64, 16), np.int16, scale=scale)
+        for kind, options in ("LOGISTIC", {}), ("TANH", {}), ("SOFTMAX", {"beta": 1.0}):
+            outputs.append(writer.op(kind, [x], writer.tensor(x.shape, np.int16, scale=2**-15), **options))
+    values = np.concatenate([np.arange(-256, 256), np.arange(-32768, 32768, 128)]).astype(np.int16)
+    model, inputs = writer.finish(outputs), [values.reshape(64, 16)] * len(writer.inputs)
+    assert_same(interpret(from_tflite(model), inputs), run_tflm(model, inputs))
+    assert_exact(model, target, inputs)
+
+
+def test_a_copy_may_change_the_scale():
+    writer = ModelWriter()
+    x = writer.input((4, 8), np.int16, scale=1e-3)
+    assert_exact(
+        writer.finish([writer.op("RELU6", [x], writer.tensor(x.shape, np.int16, scale=0.2))]), "host"
+    )

@@ -59,6 +59,21 @@ def tflm_tensors(model_bytes, inputs):
     return {index: np.array(interpreter.GetTensor(index, 0)["tensor_data"]) for index in indices}
 
 
+def run_litert(data, inputs, kernels="AUTO"):
+    """LiteRT, which defines floats. `kernels` is an OpResolverType."""
+    api = need_module("ai_edge_litert.interpreter")
+    interpreter = api.Interpreter(
+        model_content=data, num_threads=1, experimental_op_resolver_type=api.OpResolverType[kernels]
+    )
+    for details, array in zip(interpreter.get_input_details(), inputs, strict=True):
+        interpreter.resize_tensor_input(details["index"], array.shape)
+    interpreter.allocate_tensors()
+    for details, array in zip(interpreter.get_input_details(), inputs, strict=True):
+        interpreter.set_tensor(details["index"], array)
+    interpreter.invoke()
+    return [interpreter.get_tensor(details["index"]) for details in interpreter.get_output_details()]
+
+
 def random_inputs(model_bytes, seed=0):
     """Integers over their whole range. Floats a little past the range that they are quantised to."""
     rng, graph, arrays = np.random.default_rng(seed), _graph(model_bytes), []

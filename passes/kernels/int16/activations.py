@@ -20,6 +20,8 @@ from irc_compiler.passes.kernels.plain.elementwise import MapKernel
 from irc_compiler.passes.kernels.plain.rowwise import LastAxisKernel
 from irc_compiler.passes.kernels.requantize import clamp, multiply_by_quantized
 
+_LEAST_INT32 = -(1 << 31)
+
 
 def _neighbours(knots: Pointer, piece: Value) -> tuple[Value, Value]:
     at = knots + piece.to(INDEX)
@@ -66,6 +68,8 @@ class Int16SigmoidKernel(MapKernel[Int16Sigmoid]):
     def compute(self, frame: Frame, values: list[Value], channel: Index) -> Value:
         factor, shift = self.op.multiplier()
         x = (values[0].to(I32) * factor + (1 << shift >> 1)) >> shift
+        if factor * LOW <= _LEAST_INT32:  # that value has no magnitude, and its neighbour saturates too
+            x = x.max(_LEAST_INT32 + 1)
         return sigmoid(frame, SigmoidTable(self.op.function), x)
 
 

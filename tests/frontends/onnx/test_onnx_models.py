@@ -239,3 +239,20 @@ def test_sparse_weights():
     )
     model.graph.sparse_initializer.append(onnx.helper.make_sparse_tensor(values, indices, [2, 2]))
     assert interpret(import_model(model), [np.ones((2, 2), np.float32)])[0].tolist() == [[1, 1], [6, 1]]
+
+
+@pytest.mark.parametrize("pool", ["MaxPool", "AveragePool"])
+@pytest.mark.parametrize("padding", ["VALID", "SAME_LOWER"])
+def test_automatic_padding_overrides_the_pads_of_a_pool(pool, padding):
+    node = f'y = {pool} <kernel_shape = [2, 3], auto_pad = "{padding}", pads = [0, 1, 1, 0]> (x)'
+    assert_matches_onnxruntime(parse(f"(float[1,2,5,5] x) => (float[] y) {{ {node} }}"))
+
+
+def test_the_mean_of_nothing_is_zero():
+    body = "none = Slice (x, zero, zero, one) mean = ReduceMean <axes = [1]> (none) y = Add (x, mean)"
+    assert_matches_onnxruntime(parse(f"(float[2,3] x) => (float[] y) {{ {body} }}", zero=[0], one=[1]))
+
+
+def test_stale_shapes_of_results_are_ignored():
+    text = "(float[2,3] x) => (float[7] y) <float[5,5] a> { a = Relu (x) y = Tanh (a) }"
+    assert_matches_onnxruntime(parse(text))

@@ -10,6 +10,7 @@ from types import ModuleType
 from irc_compiler.ir.errors import IrcError
 
 REQUIREMENTS = {
+    "ai_edge_litert": ("ai-edge-litert",),
     "onnx": ("onnx>=1.19",),
     "onnxruntime": ("onnxruntime",),
     "tflite_micro": ("--pre", "tflite-micro"),

@@ -1,5 +1,6 @@
 """`irc verify` and `irc run --dump`."""
 
+import json
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ from irc_compiler.cli.main import main
 from irc_compiler.passes.kernels.plain.movement import TransposeKernel
 from support.needs import need_module, shared_model
 from support.random_models import random_model
+from support.tflite_writer import ModelWriter, model_file
 
 STROKES = str(Path(__file__).parents[1] / "examples/strokes/strokes.mlir")
 
@@ -56,3 +58,130 @@ def test_dump_saves_every_layer(tmp_path):
     assert list(layers) == ["direction", "filters", "strongest", "flatten", "compare"]
     assert np.array_equal(layers["filters"].max(axis=(1, 2)), layers["flatten"])
     assert np.array_equal(layers["compare"], layers["direction"])
+
+
+@pytest.fixture
+def verify(tmp_path, capsys):
+    """Takes a flatbuffer or an ONNX model, and gives the JSON."""
+
+    def call(model, *flags, status=0):
+        is_lite = isinstance(model, bytes)
+        for package in ("tflite_micro", "ai_edge_litert") if is_lite else ("onnxruntime",):
+            need_module(package)
+        path = tmp_path / ("model.tflite" if is_lite else "model.onnx")
+        path.write_bytes(model if is_lite else model.SerializeToString())
+        found = main(["verify", str(path), "--json", *flags])
+        fields = json.loads(capsys.readouterr().out)
+        assert found == status, fields
+        return fields
+
+    return call
+
+
+def _open_batch(w):
+    """Deep enough for steps of LiteRT's other rounding to add up."""
+    x, rng = w.input((1, 16), scale=0.05, name="x", signature=(-1, 16)), np.random.default_rng(0)
+    for _ in range(4):
+        weights = w.constant(rng.integers(-127, 128, (16, 16), np.int8), scale=0.0043)
+        x = w.op("FULLY_CONNECTED", [x, weights, None], w.like(x, signature=(-1, 16)))
+    return w.op("TRANSPOSE", [x, w.constant([1, 0])], w.like(x, (16, 1), signature=(16, -1)))
+
+
+def _tile(w):
+    x = w.input((2, 3), np.float32)
+    return w.op("TILE", [x, w.constant([2, 1])], w.like(x, (4, 3)))
+
+
+def _six_axes(w):
+    x = w.input((2, 1, 2, 1, 2, 3), scale=0.1)
+    return w.op("TRANSPOSE", [x, w.constant([5, 4, 3, 2, 1, 0])], w.like(x, x.shape[::-1]))
+
+
+def _stale_multiplier(w):
+    x, weights = w.input((1, 3, 3, 2), scale=0.1), w.constant(np.int8([[[[9, -50, 70, 3]]]]), scale=0.01)
+    operands = [x, weights, w.constant([0] * 4, scale=0.001)]
+    return w.op("DEPTHWISE_CONV_2D", operands, w.like(x, (1, 3, 3, 4)), stride_h=1, stride_w=1)
+
+
+def _hybrid(w):
+    x, weights = w.input((2, 8), np.float32), np.arange(32, dtype=np.int8).reshape(4, 8)
+    y = w.op("NEG", [x], w.like(x))
+    return w.op("FULLY_CONNECTED", [y, w.constant(weights, scale=0.01), None], w.like(x, (2, 4)))
+
+
+def _written(build):
+    writer = ModelWriter()
+    return writer.finish([build(writer)])
+
+
+@pytest.mark.parametrize(
+    ("build", "flags", "reason"),
+    [
+        (_open_batch, ["--input-shape", "x=40x16"], "takes tensor 'x' for [1, 16]"),
+        (_tile, [], "TILE"),
+        (_six_axes, [], ""),
+        (_stale_multiplier, [], "depth multiplier"),
+        (_hybrid, [], "hybrid"),
+    ],
+)
+def test_litert_judges_what_micro_cannot(verify, build, flags, reason):
+    found = verify(_written(build), *flags)
+    assert found["agrees"] and found["reference"] == "LiteRT" and found["layers_not_compared"] == 0
+    assert reason in found["references_passed_over"]["TensorFlow Lite Micro"]
+
+
+def test_litert_finds_a_wrong_kernel(verify, monkeypatch):
+    monkeypatch.setattr(TransposeKernel, "emit", lambda _, frame: frame.b.copy(frame.output, frame.input, 64))
+    found = verify(_written(_open_batch), "--input-shape", "x=4x16", status=1)
+    assert found["first_difference"]["name"].startswith("t10 ") and "from LiteRT" in found["error"]
+
+
+def test_a_crash_of_both_references_is_not_a_difference(verify):
+    """Both abort on a result's scale that is this small."""
+    w = ModelWriter()
+    x = w.input((4,), np.int16, scale=300.0)
+    found = verify(w.finish([w.op("ADD", [x, x], w.tensor((4,), np.int16, scale=1e-3))]), status=1)
+    assert found["agrees"] is None and "nothing was compared" in found["error"]
+    assert ["crashes" in reason for reason in found["references_passed_over"].values()] == [True, True]
+
+
+def test_a_signature_is_judged_by_micro(verify):
+    first, second = ModelWriter(), ModelWriter()
+    y, (a, b) = _open_batch(first), [second.input((3,), scale=scale) for scale in (0.1, 0.2)]
+    z = second.op("SUB", [a, b], second.like(b))
+    signatures = {"one": (0, {"x": first.inputs[0]}, {"y": y}), "two": (1, {"b": b, "a": a}, {"z": z})}
+    found = verify(model_file([(first, [y]), (second, [z])], signatures), "--signature", "two")
+    assert (found["reference"], found["layers_compared"]) == ("TensorFlow Lite Micro", 1)
+
+
+def _onnx(text, **constants):
+    from support.onnx_models import parse
+
+    return parse(text, **constants)
+
+
+def test_masks_bytes_and_several_results_hide_no_float_layer(verify):
+    text = """(float[2,4] x) => (float[9] y) <float[1] a> { a = Tanh (x) keep = Less (a, x)
+        byte = Cast <to = 2> (keep) c = Cast <to = 1> (byte) d = Mul (a, c)
+        p, q = Split (d) y = Sub (p, q) }"""
+    found = verify(_onnx(text))
+    assert (found["layers_compared"], found["layers_not_compared"]) == (8, 0)
+
+
+def test_only_the_floats_inside_integer_layers_are_left_out(verify):
+    text = """(float[2,4] x) => (float[2,4] y) { a = Tanh (x) q = QuantizeLinear (a, s, z)
+        d = DequantizeLinear (q, s, z) sum = Add (d, d) r = QuantizeLinear (sum, s, z)
+        e = DequantizeLinear (r, s, z) y = Exp (e) }"""
+    found = verify(_onnx(text, s=np.float32(0.02), z=np.int8(3)))
+    assert (found["layers_compared"], found["not_compared"]) == (5, ["d", "sum"])
+
+
+def test_the_absolute_error_of_a_sigmoid_is_not_held_against_us(verify):
+    text = "(float[64] x) => (float[64] y) { a = Sub (x, far) b = Sigmoid (a) y = Mul (b, far) }"
+    assert verify(_onnx(text, far=np.float32(15)))["reference"] == "ONNX Runtime"
+
+
+def test_the_evaluator_of_onnx_judges_where_onnx_runtime_leaves_the_specification(verify):
+    pool = 'y = MaxPool <kernel_shape = [2, 2], dilations = [2, 2], auto_pad = "SAME_UPPER"> (x)'
+    found = verify(_onnx(f"(float[1,2,5,5] x) => (float[] y) {{ {pool} }}"))
+    assert found["reference"] == "onnx's reference evaluator"

@@ -28,6 +28,7 @@ from irc_compiler import frontends
 from irc_compiler.backends.c.files import emit_single_file
 from irc_compiler.backends.llvm.jit import JitProgram
 from irc_compiler.cli.arrays import random_inputs, read_inputs
+from irc_compiler.frontends.judges import CannotJudge, Run
 from irc_compiler.frontends.options import ReadOptions
 from irc_compiler.frontends.references import reference_for
 from irc_compiler.ir.errors import IrcError
@@ -91,8 +92,8 @@ def compare_with_torch(loaded, rng):
         return stages
     reference = reference_for(path, ReadOptions())
     try:
-        expected = reference.run(inputs)
-    except (RuntimeError, IndexError):  # torch checks more when it runs, such as indices from data
+        expected = reference.judges[0].run([Run(inputs, {})])[0]
+    except CannotJudge:  # torch checks more when it runs, such as indices from data
         return stages
     if any(np.isnan(array).any() for array in expected):
         return stages  # torch multiplies an infinite pixel by a weight of zero, where we leave it out

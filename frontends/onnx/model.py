@@ -41,6 +41,13 @@ def build_module(
     model: ModelProto, options: ReadOptions, folder: Path | None, log: ImportLog | None = None
 ) -> ModuleOp:
     """The log's keys are tensors' names, and nodes' places in the graph."""
+    return import_graph(model, options, folder, log)[0]
+
+
+def import_graph(
+    model: ModelProto, options: ReadOptions, folder: Path | None, log: ImportLog | None = None
+) -> tuple[ModuleOp, dict[str, SSAValue]]:
+    """Also gives what the tensors have become. Those that nothing reads are no longer in the module."""
     require_graph(model)
     graph, importer, scope = model.graph, Importer(model, folder), Scope(_checked_opsets(model))
     importer.load_initializers(graph, scope)
@@ -53,7 +60,7 @@ def build_module(
     refuse_unless(graph.output, "the model has no outputs")
     module = importer.b.finish([(str(info.name), _output(importer, scope, info)) for info in graph.output])
     erase_unused(main_function(module))
-    return module
+    return module, {name: value for name, value in scope.values.items() if isinstance(value, SSAValue)}
 
 
 def _checked_opsets(model: ModelProto) -> dict[str, int]:

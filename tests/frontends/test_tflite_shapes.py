@@ -113,7 +113,7 @@ def test_a_length_counts_from_the_start_after_its_mask_wrap_and_clamp():
                 w.op("STRIDED_SLICE", [x, *bounds], w.like(x, (2,)), offset=True, begin_mask=masked)
             )
     assert len(outputs) > 12
-    assert_follows(run_litert, w.finish(outputs))
+    assert_follows(partial(run_litert, kernels="BUILTIN_REF"), w.finish(outputs))
 
 
 @pytest.mark.parametrize("declared", [5, 2])

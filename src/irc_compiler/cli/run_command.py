@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from irc_compiler.cli.arrays import random_inputs, read_inputs, write_outputs
+from irc_compiler.cli.arrays import read_inputs, run_on_random_inputs, write_outputs
 from irc_compiler.cli.model_options import compiled_model
 from irc_compiler.cli.output import show
 from irc_compiler.ir.errors import IrcError
@@ -25,8 +25,11 @@ def _check_destinations(arguments: Namespace) -> None:
 def main(arguments: Namespace) -> None:
     _check_destinations(arguments)
     model = compiled_model(arguments)
-    inputs = read_inputs(arguments.input, model.inputs) if arguments.input else random_inputs(model.inputs)
-    result = model._run([inputs])
+    if arguments.input:
+        inputs = read_inputs(arguments.input, model.inputs)
+        result = model._run([inputs])
+    else:
+        (inputs,), result = run_on_random_inputs(model, 1)
     (outputs,), figures = result.outputs, result.figures
     if arguments.dump:
         probed = compiled_model(arguments, every_layer=True)

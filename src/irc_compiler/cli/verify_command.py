@@ -1,90 +1,92 @@
 """`irc verify`."""
 
 from argparse import Namespace
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Self
 
-import numpy as np
 from xdsl.ir import SSAValue
 
 from irc_compiler.api.compilation import Compilation
 from irc_compiler.api.compiled import CompiledModel
 from irc_compiler.api.entry import lower
 from irc_compiler.api.sources import lower_foreign_ops
-from irc_compiler.cli.arrays import random_inputs, read_inputs
+from irc_compiler.cli.arrays import read_inputs, run_on_random_inputs
+from irc_compiler.cli.differences import Difference, difference
 from irc_compiler.cli.model_options import pipeline_of, read_options
 from irc_compiler.cli.output import show
+from irc_compiler.frontends.judges import CannotJudge, Judge, Reference, Run, is_narrow
 from irc_compiler.frontends.references import reference_for
 from irc_compiler.ir.errors import IrcError
-from irc_compiler.ir.function import main_function, outputs_of
+from irc_compiler.ir.function import main_function, output_names, outputs_of
 from irc_compiler.ir.graph.convert import Dequantize
+from irc_compiler.ir.graph.elementwise import Logistic
 from irc_compiler.ir.layers import also_return
+from irc_compiler.ir.plan import viewed
 from irc_compiler.ir.progress import activity
 from irc_compiler.ir.types import Array, spec_of
 
-FLOAT_TOLERANCE = 1e-4
-"""As a share of a tensor's range."""
 _RUNS = 3
+_LOGISTIC_ERROR = 3e-7
+"""Frameworks approximate that function to an absolute error, which swamps a tensor of tiny results."""
 
 
 @dataclass(frozen=True)
-class Difference:
-    """Where the shapes differ, every element counts as differing and there is no example."""
+class _Place:
+    kind: str
+    """`layer` or `output`."""
+    name: str
+    step: float
+    """One step of its quantiser, in the tensor's own units, or else 0."""
+    noise: float
+    """The absolute error that any framework may have."""
 
-    description: str
-    elements: int
-    differing_elements: int
-    index: tuple[int, ...] | None = None
-    ours: float | None = None
-    theirs: float | None = None
+    @classmethod
+    def of(cls, kind: str, name: str, value: SSAValue) -> Self:
+        op = value.owner
+        step = max(op.input.q.scales) if isinstance(op, Dequantize) else float(is_narrow(value))
+        is_logistic = isinstance(viewed(value).owner, Logistic) and spec_of(value).is_float
+        return cls(kind, name, step, _LOGISTIC_ERROR if is_logistic else 0)
 
 
-def difference(found: Array, expected: Array, steps: float) -> Difference | None:
-    """`steps` is the slack that the framework's other rounding needs, in the tensor's own units."""
-    if found.size != expected.size:
-        shapes = f"its shape is {list(found.shape)}, not {list(expected.shape)}"
-        return Difference(shapes, found.size, found.size)
-    ours, theirs = (array.astype(np.float64).reshape(found.shape) for array in (found, expected))
-    if found.dtype.kind == "f":
-        finite = theirs[np.isfinite(theirs)]
-        spread = np.ptp(np.append(finite, 0))
-        wrong = ~np.isclose(ours, theirs, 0, FLOAT_TOLERANCE * spread + steps, equal_nan=True)
-    else:
-        wrong = np.abs(ours - theirs) > steps if steps else found != expected.reshape(found.shape)
-    if not wrong.any():
+@dataclass(frozen=True)
+class _Mismatch:
+    run: int
+    place: _Place
+    difference: Difference
+
+
+@dataclass(frozen=True)
+class _Ours:
+    """What the compiled model computes."""
+
+    target: str
+    places: list[_Place]
+    """The layers in order, and then the outputs."""
+    runs: list[Run]
+    outputs: Sequence[Sequence[Array]]
+
+    def first_mismatch(self, judge: Judge) -> _Mismatch | None:
+        with activity(f"Running {judge.framework}"):
+            results = judge.run(self.runs)
+        for number, (run, outputs, theirs) in enumerate(
+            zip(self.runs, self.outputs, results, strict=True), 1
+        ):
+            found = [*run.ours.values(), *outputs]
+            expected = [*theirs[len(outputs) :], *theirs[: len(outputs)]]
+            for place, *pair in zip(self.places, found, expected, strict=True):
+                if differs := difference(pair[0], pair[1], judge.steps * place.step + place.noise):
+                    return _Mismatch(number, place, differs)
         return None
-    at = tuple(map(int, np.argwhere(wrong)[0]))
-    example = f"at {list(at)} ours is {ours[at]:g} and theirs {theirs[at]:g}"
-    description = f"{wrong.sum():,} of {wrong.size:,} elements; {example}"
-    return Difference(description, wrong.size, int(wrong.sum()), at, ours[at], theirs[at])
 
 
-def _step(value: SSAValue) -> float:
-    if isinstance(value.owner, Dequantize):
-        return max(value.owner.input.q.scales)
-    return float(spec_of(value).dtype.itemsize == 1 and spec_of(value).dtype != bool)
-
-
-@contextmanager
-def _framework_errors() -> Iterator[None]:
-    try:
-        yield
-    except IrcError:
-        raise
-    except Exception as error:  # each framework has exceptions of its own
-        raise IrcError(f"the source framework cannot run this model: {error}") from None
-
-
-def main(arguments: Namespace) -> None:
-    with _framework_errors(), Compilation(origin=str(arguments.model)) as compilation:
-        to_graph_ops = partial(lower_foreign_ops, target=arguments.target, compilation=compilation)
-        reference = reference_for(arguments.model, read_options(arguments), to_graph_ops)
-    # Reading every layer changes what is fused and streamed, so the code that ships is checked as well.
+def _compile_and_run(arguments: Namespace, reference: Reference) -> _Ours:
+    """Reading every layer changes what is fused and streamed, so the code that ships is run as well."""
     shipped, probed = reference.module.clone(), reference.module
-    checked = [*reference.layers.values(), *outputs_of(main_function(probed))]
-    slacks = [reference.steps * _step(value) for value in checked]
+    places = [_Place.of("layer", name, value) for name, value in reference.layers.items()]
+    outputs = zip(output_names(function := main_function(probed)), outputs_of(function), strict=True)
+    places += [_Place.of("output", name, value) for name, value in outputs]
     also_return(probed, reference.layers)
     with Compilation(arguments.artifacts, origin=str(arguments.model)) as compilation:
         compilation.stage("import", shipped)
@@ -92,22 +94,69 @@ def main(arguments: Namespace) -> None:
     with Compilation(origin=str(arguments.model)) as compilation:
         lower(probed, pipeline_of(arguments, ram_budget=None), compilation)
     model, probe = (CompiledModel(x, load=False, threads=arguments.threads) for x in (shipped, probed))
-    runs = [random_inputs(model.inputs, seed) for seed in range(arguments.runs or _RUNS)]
-    runs = [read_inputs(arguments.input, model.inputs)] if arguments.input else runs
-    results = zip(model._run(runs).outputs, probe._run(runs).outputs, strict=True)
-    count = len(model.outputs)
-    counts = {"layers_compared": len(reference.layers), "outputs_compared": count, "runs": len(runs)}
-    show(arguments, target=model.target, reference=reference.framework, **counts)
-    places = [*(("layer", name) for name in reference.layers), *(("output", y.name) for y in model.outputs)]
-    for number, (inputs, (outputs, everything)) in enumerate(zip(runs, results, strict=True), start=1):
-        with _framework_errors(), activity(f"Running {reference.framework}, {number} of {len(runs)}"):
-            expected = reference.run(inputs)
-        pairs = zip([*everything[count:], *outputs], [*expected[count:], *expected[:count]], strict=True)
-        for (kind, name), slack, (ours, theirs) in zip(places, slacks, pairs, strict=True):
-            if found := difference(ours, theirs, slack):
-                fields = {"run": number, "kind": kind, "name": name, **vars(found)}
-                show(arguments, agrees=False, first_difference=fields)
-                where = f"in run {number}, {kind} {name!r} is the first to differ"
-                raise IrcError(f"{where} from {reference.framework}: {found.description}")
-    summary = f"{len(reference.layers)} layers and {count} outputs, over {len(runs)} runs on {model.target}"
-    show(arguments, f"{summary}, agree with {reference.framework}", agrees=True, first_difference=None)
+
+    if arguments.input:
+        inputs = [read_inputs(arguments.input, model.inputs)]
+        result = model._run(inputs)
+    else:
+        inputs, result = run_on_random_inputs(model, arguments.runs or _RUNS)
+    runs = [
+        Run(given, dict(zip(reference.layers, everything[len(model.outputs) :], strict=True)))
+        for given, everything in zip(inputs, probe._run(inputs).outputs, strict=True)
+    ]
+    return _Ours(model.target, places, runs, result.outputs)
+
+
+def _verdict(
+    ours: _Ours, judges: Sequence[Judge], passed_over: dict[str, str]
+) -> tuple[str, _Mismatch | None]:
+    """Who judged, and what differs. `passed_over` gets the reason why each earlier judge does not count."""
+    deferred: tuple[str, _Mismatch] | None = None
+    for judge in judges:
+        try:
+            mismatch = ours.first_mismatch(judge)
+        except CannotJudge as error:
+            passed_over[judge.framework] = str(error)
+            continue
+        if mismatch is None or mismatch.place.kind != "layer" or mismatch.place.name not in judge.defers:
+            return judge.framework, mismatch
+        deferred = judge.framework, mismatch
+        passed_over[judge.framework] = (
+            f"it differs at layer {mismatch.place.name!r}, which it does not define"
+        )
+    if deferred is None:
+        reasons = "".join(f"\n  {framework}: {reason}" for framework, reason in passed_over.items())
+        raise IrcError(
+            f"it compiles and runs, but no reference can run it, so nothing was compared:{reasons}"
+        )
+    del passed_over[deferred[0]]
+    return deferred
+
+
+def main(arguments: Namespace) -> None:
+    with Compilation(origin=str(arguments.model)) as compilation:
+        to_graph_ops = partial(lower_foreign_ops, target=arguments.target, compilation=compilation)
+        reference = reference_for(arguments.model, read_options(arguments), to_graph_ops)
+    left_out = reference.layers_left_out()
+    ours, passed_over = _compile_and_run(arguments, reference), dict[str, str]()
+    layers, outputs, runs = len(reference.layers), len(ours.outputs[0]), len(ours.runs)
+    show(arguments, target=ours.target, reference=None, agrees=None, references_passed_over=passed_over)
+    try:
+        framework, mismatch = _verdict(ours, reference.judges, passed_over)
+    except IrcError as error:
+        raise IrcError(f"{arguments.model}: {error}") from None
+
+    for name, reason in passed_over.items():
+        show(arguments, f"{name} cannot judge this model: {reason}")
+    show(arguments, reference=framework, layers_compared=layers, outputs_compared=outputs, runs=runs)
+    show(arguments, layers_not_compared=len(left_out), not_compared=left_out)
+    show(arguments, agrees=not mismatch, first_difference=None)
+    if mismatch:
+        run, place, found = mismatch.run, mismatch.place, mismatch.difference
+        show(arguments, first_difference={"run": run, "kind": place.kind, "name": place.name, **vars(found)})
+        where = f"in run {run}, {place.kind} {place.name!r} is the first to differ"
+        raise IrcError(f"{where} from {framework}: {found.description}")
+    summary = f"{layers} layers and {outputs} outputs, over {runs} runs on {ours.target}"
+    if left_out:
+        summary += f" ({len(left_out)} {'layer' if len(left_out) == 1 else 'layers'} could not be compared)"
+    show(arguments, f"{summary}, agree with {framework}")

@@ -7,6 +7,7 @@ import pytest
 
 from irc_compiler.cli.main import main
 from irc_compiler.frontends import load
+from irc_compiler.frontends.judges import Run
 from irc_compiler.frontends.options import ReadOptions
 from irc_compiler.frontends.references import reference_for
 from irc_compiler.ir.text import print_module
@@ -36,7 +37,8 @@ def test_each_layer_is_what_the_module_gives(chain):
     options = ReadOptions({"input": (3, 2, 5)})
     reference = reference_for(path, options)
     assert list(reference.layers) == ["conv", "relu", "squash", "head"]
-    assert_same(reference.run(arrays([x])), arrays(model[:count](x) for count in (4, 1, 2, 3, 4)))
+    (found,) = reference.judges[0].run([Run(arrays([x]), {})])
+    assert_same(found, arrays(model[:count](x) for count in (4, 1, 2, 3, 4)))
     assert print_module(reference.module) == print_module(load(path, options))
 
 
@@ -68,5 +70,5 @@ def test_branches_views_and_several_results(tmp_path, capsys):
     assert capsys.readouterr().out.endswith("agree with PyTorch\n")
     reference = reference_for(path, ReadOptions())
     assert {"max_1 (max_1)", "max_1 (max_1)#2", "cond"} <= set(reference.layers)
-    reference.run([x])
+    reference.judges[0].run([Run([x], {})])
     assert not x.any()

@@ -1,0 +1,112 @@
+"""Has ONNX Runtime run a file, or the evaluator of `onnx` where that cannot."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+
+import onnx
+from onnx import GraphProto, ModelProto, helper
+from xdsl.ir import SSAValue
+
+from irc_compiler.frontends.isolation import require_framework, run_isolated
+from irc_compiler.frontends.judges import Judge, Reference, Run, is_narrow, varying_values
+from irc_compiler.frontends.onnx.importer import layer_of, names_read
+from irc_compiler.frontends.onnx.model import import_graph
+from irc_compiler.frontends.options import ReadOptions
+from irc_compiler.ir.function import input_names, main_function
+from irc_compiler.ir.types import Array, spec_of
+
+_STEPPED = (
+    *("ArgMax", "ArgMin", "Cast", "Ceil", "DynamicQuantizeLinear", "Equal", "Floor", "Greater", "Hardmax"),
+    *("GreaterOrEqual", "Less", "LessOrEqual", "Mod", "QuantizeLinear", "Round", "Sign", "TopK"),
+)
+"""The last bit of a float operand can move their result by a whole step."""
+
+
+def onnx_reference(path: Path, options: ReadOptions) -> Reference:
+    model = onnx.load(path, "protobuf", load_external_data=False)
+    module, values = import_graph(model, options, path.parent)
+    onnx.load_external_data_for_model(model, str(path.parent))
+    varying = varying_values(module)
+    computed = {name: value for name, value in values.items() if value in varying}
+    tensors = _layer_tensors(model.graph, computed.keys() - _inside_integer_layers(model.graph, computed))
+    layers = {layer: values[tensor] for layer, tensor in tensors.items()}
+
+    touchy = {name for node in model.graph.node if node.op_type in _STEPPED for name in node.input}
+    # Its sigmoid has an absolute error, which later layers would make much of where the result is tiny.
+    touchy |= {node.output[0] for node in model.graph.node if node.op_type == "Sigmoid"}
+    fed = {layer: x for layer, x in tensors.items() if x in touchy or is_narrow(values[x])}
+    inputs = input_names(main_function(module))
+
+    def run(package: str, engine: str, runs: Sequence[Run]) -> list[list[Array]]:
+        require_framework(package)
+        wanted = [*(y.name for y in model.graph.output), *tensors.values()]
+        rewired, entries = _rewired(model, {x: runs[0].ours[layer] for layer, x in fed.items()}, wanted)
+        feeds = [
+            dict(zip(inputs, run.inputs, strict=True))
+            | {entries[x]: run.ours[layer] for layer, x in fed.items() if x in entries}
+            for run in runs
+        ]
+        return run_isolated(engine, model=rewired.SerializeToString(), feeds=feeds, wanted=wanted)
+
+    disputed = {y for node in model.graph.node if _pads_otherwise(node) for y in node.output}
+    defers = frozenset(layer for layer, tensor in tensors.items() if tensor in disputed)
+    judges = [
+        Judge("ONNX Runtime", partial(run, "onnxruntime", "onnxruntime"), steps=1, defers=defers),
+        Judge("onnx's reference evaluator", partial(run, "onnx", "onnx_evaluator"), steps=1),
+    ]
+    return Reference(module, layers, judges)
+
+
+def _pads_otherwise(node: onnx.NodeProto) -> bool:
+    """ONNX Runtime's SAME can depart from the specification's on a dilated pool or a transposed layer."""
+    given = {attribute.name: attribute for attribute in node.attribute}
+    is_same = "auto_pad" in given and given["auto_pad"].s.startswith(b"SAME")
+    is_dilated = "dilations" in given and max(given["dilations"].ints, default=1) > 1
+    return is_same and (is_dilated or node.op_type == "ConvTranspose")
+
+
+def _inside_integer_layers(graph: GraphProto, computed: Mapping[str, SSAValue]) -> set[str]:
+    """The floats on the way from a DequantizeLinear to a QuantizeLinear.
+
+    Reading one would keep its layer from becoming an integer one, which is then not what is checked.
+    """
+    floats = {name for name, value in computed.items() if spec_of(value).is_float}
+    after, before = set[str](), set[str]()
+    for node in graph.node:
+        if node.op_type == "DequantizeLinear" or not after.isdisjoint(names_read(node)):
+            after |= floats.intersection(node.output)
+    for node in reversed(graph.node):
+        if node.op_type == "QuantizeLinear" or not before.isdisjoint(node.output):
+            before |= floats & names_read(node)
+    return after & before
+
+
+def _layer_tensors(graph: GraphProto, readable: set[str]) -> dict[str, str]:
+    """By the layer's name, to which the tensor's is added where that is not enough."""
+    pairs = [(layer_of(node), name) for node in graph.node for name in node.output if name in readable]
+    counts = Counter(layer for layer, _ in pairs)
+    return {layer if counts[layer] == 1 else f"{layer} ({name})": name for layer, name in pairs}
+
+
+def _rewired(
+    model: ModelProto, fed: Mapping[str, Array], wanted: Sequence[str]
+) -> tuple[ModelProto, dict[str, str]]:
+    """A copy whose outputs are `wanted`, and whose nodes read the tensors in `fed` from new inputs.
+
+    Also gives the names of those inputs. Shapes that the file states for results go, as they may be stale.
+    """
+    copy = ModelProto()
+    copy.CopyFrom(model)
+    graph, entries = copy.graph, {}
+    for node in graph.node:
+        for position, name in enumerate(node.input):
+            if name in fed:
+                node.input[position] = entries[name] = f"{name} (from irc)"
+    for name, entry in entries.items():
+        element = helper.np_dtype_to_tensor_dtype(fed[name].dtype)
+        graph.input.append(helper.make_tensor_value_info(entry, element, fed[name].shape))
+    del graph.value_info[:], graph.output[:]
+    graph.output.extend(onnx.ValueInfoProto(name=name) for name in dict.fromkeys(wanted))
+    return copy, entries

@@ -1,0 +1,138 @@
+"""Has TensorFlow Lite Micro run a file, or LiteRT where that cannot."""
+
+import math
+import struct
+from collections.abc import Iterator, Sequence
+
+import tflite
+
+from irc_compiler.frontends.isolation import require_framework, run_isolated
+from irc_compiler.frontends.judges import CannotJudge, Judge, Reference, Run
+from irc_compiler.frontends.options import ReadOptions
+from irc_compiler.frontends.tflite.importer import import_model
+from irc_compiler.frontends.tflite.reader import Operator, Tensor, read_model
+from irc_compiler.ir.types import Array, spec_of
+
+_SUBGRAPHS_FIELD = 8
+"""Its place in the vtable of the schema's Model."""
+_WEIGHTED = ("BATCH_MATMUL", "CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED")
+_WIDE_BIASES = {"DEPTHWISE_CONV_2D": 2, "TRANSPOSE_CONV": 3, "UNIDIRECTIONAL_SEQUENCE_LSTM": 12}
+"""The operand that TensorFlow Lite Micro reads as int64 on an int16 layer, whatever its type."""
+_STEPPED = (
+    *("ARG_MAX", "ARG_MIN", "CAST", "CEIL", "EQUAL", "FLOOR", "FLOOR_DIV", "FLOOR_MOD", "GREATER"),
+    *("GREATER_EQUAL", "LESS", "LESS_EQUAL", "NOT_EQUAL", "QUANTIZE", "ROUND", "SIGN", "TOPK_V2"),
+)
+"""The last bit of a float operand can move their result by a whole step."""
+
+
+def tflite_reference(data: bytes, options: ReadOptions) -> Reference:
+    file = _File(data, options)
+    layers = {name: file.imported.values[file.index_of[tensor]] for name, tensor in file.layers.items()}
+    judges = [
+        Judge("TensorFlow Lite Micro", file.run_micro, defers=file.layers_of_litert()),
+        Judge("LiteRT", file.run_litert, steps=1),
+    ]
+    return Reference(file.imported.module, layers, judges)
+
+
+class _File:
+    def __init__(self, data: bytes, options: ReadOptions) -> None:
+        self.model = model = read_model(data, options.signature)
+        self.imported = import_model(model, options)
+        self.data = _with_first_subgraph(data, model.subgraph)
+        self.index_of = {tensor: index for index, tensor in enumerate(model.tensors)}
+        computed = [y for operator in model.operators for y in operator.outputs]
+        self.layers = {f"{y.name} (tensor {self.index_of[y]})": y for y in computed if self._is_in_graph(y)}
+        self.inputs = [self.index_of[x] for x in model.inputs]
+        self.wanted = [self.index_of[y] for y in (*model.outputs, *self.layers.values())]
+
+    def _is_in_graph(self, tensor: Tensor) -> bool:
+        return self.index_of[tensor] in self.imported.values
+
+    def layers_of_litert(self) -> frozenset[str]:
+        """TensorFlow Lite Micro defines quantised arithmetic. LiteRT defines whatever else there is."""
+        results = {
+            y
+            for operator in self.model.operators
+            for y in operator.outputs
+            if not y.scales or any(x and x.type == "float32" for x in operator.inputs)
+        }
+        return frozenset(name for name, tensor in self.layers.items() if tensor in results)
+
+    def run_micro(self, runs: Sequence[Run]) -> list[list[Array]]:
+        if reason := next(self._misreadings(), None):
+            raise CannotJudge(reason)
+        require_framework("tflite_micro")
+        order = list(tflite.Model.GetRootAs(self.data, 0).Subgraphs(0).InputsAsNumpy()) if self.inputs else []
+        if not set(self.inputs) <= set(order):
+            raise CannotJudge("the signature's inputs are not those of its subgraph")
+        feeds = [dict(zip(map(order.index, self.inputs), run.inputs, strict=True)) for run in runs]
+        tensor_bytes = sum(spec_of(value).bytes for value in self.imported.values.values())
+        room = 4 * (len(self.data) + tensor_bytes) + (1 << 20)
+        return run_isolated(
+            "tflite_micro", model=self.data, feeds=feeds, wanted=self.wanted, arena_bytes=room
+        )
+
+    def run_litert(self, runs: Sequence[Run]) -> list[list[Array]]:
+        """Its integers may be a step from ours, so each layer reads ours, and the steps cannot add up."""
+        require_framework("ai_edge_litert")
+        operators = self.model.operators
+        read = {x for operator in operators for x in operator.inputs if x and x.scales}
+        read |= {x for op in operators if op.kind in _STEPPED or _is_hybrid(op) for x in op.inputs if x}
+        weights = {op.inputs[1] for op in operators if op.kind in _WEIGHTED}  # these may have to be constant
+        fed = {self.index_of[x]: name for name, x in self.layers.items() if x in read - weights}
+        feeds = [
+            dict(zip(self.inputs, run.inputs, strict=True)) | {i: run.ours[name] for i, name in fed.items()}
+            for run in runs
+        ]
+        hybrid = any(map(_is_hybrid, operators))
+        return run_isolated(
+            "litert", model=self.data, feeds=feeds, wanted=self.wanted, inputs=self.inputs, hybrid=hybrid
+        )
+
+    def _misreadings(self) -> Iterator[str]:
+        """What TensorFlow Lite Micro would run to a wrong result, with no error."""
+        for tensor, shape in self.imported.shapes.items():
+            if shape != tensor.shape:
+                yield f"it takes tensor {tensor.name!r} for {list(tensor.shape)}, which is {list(shape)}"
+        for operator in self.model.operators:
+            if fault := _fault(operator):
+                yield f"it {fault} (layer {operator.layer!r})"
+
+
+def _is_hybrid(operator: Operator) -> bool:
+    types = [x and x.type for x in operator.inputs[:2]]
+    return operator.kind in _WEIGHTED and types in (["float32", "int8"], ["float32", "int4"])
+
+
+def _fault(operator: Operator) -> str | None:
+    kind, options, operands = operator.kind, operator.options, dict(enumerate(operator.inputs))
+    x, y = operands.get(0), next(iter(operator.outputs), None)
+    if x is None or y is None:
+        return None
+    if _is_hybrid(operator):
+        return "has no hybrid layers"
+    if kind == "DEQUANTIZE" and x.type == "float16":
+        return "has no float16"
+    if kind == "DEPTHWISE_CONV_2D" and x.shape[3] * options.get("depth_multiplier", 0) != y.shape[3]:
+        return "trusts a depth multiplier that does not fit the weights"
+    if kind == "UNPACK" and options.get("num") != len(operator.outputs):
+        return "trusts a count that is not that of the results"
+    if kind == "STRIDED_SLICE" and (options.get("ellipsis_mask") or options.get("new_axis_mask")):
+        return "ignores a slice's ellipsis and new axes"
+    if kind == "SPACE_TO_BATCH_ND" and math.prod(y.shape) > math.prod(x.shape):
+        return "pads with a value that it never sets"
+    bias = operands.get(_WIDE_BIASES.get(kind, -1))
+    if bias and y.type == "int16" and bias.type != "int64":
+        return f"reads an {bias.type} bias as int64"
+    return None
+
+
+def _with_first_subgraph(data: bytes, index: int) -> bytes:
+    """Both frameworks run the first subgraph, so this one trades places with it."""
+    root, swapped = tflite.Model.GetRootAs(data, 0), bytearray(data)
+    first_entry = root._tab.Vector(root._tab.Offset(_SUBGRAPHS_FIELD))
+    for place, source in (0, index), (index, 0):
+        entry = first_entry + 4 * place
+        struct.pack_into("<i", swapped, entry, root.Subgraphs(source)._tab.Pos - entry)
+    return bytes(swapped)

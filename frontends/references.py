@@ -21,6 +21,12 @@ def reference_for(
     module = frontends.load(path, options)
     if to_graph_ops:
         to_graph_ops(module)
+    reference = _from_framework(path, options) or _interpreter(module)
+    reference.module.attributes.update(module.attributes)  # these name the source
+    return reference
+
+
+def _from_framework(path: Path, options: ReadOptions) -> Reference | None:
     match frontends.format_name(path):
         case "tflite":
             from irc_compiler.frontends.tflite.reference import tflite_reference
@@ -32,7 +38,7 @@ def reference_for(
             return onnx_reference(path, options)
         case "torch":
             return _pytorch(path.read_bytes(), options)
-    return _interpreter(module)
+    return None
 
 
 def _interpreter(module: ModuleOp) -> Reference:

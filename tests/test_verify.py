@@ -185,3 +185,35 @@ def test_the_evaluator_of_onnx_judges_where_onnx_runtime_leaves_the_specificatio
     pool = 'y = MaxPool <kernel_shape = [2, 2], dilations = [2, 2], auto_pad = "SAME_UPPER"> (x)'
     found = verify(_onnx(f"(float[1,2,5,5] x) => (float[] y) {{ {pool} }}"))
     assert found["reference"] == "onnx's reference evaluator"
+
+
+def _one_row(w):
+    return w.op(
+        "GATHER", [w.input((1, 3), np.float32), w.input((8,), np.int32)], w.tensor((8, 3), np.float32)
+    )
+
+
+def _bytes_as_indices(w):
+    indices = w.op("CAST", [w.input((8,), np.uint8)], w.tensor((8,), np.int32))
+    return w.op("GATHER", [w.input((5,), np.float32), indices], w.tensor((8,), np.float32))
+
+
+def _quotient(w):
+    return w.op("FLOOR_DIV", [w.input((8,), np.int32), w.input((8,), np.int32)], w.tensor((8,), np.int32))
+
+
+def _root(w):
+    x = w.input((8,), scale=0.1, zero_point=5)
+    return w.op("RSQRT", [x], w.like(x))
+
+
+@pytest.mark.parametrize("build", [_one_row, _bytes_as_indices, _quotient, _root])
+def test_random_inputs_suit_indices_divisors_and_roots(verify, tmp_path, build):
+    assert verify(_written(build))["agrees"]
+    for command in ("run", "profile"):
+        assert main([command, str(tmp_path / "model.tflite")]) == 0
+
+
+def test_a_model_that_no_random_input_suits_asks_for_one(verify):
+    text = "(int64[2] i) => (float[2] y) { j = Sub (i, first) y = Gather (table, j) }"
+    assert "give some with --input" in verify(_onnx(text, first=100, table=(4,)), status=1)["error"]

@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 from xdsl.ir import SSAValue
 
+from irc_compiler.frontends.checks import check_within
 from irc_compiler.frontends.composite import like, reshape, shape_of, sliced, transpose
 from irc_compiler.frontends.onnx.node import Converter, Node
 from irc_compiler.frontends.recurrence import check_steps, joined
@@ -154,8 +155,6 @@ def _unrolled(cell: _Cell, layer: _Direction, backwards: bool) -> list[SSAValue]
     given = range(_FIRST_STATE, _FIRST_STATE + cell.states)
     states = [_item(node, node.input(i), time, layer.index) if node.has(i) else zeros for i in given]
     lengths = node.known(_LENGTHS) if node.has(_LENGTHS) else np.array(steps)
-    valid = lengths is None or ((lengths >= 0) & (lengths <= steps)).all()
-    refuse_unless(valid, f"the sequences' lengths must lie within 0..{steps}")
 
     def until_end(t: int, new: SSAValue, old: SSAValue) -> SSAValue:
         """`new` for the sequences that have a step t, and `old` for the others."""
@@ -176,6 +175,14 @@ def _unrolled(cell: _Cell, layer: _Direction, backwards: bool) -> list[SSAValue]
     return [_stacked(node, [results[t] for t in range(steps)], 0), *states]
 
 
+def _check_lengths(node: Node, steps: int) -> None:
+    """ONNX Runtime raises an error on any other."""
+    if (lengths := node.known(_LENGTHS)) is None:
+        check_within(node.b, node.input(_LENGTHS), 0, steps, "bad_index")
+    else:
+        refuse_unless(0 <= lengths.min() <= lengths.max() <= steps, f"the lengths must lie within 0..{steps}")
+
+
 def _recurrent(cell: _Cell, node: Node) -> list[SSAValue]:
     node.irrelevant("output_sequence")
     refuse_unless(len(node.shape()) == 3, f"the input must have rank 3, found {len(node.shape())}")
@@ -183,6 +190,8 @@ def _recurrent(cell: _Cell, node: Node) -> list[SSAValue]:
     refuse_unless(all(node.shape()), "the input is empty")
     check_steps(node.shape()[batch_first])
     layers = _directions(cell, node, len(_BACKWARDS[way]))
+    if node.has(_LENGTHS):
+        _check_lengths(node, node.shape()[batch_first])
     passes = map(partial(_unrolled, cell), layers, _BACKWARDS[way])
     sequences, *states = map(list, zip(*passes, strict=True))
     every = _stacked(node, sequences, 1)

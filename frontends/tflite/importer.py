@@ -129,6 +129,9 @@ def _import(scope: Scope, model: Model, shapes: Mapping[str, Shape], log: Import
     refuse_unless(model.outputs, "the model has no outputs")
     scope.builder.layer = ""
     outputs = list(zip(model.output_names, map(scope.value, model.outputs), strict=True))
+    if len(model.signatures) > 1 and (unset := scope.variables.never_set() & {*scope.handles.values()}):
+        count = f"{len(unset)} variable" + "s" * (len(unset) > 1)
+        raise IrcError(f"this signature reads {count} that only another can set, and they share no state")
     scope.variables.store()
     module = scope.builder.finish(outputs)
     if scope.variables.states:

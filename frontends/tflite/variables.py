@@ -45,6 +45,11 @@ class Variables:
             refuse_unless(held == given, f"a variable of type {held} cannot be set to {given}")
         self.latest[variable] = value
 
+    def never_set(self) -> set[Hashable]:
+        """Those that are read, but have no first value and are not written."""
+        unwritten = {variable for variable, state in self.states.items() if self.latest[variable] is state}
+        return unwritten - self.first.keys()
+
     def store(self) -> None:
         for variable, state in self.states.items():
             if self.latest[variable] is not state:

@@ -82,3 +82,14 @@ def test_other_sources_refuse_it(two, tmp_path, capsys):
             irc.compile(source, signature="encode")
     assert opt.main([str(text), "--signature", "encode"]) == 2
     assert "--signature needs a TFLite file" in capsys.readouterr().err
+
+
+def test_a_variable_that_only_another_signature_sets_is_refused(tmp_path):
+    put, get = ModelWriter(), ModelWriter()
+    x = put.input((2,), np.float32)
+    put.op("ASSIGN_VARIABLE", [put.handle("v"), x], [])
+    y = get.op("READ_VARIABLE", [get.handle("v")], get.tensor((2,), np.float32))
+    signatures = {"put": (0, {"x": x}, {"x": x}), "get": (1, {}, {"y": y})}
+    (path := tmp_path / "two.tflite").write_bytes(model_file([(put, [x]), (get, [y])], signatures))
+    with pytest.raises(irc.IrcError, match="reads 1 variable that only another can set"):
+        irc.compile(path, signature="get")

@@ -13,6 +13,7 @@ from irc_compiler.backends.runner import RunResult
 from irc_compiler.ir.array_files import read_arrays
 from irc_compiler.ir.errors import IrcError
 from irc_compiler.ir.files import write_files
+from irc_compiler.ir.status import explain
 from irc_compiler.ir.types import Array
 
 
@@ -75,15 +76,14 @@ def random_inputs(
 
 def run_on_random_inputs(model: CompiledModel, count: int) -> tuple[list[list[Array]], RunResult]:
     """`count` runs, on inputs from the first of the ranges in which none of the model's checks fails."""
-    failures = []
     for range_of in _RANGES:
         inputs = [random_inputs(model.inputs, seed, range_of) for seed in range(count)]
-        try:
-            return inputs, model._run(inputs)
-        except IrcError as error:
-            failures.append(error)
-            model.reset()
-    raise failures[0]
+        result = model._run_regardless(inputs)
+        if not any(result.statuses):
+            return inputs, result
+        model.reset()
+    cause = explain(next(filter(None, result.statuses)), model._subjects)
+    raise IrcError(f"random inputs do not suit this model ({cause}); give some with --input")
 
 
 def write_outputs(path: Path, arrays: Mapping[str, Array]) -> None:

@@ -20,10 +20,10 @@ from irc_compiler.frontends.judges import CannotJudge, Judge, Reference, Run, is
 from irc_compiler.frontends.references import reference_for
 from irc_compiler.ir.errors import IrcError
 from irc_compiler.ir.function import main_function, output_names, outputs_of
+from irc_compiler.ir.graph.base import viewed
 from irc_compiler.ir.graph.convert import Dequantize
 from irc_compiler.ir.graph.elementwise import Logistic
 from irc_compiler.ir.layers import also_return
-from irc_compiler.ir.plan import viewed
 from irc_compiler.ir.progress import activity
 from irc_compiler.ir.types import Array, spec_of
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import irc_compiler as irc
 from irc_compiler.frontends.onnx import import_model
 from irc_compiler.ir.errors import IrcError
 from irc_compiler.ir.interpreter import interpret
@@ -71,3 +72,6 @@ def test_an_empty_sequence_ends_with_zeros(kind):
 def test_a_length_outside_the_sequence_is_refused(length):
     with pytest.raises(IrcError, match=r"lengths must lie within 0\.\.3"):
         import_model(_with_lengths("GRU", np.int32([1, length, 1])))
+    compiled = irc.compile(_with_lengths("RNN"))
+    with pytest.raises(IrcError, match="out of range"):
+        compiled(np.zeros((3, 3, 5), np.float32), np.zeros((2, 3, 4), np.float32), np.int32([1, length, 1]))

@@ -3,8 +3,8 @@
 from functools import cache
 from importlib import metadata
 
-from irc_compiler.ir.files import MARK
 from irc_compiler.ir.loop.program import Program
+from irc_compiler.ir.outputs import MARK
 
 
 @cache

@@ -15,9 +15,6 @@ from irc_compiler.ir.graph.shape import Concat, Pad, ResizeNearest
 from irc_compiler.ir.graph.state import Writes
 from irc_compiler.ir.types import Array, Spec
 
-MOST_ROWS = 2048
-"""Of a streamed tensor. Ring slots are found by a multiplication that is exact up to here."""
-
 
 @dataclass(frozen=True)
 class Reach:
@@ -32,7 +29,7 @@ class Reach:
 
 
 def is_image(spec: Spec) -> bool:
-    return spec.rank == 4 and spec.shape[0] == 1 and spec.shape[1] <= MOST_ROWS
+    return spec.rank == 4 and spec.shape[0] == 1
 
 
 def row_bytes(spec: Spec) -> int:

@@ -23,7 +23,6 @@ from irc_compiler.ir.rows import Reach, is_running_sum, reaches, row_bytes, step
 from irc_compiler.ir.types import Array, spec_of
 
 STREAM, PACE, RING, UPWARD = "irc.stream", "irc.pace", "irc.ring", "irc.upward"
-MOST_RING_ROWS = 512
 
 
 def _count(op: Operation, name: str, least: int) -> int | None:
@@ -37,8 +36,8 @@ def ring_rows(value: SSAValue) -> int | None:
     op = value.owner
     if not isinstance(op, Operation) or (rows := _count(op, RING, 1)) is None:
         return None
-    if STREAM not in op.attributes or spec_of(value).rank != 4 or rows > MOST_RING_ROWS:
-        raise OpError(op, f"a ring holds up to {MOST_RING_ROWS} rows of an image in a stream")
+    if STREAM not in op.attributes or spec_of(value).rank != 4:
+        raise OpError(op, "a ring holds rows of an image in a stream")
     return rows
 
 

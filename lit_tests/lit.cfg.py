@@ -26,6 +26,9 @@ config.substitutions.append(("%python", f'"{sys.executable}"'))
 folders = [str(Path(sys.executable).parent), sysconfig.get_path("scripts"), config.environment["PATH"]]
 config.environment["PATH"] = os.pathsep.join(folders)
 
+# What the tests write is remembered beside it, not in the user's records.
+config.environment["XDG_STATE_HOME"] = config.test_exec_root
+
 # With IRC_REQUIRE_ALL=1 a test that needs a missing tool runs and fails, so that a full run hides nothing.
 mlir_opt = shutil.which("mlir-opt-19") or shutil.which("mlir-opt")
 if mlir_opt or os.environ.get("IRC_REQUIRE_ALL") == "1":

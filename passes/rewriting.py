@@ -18,7 +18,7 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, PatternRewriteWalker, RewritePattern
 
-from irc_compiler.ir.graph.base import Constant, Effect, GraphOp, View
+from irc_compiler.ir.graph.base import Constant, Effect, GraphOp
 from irc_compiler.ir.graph.builder import GraphBuilder
 from irc_compiler.ir.graph.channels_first import permuted
 from irc_compiler.ir.graph.masks import watchers
@@ -28,7 +28,7 @@ from irc_compiler.passes.base import FunctionPass
 
 G = TypeVar("G", bound=GraphOp)
 
-Rearrangement = View | Transpose
+Rearrangement = Reshape | Transpose
 """Ops that keep every element, once and unchanged, so that any function of one element can cross them."""
 
 

@@ -89,3 +89,14 @@ def test_what_is_not_stored(path, folder, tmp_path, monkeypatch):
     assert not folder.exists()
     (split := tmp_path / "split.onnx").write_bytes(b"\x0a\x08location\x12\x05w.bin")
     assert cache.CacheEntry.of(split, (), folder) is None
+
+
+def test_a_hit_gives_the_same_warnings(tmp_path):
+    source = tmp_path / "floats.mlir"
+    source.write_text(
+        "func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> { func.return %x : tensor<2xf32> }"
+    )
+    for _ in range(2):
+        with pytest.warns(UserWarning, match="stay floats"):
+            irc.compile(source, quantized_io=True, cache=tmp_path / "cache")
+        assert len(list((tmp_path / "cache").iterdir())) == 1

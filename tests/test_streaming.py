@@ -210,3 +210,19 @@ def test_the_checker_catches_broken_streams(fault):
         set_ring(second, 4)
     with pytest.raises(IrcError, match=r"overwritten|outside its stream"):
         PassManager([CheckMemoryPlan()]).run(module)
+
+
+@pytest.mark.parametrize("mode", ["ram", "input"])
+@pytest.mark.parametrize(("rows", "dilation"), [(2049, 1), (70_001, 1), (9000, 350)])
+def test_tall_images_stream_too(eager, mode, rows, dilation):
+    rng, b = np.random.default_rng(rows), ModelBuilder()
+    x = b.input("x", Spec.of([1, rows, 1, 4], INT8))
+    for before, after in (4, 32), (32, 32), (32, 4):
+        weights = b.constant(rng.integers(-127, 128, (after, 3, 1, before)), Quant.per_tensor(0.002))
+        x = b.add(Conv2D, x, weights, dilations=(dilation, 1), pads=(dilation, 0, dilation, 0))
+    module = b.finish({"y": x})
+    program, inputs = lower(module, "cortex-m4", **MODES[mode]), random_arguments(module)
+    assert program.model.arena_bytes < 6 * rows + 200 * dilation + 2000  # a wide tensor has 32 for each row
+    assert program.constant_bytes < 50_000
+    (outputs,) = run_c(program, [inputs], target="c", compiler=need_tool("gcc")).outputs
+    assert_same(outputs, interpret(module, inputs))

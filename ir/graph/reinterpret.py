@@ -6,7 +6,7 @@ from irc_compiler.ir.types import Array
 
 
 class Reinterpret(View):
-    """A `cast` that keeps the storage type. Real values change, so it appears only after the last rewrite."""
+    """A `cast` that keeps the storage type. Real values change, though no byte does."""
 
     name = "graph.reinterpret"
 

@@ -1,5 +1,6 @@
 """What a kernel generator is, and what it is given."""
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, TypeVar
@@ -17,6 +18,8 @@ G = TypeVar("G", bound=GraphOp)
 
 FALLBACK_COST = 1e18
 """The cost of a kernel that is chosen only when no other fits."""
+_FEW_ROWS, _FEW_SLOTS, _FRACTION_BITS = 2048, 512, 20
+"""Up to these, a row times the ring's reciprocal fits 32 bits and gives the exact quotient."""
 
 
 def stored_type(spec: Spec) -> Type:
@@ -127,6 +130,8 @@ class Rows:
     """How many rows are kept, if not all are. Row y is then in slot y % ring."""
     first_row: Index = 0
     """How many rows of the whole tensor come before this image. A side result needs that."""
+    height: int = 0
+    """Of the whole image, for a ring."""
 
     @property
     def contiguous(self) -> bool:
@@ -135,14 +140,19 @@ class Rows:
 
     def offset(self, y: Index) -> Index:
         """Elements from `start` to row y, which must be a real row."""
+        return self._slot(y) * self.row_size
+
+    def _slot(self, y: Index) -> Index:
         if self.ring is None:
-            return y * self.row_size
-        if not isinstance(y, Value):
-            return y % self.ring * self.row_size
-        if self.ring & self.ring - 1 == 0:
-            return (y & self.ring - 1) * self.row_size
-        # An M0 cannot divide. This is exact for the rows and rings that streams may have.
-        return (y - (y * -(-(1 << 20) // self.ring) >> 20) * self.ring) * self.row_size
+            return y
+        if isinstance(y, Value) and self.ring.bit_count() == 1:
+            return y & (self.ring - 1)
+        if not isinstance(y, Value) or self.height > _FEW_ROWS or self.ring > _FEW_SLOTS:
+            return y % self.ring
+        # An M0 has no instruction to divide.
+        reciprocal = math.ceil((1 << _FRACTION_BITS) / self.ring)
+        laps = (y * reciprocal) >> _FRACTION_BITS
+        return y - laps * self.ring
 
     def at(self, y: Index) -> Pointer:
         return self.start + self.offset(y)

@@ -9,7 +9,7 @@ from irc_compiler.ir.graph.base import GraphOp
 from irc_compiler.ir.graph.receive import Receive
 from irc_compiler.ir.loop.builder import ProgramBuilder
 from irc_compiler.ir.loop.structure import ENTRY_POINTS, Func
-from irc_compiler.ir.loop.types import I8, INDEX
+from irc_compiler.ir.loop.types import I8, I64, INDEX
 from irc_compiler.ir.loop.values import Index, Pointer, Value
 from irc_compiler.ir.rows import is_row_local, is_running_sum, reaches, row_bytes, step_count
 from irc_compiler.ir.streams import Stream, ring_rows
@@ -24,7 +24,8 @@ from irc_compiler.passes.rewriting import trial_op
 
 
 def _rows(start: Pointer, value: SSAValue) -> Rows:
-    return Rows(start, row_bytes(spec_of(value)) // start.element.bytes, ring_rows(value))
+    spec = spec_of(value)
+    return Rows(start, row_bytes(spec) // start.element.bytes, ring_rows(value), height=spec.shape[1])
 
 
 def call_stream(caller: Caller, stream: Stream, status: Status) -> None:
@@ -32,8 +33,8 @@ def call_stream(caller: Caller, stream: Stream, status: Status) -> None:
     function = _stream_function(caller.definitions, caller.target, stream, table)
     first_tick = 0
     if isinstance(receive := stream.ops[0], Receive):
-        first_tick = step_count(receive)
-        _add_push_rows(Caller(caller.definitions, caller.target), receive, function, status)
+        first_tick = int(table[:, 0].searchsorted(step_count(receive)))
+        _add_push_rows(Caller(caller.definitions, caller.target), receive, function, first_tick, status)
     if first_tick < len(table) - 1:
         layers = (
             f"rows of {len(stream.ops)} layers in turn" if len(stream.ops) > 1 else "a few rows at a time"
@@ -108,18 +109,22 @@ def _call_one_row(caller: Caller, op: GraphOp, y: Index) -> None:
     caller.call_whole(op, kernel, locate)
 
 
-def _add_push_rows(caller: Caller, receive: Receive, stream: Func, status: Status) -> None:
-    """Row y of the input arrives in tick y."""
+def _add_push_rows(caller: Caller, receive: Receive, stream: Func, ticks: int, status: Status) -> None:
+    """The input arrives evenly over the first `ticks`, each of which runs once its last row is there."""
     b, size = caller.b, row_bytes(receive.output)
     given, first, count = (b.parameter("given", type) for type in ENTRY_POINTS["push_rows"][0][1:])
     first, count = first.to(INDEX), count.to(INDEX)
-    ring = _rows(caller.locate(receive.result, receive), receive.result)
-    for y in b.loop(first.max(0), (first + count).min(step_count(receive)), name="y"):
+    ring, rows = _rows(caller.locate(receive.result, receive), receive.result), step_count(receive)
+
+    def ticks_before(row: Value) -> Value:
+        return row if ticks == rows else (row.to(I64) * ticks // rows).to(INDEX)
+
+    for y in b.loop(first.max(0), (first + count).min(rows), name="y"):
         assert isinstance(y, Value)
         b.copy(ring.at(y), Pointer(given, I8) + (y - first) * size, size)
         if status.kept:
             with b.when(y.eq(0)):
                 status.clear(caller)
             status.check_input(caller, receive.operands[0], ring.at(y), size // receive.output.dtype.itemsize)
-        b.call(stream, caller.arena, y, y + 1)
+        b.call(stream, caller.arena, ticks_before(y), ticks_before(y + 1))
     caller.definitions.add("push_rows", b)

@@ -12,7 +12,7 @@ from xdsl.dialects.builtin import ModuleOp, StringAttr, UnregisteredOp
 from xdsl.passes import ModulePass
 
 from irc_compiler.ir.errors import IrcError, inert
-from irc_compiler.ir.files import write_files
+from irc_compiler.ir.outputs import MARK, write_outputs
 from irc_compiler.ir.plugins import plugin_flags
 from irc_compiler.ir.text import print_module
 from irc_compiler.passes.manager.diagnostics import emit_warning
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from irc_compiler.passes.manager.manager import PassManager
 
 _TEMPLATE = """\
-// To fail again: {command}
+// {mark}. To fail again: {command}
 {module}
 {{-#
   external_resources: {{
@@ -69,7 +69,7 @@ class Reproducer(Instrumentation):
         original, passes = self._start
         try:
             text = reproducer_text(original, format_pipeline(passes), self._verify_each)
-            write_files({self.path: text})
+            write_outputs({self.path: text})
         except Exception as problem:  # it must not hide the failure itself
             emit_warning(module, f"no reproducer was written: {problem}")
         else:
@@ -86,6 +86,7 @@ def reproducer_command(file: str, module: ModuleOp) -> str:
 
 def reproducer_text(module: ModuleOp, pipeline: str, verify_each: bool = False) -> str:
     return _TEMPLATE.format(
+        mark=MARK,
         command=inert(reproducer_command("FILE", module)),
         module=print_module(module, generic=True),  # an op's own printer may be what is broken
         pipeline=StringAttr(pipeline),

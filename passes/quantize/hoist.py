@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from xdsl.ir import SSAValue
 
-from irc_compiler.ir.graph.base import Elementwise, GraphOp, View
+from irc_compiler.ir.graph.base import Elementwise, GraphOp
 from irc_compiler.ir.graph.elementwise import Clamp, Unary
 from irc_compiler.ir.graph.functions import PRelu
 from irc_compiler.ir.graph.linear import Linear
+from irc_compiler.ir.graph.shape import Reshape
 from irc_compiler.passes.fuse.accumulator import per_channel
 from irc_compiler.passes.quantize.float_graph import known_array
 from irc_compiler.passes.rewriting import Rearrangement, Rewrite, RulePass, private_producer, rule
@@ -35,7 +36,7 @@ def hoist_activation(op: Elementwise, rewrite: Rewrite) -> SSAValue | None:
             return None
         spread = np.broadcast_to(constant, op.output.shape)
         for move in moves:
-            undone = None if isinstance(move, View) else np.argsort(move.settings()["permutation"])
+            undone = None if isinstance(move, Reshape) else np.argsort(move.settings()["permutation"])
             spread = spread.reshape(move.input.shape) if undone is None else spread.transpose(undone)
         if (slopes := per_channel(spread)) is None:
             return None

@@ -10,7 +10,7 @@ from irc_compiler.ir.errors import IrcError
 from irc_compiler.ir.function import TRAIN_STEP, graph_functions, input_names, main_function
 from irc_compiler.ir.graph.receive import Receive, is_received
 from irc_compiler.ir.graph.shape import Transpose
-from irc_compiler.ir.rows import MOST_ROWS, is_image
+from irc_compiler.ir.rows import is_image
 from irc_compiler.ir.types import spec_of
 from irc_compiler.passes.graphs_only import require_graph_ops
 
@@ -31,7 +31,7 @@ class StreamInput(ModulePass):
             raise IrcError("the input of a model that trains cannot be streamed")
         if not function.args or not is_image(spec_of(picture := function.args[0])):
             found = spec_of(function.args[0]) if function.args else "no input"
-            raise IrcError(f"a streamed input is one image of up to {MOST_ROWS} rows, in NHWC; found {found}")
+            raise IrcError(f"a streamed input is one image, in NHWC; found {found}")
         if any(isinstance(use.operation, Transpose) for use in picture.uses):
             name = input_names(function)[0]
             raise IrcError(

@@ -1,5 +1,6 @@
 """The ways in which a run of neighbouring ops can execute, each with its RAM and its extra time."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
@@ -8,8 +9,8 @@ from xdsl.ir import SSAValue
 
 from irc_compiler.ir.graph.base import GraphOp
 from irc_compiler.ir.graph.receive import Receive
-from irc_compiler.ir.rows import is_running_sum, row_bytes
-from irc_compiler.ir.streams import MOST_RING_ROWS, Member, Timetable
+from irc_compiler.ir.rows import is_running_sum, row_bytes, step_count
+from irc_compiler.ir.streams import Member, Timetable
 from irc_compiler.ir.targets import Target
 from irc_compiler.ir.types import spec_of
 from irc_compiler.passes.memory.dataflow import Buffer, Dataflow
@@ -18,6 +19,8 @@ from irc_compiler.passes.streaming.costs import OpCost
 MOST_OPS = 32
 """In one stream. The bound keeps the search linear in a graph's depth."""
 _PACES = (1, 2, 4, 8)
+_MOST_TICKS = 2048
+"""A timetable is stored in flash and searched here, so a tall image takes more rows a tick instead."""
 SUM_BYTES = 4
 
 
@@ -32,10 +35,14 @@ class Segment:
     extra_cycles: float
 
 
+def _least_pace(rows: int) -> int:
+    return math.ceil(rows / _MOST_TICKS)
+
+
 def ring_for(table: Timetable, value: SSAValue) -> int | None:
     """The rows to keep of a result that only the stream reads, if that is fewer than all."""
     rows = table.ring(value)
-    return rows if rows < spec_of(value).shape[1] and rows <= MOST_RING_ROWS else None
+    return rows if rows < spec_of(value).shape[1] else None
 
 
 def running_sum_bytes(op: GraphOp) -> int:
@@ -74,12 +81,12 @@ class Segments:
         peak = max((segment.bytes for segment in self.whole), default=0)
         for start, step in enumerate(self.steps):
             if isinstance(step.op, Receive):  # rows come one by one, so this must be a stream
-                found += self._from(start, 1, None)
+                found += self._from(start, _least_pace(step_count(step.op)), None)
                 continue
             found.append(self.whole[start])
             nearby = self.whole[start : start + MOST_OPS]
             if (first := self.members[start]) and self.live[start] < peak:
-                paces = [pace for pace in _PACES if 2 * pace <= first.steps]
+                paces = [pace * _least_pace(first.steps) for pace in _PACES if 2 * pace <= first.steps]
                 for pace in paces if any(segment.bytes > self.floor for segment in nearby) else ():
                     found += self._from(start, pace, peak)
         return found

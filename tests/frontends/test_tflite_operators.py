@@ -3,10 +3,12 @@
 import numpy as np
 import pytest
 
+import irc_compiler as irc
 from irc_compiler.ir.errors import IrcError
 from irc_compiler.ir.function import main_function
 from irc_compiler.ir.interpreter import interpret
 from support.backends import assert_same, from_tflite, run_on
+from support.needs import need_module
 from support.random_operators import FLOAT_TOLERANCE
 from support.reference import random_inputs, run_tflm
 from support.tflite_writer import ModelWriter
@@ -117,3 +119,24 @@ def test_control_flow_and_custom_operators_are_refused_by_name(kind):
     x = w.input((4,), **QUANTIZER)
     with pytest.raises(IrcError, match=kind):
         from_tflite(w.finish([w.op(kind, [x], w.like(x))]))
+
+
+@pytest.mark.parametrize(
+    ("kind", "good", "bad"),
+    [("GATHER", 2, 3), ("GATHER", 0, -1), ("FLOOR_DIV", -2, 0), ("FLOOR_MOD", 2, 0), ("POW", 0, -1)],
+)
+def test_data_that_stops_litert_raises(kind, good, bad, tmp_path):
+    writer = ModelWriter()
+    x, values = writer.input((1,), np.int32), writer.constant([5, 6, 7])
+    result = writer.tensor((1,) if kind == "GATHER" else (3,), np.int32)
+    (path := tmp_path / "model.tflite").write_bytes(writer.finish([writer.op(kind, [values, x], result)]))
+    model, litert = irc.compile(path), need_module("ai_edge_litert.interpreter").Interpreter(str(path))
+    litert.allocate_tensors()
+    litert.set_tensor(x.index, np.int32([good]))
+    litert.invoke()
+    np.testing.assert_array_equal(model([good]), litert.get_tensor(result.index))
+    litert.set_tensor(x.index, np.int32([bad]))
+    with pytest.raises(RuntimeError):
+        litert.invoke()
+    with pytest.raises(irc.IrcError, match=r"out of range|no result"):
+        model([bad])

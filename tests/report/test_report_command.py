@@ -130,15 +130,15 @@ def test_names_stay_text(irc, name):
     assert facts["source_layers"][0]["name"] == name
 
 
-def test_only_a_page_is_overwritten(irc):
+def test_only_our_own_page_is_overwritten(irc):
     model = float_model()
-    Path("notes.html").write_text("my notes")
+    Path("notes.html").write_text("<!DOCTYPE html>my notes")
     Path("link.html").symlink_to(model)
     before = Path(model).read_bytes()
-    for output, reason in (model, "the model"), ("link.html", "the model"), ("notes.html", "not an HTML"):
+    for output, reason in (model, "an input"), ("link.html", "an input"), ("notes.html", "not generated"):
         assert reason in irc("report", model, "-o", output, status=1)["error"]
     assert "folder" in irc("report", model, "-o", ".", status=1)["error"]
-    assert (Path(model).read_bytes(), Path("notes.html").read_text()) == (before, "my notes")
+    assert (Path(model).read_bytes(), Path("notes.html").read_text()) == (before, "<!DOCTYPE html>my notes")
 
 
 def test_measured_figures_are_those_of_run_and_profile(irc):

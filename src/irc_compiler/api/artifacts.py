@@ -26,7 +26,8 @@ class CompilationArtifacts:
         """What the latest compilation wrote."""
         self._entries: list[str] = []
 
-    def _begin(self) -> None:
+    def _begin(self, model: str) -> None:
+        """The `model` may be one of the last compilation's files, and then it stays."""
         self.files, self._entries = [], []
         ledger = self.folder / _LEDGER
         try:
@@ -34,7 +35,8 @@ class CompilationArtifacts:
             for name in {entry.partition("  ")[2] for entry in recorded}:
                 path = self.folder / name
                 plain = re.fullmatch(r"\w[\w.-]*", name) and path.is_file() and not path.is_symlink()
-                if plain and _entry(name, path.read_bytes()) in recorded:
+                is_model = plain and os.path.isfile(model) and path.samefile(model)
+                if plain and not is_model and _entry(name, path.read_bytes()) in recorded:
                     path.unlink()
         except OSError as error:
             raise IrcError(f"cannot use {self.folder} for artifacts: {error.strerror}") from None

@@ -58,7 +58,7 @@ class Compilation(Instrumentation):
 
     def __enter__(self) -> Self:
         if self.artifacts:
-            self.artifacts._begin()
+            self.artifacts._begin(self.origin)
             features = ", ".join(sorted(detected_features())) or "none"
             self.note("environment", f"{platform.platform()}\nPython {sys.version}\nCPU features: {features}")
             versions = {f"{found.name}=={found.version}" for found in metadata.distributions()}

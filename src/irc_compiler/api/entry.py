@@ -75,10 +75,19 @@ def compile(
 
     is_file = isinstance(model, str | os.PathLike) and example_inputs is None
     if cache and is_file and target == "host" and artifacts is None and not show_mlir:
-        return _through_cache(
-            model, (pipeline, options), None if cache is True else Path(cache), build, threads
-        )
-    return build(model, True)
+        folder = None if cache is True else Path(cache)
+        compiled = _through_cache(model, (pipeline, options), folder, build, threads)
+    else:
+        compiled = build(model, True)
+    warn_of_idle_options(pipeline, compiled)
+    return compiled
+
+
+def warn_of_idle_options(pipeline: Compile, model: CompiledModel) -> None:
+    """It goes by the result alone, so that a model from the cache draws the same warnings."""
+    if pipeline.quantized_io and all(info.dtype.kind == "f" for info in (*model.inputs, *model.outputs)):
+        reason = "no input or output is quantised just inside the model, so they all stay floats"
+        warnings.warn(f"{reason}; quantise it first, as --calibration does", stacklevel=3)
 
 
 def _through_cache(
@@ -113,10 +122,6 @@ def _through_cache(
 def lower(module: ModuleOp, pipeline: Compile, compilation: Compilation) -> None:
     if not is_lowered(module):
         compilation.run([pipeline], module)
-        program = Program.of(module)
-        if pipeline.quantized_io and all(port.spec.is_float for port in (*program.inputs, *program.outputs)):
-            reason = "no input or output is quantised just inside the model, so they all stay floats"
-            warnings.warn(f"{reason}; quantise it first, as --calibration does", stacklevel=2)
     elif (target := Program.of(module).target_name) != pipeline.target:
         raise IrcError(f"{compilation.origin}: this is already lowered for {target}, not {pipeline.target}")
     else:

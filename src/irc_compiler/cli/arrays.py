@@ -12,7 +12,7 @@ from irc_compiler.api.tensors import TensorInfo, checked_input, npz_bytes
 from irc_compiler.backends.runner import RunResult
 from irc_compiler.ir.array_files import read_arrays
 from irc_compiler.ir.errors import IrcError
-from irc_compiler.ir.files import write_files
+from irc_compiler.ir.outputs import write_outputs
 from irc_compiler.ir.status import explain
 from irc_compiler.ir.types import Array
 
@@ -86,11 +86,11 @@ def run_on_random_inputs(model: CompiledModel, count: int) -> tuple[list[list[Ar
     raise IrcError(f"random inputs do not suit this model ({cause}); give some with --input")
 
 
-def write_outputs(path: Path, arrays: Mapping[str, Array]) -> None:
+def write_arrays(path: Path, arrays: Mapping[str, Array]) -> None:
     if path.suffix != ".npy":
-        write_files({path: npz_bytes(arrays)})
+        write_outputs({path: npz_bytes(arrays)})
         return
     if len(arrays) != 1:
         raise IrcError(f"{path}: a .npy file holds one array, and there are {len(arrays)}; use .npz")
     np.save(stream := io.BytesIO(), next(iter(arrays.values())))
-    write_files({path: stream.getvalue()})
+    write_outputs({path: stream.getvalue()})

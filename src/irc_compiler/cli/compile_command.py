@@ -7,10 +7,10 @@ from irc_compiler.api.export import ExportOptions, check_export
 from irc_compiler.api.sources import lower_foreign_ops
 from irc_compiler.backends.c.header import check_name, declared_arena_bytes
 from irc_compiler.backends.exporters import find_exporter, run_exporter
-from irc_compiler.cli.model_options import compiled_model, read_graph
+from irc_compiler.cli.model_options import compiled_model, files_read, read_graph
 from irc_compiler.cli.output import show
 from irc_compiler.cli.status import UsageError
-from irc_compiler.ir.files import write_files
+from irc_compiler.ir.outputs import refuse_inputs, write_outputs
 from irc_compiler.ir.targets import TARGETS
 from irc_compiler.passes.layout.boundary import ConvertIoLayout
 from irc_compiler.passes.manager import PipelineError
@@ -35,6 +35,7 @@ def _export(arguments: Namespace) -> None:
     except PipelineError as error:
         raise UsageError(str(error)) from None
     path = arguments.folder / (arguments.name + exporter.suffix)
+    refuse_inputs(path, files_read(arguments))
     with Compilation(arguments.artifacts, origin=str(arguments.model)) as compilation:
         module = read_graph(arguments, compilation)
         lower_foreign_ops(module, arguments.target, compilation)
@@ -42,7 +43,7 @@ def _export(arguments: Namespace) -> None:
             compilation.run([StripFloatBoundary()], module)
         if arguments.io_layout == "nhwc":
             compilation.run([ConvertIoLayout()], module)
-        write_files({path: run_exporter(exporter, module)})
+        write_outputs({path: run_exporter(exporter, module)})
     show(arguments, f"wrote  {path}", files=[path])
 
 

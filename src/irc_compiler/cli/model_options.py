@@ -8,13 +8,14 @@ from xdsl.dialects.builtin import ModuleOp
 
 from irc_compiler.api.compilation import Compilation
 from irc_compiler.api.compiled import CompiledModel
-from irc_compiler.api.entry import lower
+from irc_compiler.api.entry import lower, warn_of_idle_options
 from irc_compiler.api.loss_report import QuantizationReport
 from irc_compiler.api.sources import import_source, lower_foreign_ops
 from irc_compiler.api.training import add_training, reading_for_training
 from irc_compiler.cli.output import show
 from irc_compiler.frontends.options import ReadOptions
 from irc_compiler.ir.layers import also_return, layer_results
+from irc_compiler.ir.outputs import Source
 from irc_compiler.passes.pipelines.standard import Compile
 
 
@@ -35,6 +36,11 @@ def pipeline_of(arguments: Namespace, **changes: Any) -> Compile:
 def read_options(arguments: Namespace) -> ReadOptions:
     shapes = dict(arguments.input_shape)
     return ReadOptions(shapes, arguments.params, arguments.scales, signature=arguments.signature)
+
+
+def files_read(arguments: Namespace) -> list[Source]:
+    capabilities = arguments.quantization.get("capabilities")
+    return [arguments.model, arguments.params, arguments.scales, arguments.calibration, capabilities]
 
 
 def _quantization_fields(report: QuantizationReport) -> dict[str, object]:
@@ -71,4 +77,6 @@ def compiled_model(arguments: Namespace, *, every_layer: bool = False) -> Compil
         if every_layer:
             also_return(module, layer_results(module))
         lower(module, pipeline, compilation)
-        return CompiledModel(module, load=False, threads=arguments.threads, graph=compilation.last_graph)
+        model = CompiledModel(module, load=False, threads=arguments.threads, graph=compilation.last_graph)
+    warn_of_idle_options(pipeline, model)
+    return model

@@ -18,8 +18,9 @@ from irc_compiler.cli.opt_source import SPLIT_MARKER, Source
 from irc_compiler.cli.status import UsageError
 from irc_compiler.ir.diagnostics import show_in_graph
 from irc_compiler.ir.errors import IrcError, OpError
-from irc_compiler.ir.files import write_files
 from irc_compiler.ir.foreign_code import wraps_exception
+from irc_compiler.ir.origin import Origin
+from irc_compiler.ir.outputs import refuse_inputs, write_outputs
 from irc_compiler.ir.plugins import active_plugins
 from irc_compiler.ir.text import new_context, parse_module, print_module
 from irc_compiler.ir.verify import verify_module
@@ -35,6 +36,7 @@ from irc_compiler.passes.manager.text import parse_pipeline
 _TEXT_SUFFIXES = (".mlir", ".ir", ".txt")
 _FLAGS_FOR_TEXT = ("split_input_file", "verify_diagnostics", "run_reproducer")
 _XDSL_FOOTER = "\nxdsl's own passes run too, as xdsl.NAME. --list-xdsl-passes describes them.\n"
+_STANDARD_INPUT = "/dev/stdin"
 _RUNS_ANY_PROGRAM = "xdsl.mlir-opt"
 
 
@@ -52,6 +54,10 @@ def run(arguments: Namespace, flags: Iterable[str], registry: Registry | None) -
         raise UsageError("--run-reproducer takes the pipeline from the input, so no other can be given")
     if arguments.pass_pipeline_local_reproducer and not arguments.pass_pipeline_crash_reproducer:
         raise UsageError("--pass-pipeline-local-reproducer needs --pass-pipeline-crash-reproducer=FILE")
+    for destination in {arguments.output, arguments.pass_pipeline_crash_reproducer} - {None, "-"}:
+        refuse_inputs(
+            Path(destination), [_STANDARD_INPUT if arguments.file in (None, "-") else arguments.file]
+        )
     passes = [pass_ for text in texts for pass_ in parse_pipeline(text, registry)]
     driver = _Driver(arguments, registry)
     if not arguments.run_reproducer:
@@ -137,6 +143,8 @@ class _Driver:
                 self._set_pipeline_from(source)
             with self.timing.measure("(parse)"):
                 module = parse_module(source.text, source.name, ctx) if source.has_code() else ModuleOp([])
+            if self.exporter:
+                Origin.of_bytes(Path(source.name).name, source.text.encode()).mark(module)
             output = self._transform(module, ctx, report)
         except UsageError:
             raise
@@ -230,7 +238,7 @@ def _is_model(file: str) -> bool:
 
 def _write(destination: str, text: str) -> None:
     if destination != "-":
-        write_files({Path(destination): text})
+        write_outputs({Path(destination): text})
         return
     try:
         sys.stdout.write(text)

@@ -9,34 +9,17 @@ from irc_compiler.api.compiled import CompiledModel
 from irc_compiler.api.sources import is_lowered
 from irc_compiler.api.training import add_training
 from irc_compiler.cli.arrays import random_inputs
-from irc_compiler.cli.model_options import pipeline_of, read_graph
+from irc_compiler.cli.model_options import files_read, pipeline_of, read_graph
 from irc_compiler.cli.output import show
 from irc_compiler.cli.status import UsageError
 from irc_compiler.ir.errors import IrcError, inert
-from irc_compiler.ir.files import write_files
+from irc_compiler.ir.outputs import refuse_foreign, refuse_inputs, write_outputs
 from irc_compiler.ir.targets import find_target
 from irc_compiler.report.drawing.page import render
 from irc_compiler.report.drawing.words import verdict
 from irc_compiler.report.gather import gather, quantization_error
 from irc_compiler.report.measuring import Measurement, measure
 from irc_compiler.report.recording import Recording
-
-
-def _check_destination(page: Path, model: Path) -> None:
-    """Only an HTML page or an empty file may be replaced."""
-    try:
-        if page.is_dir():
-            raise IrcError(f"cannot write {page}: it is a folder")
-        if not page.is_file():
-            return
-        if model.exists() and page.samefile(model):
-            raise IrcError(f"cannot write {page}: it is the model; choose another file with -o")
-        with page.open("rb") as file:
-            start = file.read(1024)
-    except OSError as error:
-        raise IrcError(f"cannot write {page}: {error.strerror}") from None
-    if start and not start.lstrip(b"\xef\xbb\xbf \t\r\n").lower().startswith((b"<!doctype html", b"<html")):
-        raise IrcError(f"cannot write {page}: it exists and is not an HTML page; choose another file with -o")
 
 
 def _check_measurable(arguments: Namespace) -> None:
@@ -52,7 +35,8 @@ def _measured(lowered: ModuleOp) -> Measurement:
 
 def main(arguments: Namespace) -> None:
     page = Path(arguments.output or f"{arguments.model.stem}-report.html")
-    _check_destination(page, arguments.model)
+    refuse_inputs(page, files_read(arguments))
+    refuse_foreign(page)
     if arguments.measure:
         _check_measurable(arguments)
     pipeline = asked = pipeline_of(arguments)
@@ -74,7 +58,7 @@ def main(arguments: Namespace) -> None:
     report = gather(
         recording, module, asked, flash_budget=arguments.flash_budget, noise=noise, measured=measured
     )
-    write_files({page: render(report)})
+    write_outputs({page: render(report)})
     show(arguments, f"{verdict(report)}\nwrote  {inert(str(page))}", page=page, **vars(report))
     if failure:
         raise IrcError(f"the page has estimates only, since --measure failed: {failure}")

@@ -1,23 +1,19 @@
 """`irc run`."""
 
 from argparse import Namespace
-from pathlib import Path
 
 import numpy as np
 
-from irc_compiler.cli.arrays import read_inputs, run_on_random_inputs, write_outputs
-from irc_compiler.cli.model_options import compiled_model
+from irc_compiler.cli.arrays import read_inputs, run_on_random_inputs, write_arrays
+from irc_compiler.cli.model_options import compiled_model, files_read
 from irc_compiler.cli.output import show
 from irc_compiler.ir.errors import IrcError
+from irc_compiler.ir.outputs import refuse_inputs
 
 
 def _check_destinations(arguments: Namespace) -> None:
-    capabilities = arguments.quantization.get("capabilities")
-    sources = (arguments.model, arguments.input, arguments.params, arguments.calibration, capabilities)
-    for flag, path in (("--output", arguments.output), ("--dump", arguments.dump)):
-        for source in map(Path, filter(None, sources)):
-            if path and path.exists() and source.exists() and source.samefile(path):
-                raise IrcError(f"{flag} would overwrite {source}")
+    for path in filter(None, (arguments.output, arguments.dump)):
+        refuse_inputs(path, [*files_read(arguments), arguments.input])
     if arguments.output and arguments.dump and arguments.output.resolve() == arguments.dump.resolve():
         raise IrcError(f"--output would overwrite {arguments.dump}, which --dump writes")
 
@@ -34,11 +30,9 @@ def main(arguments: Namespace) -> None:
     if arguments.dump:
         probed = compiled_model(arguments, every_layer=True)
         layers = list(zip(probed.outputs, probed._run([inputs]).outputs[0], strict=True))
-        write_outputs(arguments.dump, {info.name: array for info, array in layers})
+        write_arrays(arguments.dump, {info.name: array for info, array in layers})
     if arguments.output:
-        write_outputs(
-            arguments.output, {info.name: y for info, y in zip(model.outputs, outputs, strict=True)}
-        )
+        write_arrays(arguments.output, {info.name: y for info, y in zip(model.outputs, outputs, strict=True)})
     remark = "" if arguments.input else "no --input was given, so the inputs are seeded random values"
     show(arguments, remark, target=model.target, random_inputs=not arguments.input)
     named = list(zip(model.outputs, outputs, strict=True))

@@ -25,8 +25,8 @@ def check_within(b: GraphBuilder, x: SSAValue, low: ArrayLike, high: ArrayLike, 
         return
     limits = np.iinfo(spec_of(x).dtype)
     x = _stored(b, x)
-    low, high = (like(b, np.clip(end, limits.min, limits.max), x) for end in (low, high))
-    b.add(Check, x, low, high, element=bool, fault=fault)
+    bounds = [like(b, np.clip(end, limits.min, limits.max), x) for end in (low, high)]
+    b.add(Check, x, *bounds, element=bool, fault=fault)
 
 
 def check_indices(b: GraphBuilder, indices: SSAValue, extents: ArrayLike, *, from_end: bool) -> None:
@@ -70,8 +70,7 @@ def checks_only_if(b: GraphBuilder, condition: Callable[[], SSAValue], *, taken:
         x, low, _ = check.operands
         choices = (x, low) if taken else (low, x)
         check.operands[0] = b.add(Select, reshape(b, condition(), []), *choices, element=check.input.dtype)
-        check.detach()
-        block.add_op(check)
+        block.add_op(block.detach_op(check))
 
 
 def _stored(b: GraphBuilder, x: SSAValue) -> SSAValue:

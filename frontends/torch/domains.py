@@ -47,11 +47,17 @@ def _division(c: Call, x: Any, divisor: Any, **_: Any) -> None:
 
 
 DOMAINS: dict[str, Callable[..., None]] = {
-    **dict.fromkeys(("gather", "index_select", "scatter"), _along_axis),
-    **dict.fromkeys(("index", "_unsafe_index"), _index),
-    **dict.fromkeys(("div", "floor_divide", "fmod", "remainder"), _division),
+    "_unsafe_index": _index,
+    "div": _division,
     "embedding": _embedding,
+    "floor_divide": _division,
+    "fmod": _division,
+    "gather": _along_axis,
+    "index": _index,
+    "index_select": _along_axis,
     "one_hot": _one_hot,
+    "remainder": _division,
+    "scatter": _along_axis,
     "take": _take,
 }
 """By the op's name. Each takes the op's own arguments, and speaks for all that the op expands into."""

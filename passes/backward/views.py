@@ -19,7 +19,7 @@ def cast_as_view(op: Cast, rewrite: Rewrite) -> SSAValue | None:
 
 @dataclass(frozen=True)
 class CastsToViews(RulePass):
-    """Make a cast that only changes the quantiser cost nothing. Few rewrites see through the view, so run it last."""
+    """Make a cast that only changes the quantiser cost nothing. It hinders rewrites, so it comes last."""
 
     name = "casts-to-views"
     rules = (cast_as_view,)

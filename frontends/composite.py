@@ -11,11 +11,12 @@ from irc_compiler.ir.errors import IrcError
 from irc_compiler.ir.graph.base import GraphOp, constant_of
 from irc_compiler.ir.graph.builder import GraphBuilder
 from irc_compiler.ir.graph.channels_first import permuted
+from irc_compiler.ir.graph.functions import Abs, Pow
 from irc_compiler.ir.graph.indexing import Gather, Slice
 from irc_compiler.ir.graph.linear import Dense
-from irc_compiler.ir.graph.logic import Cast
+from irc_compiler.ir.graph.logic import And, Cast, Equal, Less, Select
 from irc_compiler.ir.graph.products import MatMul
-from irc_compiler.ir.graph.rowwise import CumSum
+from irc_compiler.ir.graph.rowwise import CumSum, TopIndices
 from irc_compiler.ir.graph.shape import Pad, Reshape, Transpose
 from irc_compiler.ir.types import DType, Shape, spec_of
 
@@ -125,6 +126,24 @@ def running_sum(b: GraphBuilder, x: SSAValue, axis: int, *, exclusive: bool, rev
             b, pad(b, y, [int(i == axis) for i in range(rank)], [0] * rank, "constant"), {axis: slice(-1)}
         )
     return sliced(b, y, direction)
+
+
+def ranking(b: GraphBuilder, x: SSAValue, axis: int, count: int, *, largest: bool) -> SSAValue:
+    """The first indices of a sort, in which NaN is above every number."""
+    nans = "lose" if spec_of(x).is_float and not largest else "win"
+    return along(b, x, axis, TopIndices, element=np.int64, count=count, largest=largest, nans=nans)
+
+
+def power(b: GraphBuilder, x: SSAValue, exponent: SSAValue) -> SSAValue:
+    """A negative power of an integer is truncated: it is 0, unless the base is 1 or -1."""
+    known, dtype = constant_of(exponent), spec_of(x).dtype
+    if dtype.kind != "i" or (known is not None and known.min() >= 0):
+        return b.add(Pow, x, exponent)
+    zero, one = like(b, 0, x), like(b, 1, x)
+    is_unit = b.add(Equal, b.add(Abs, x), one, element=bool)
+    truncated = b.add(Select, is_unit, b.add(Pow, x, b.add(And, exponent, one)), zero, element=dtype)
+    is_negative = b.add(Less, exponent, zero, element=bool)
+    return b.add(Select, is_negative, truncated, b.add(Pow, x, exponent), element=dtype)
 
 
 def matmul(b: GraphBuilder, x: SSAValue, y: SSAValue, **settings: Any) -> SSAValue:

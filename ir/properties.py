@@ -3,10 +3,20 @@
 import contextlib
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from numbers import Integral
 from typing import Any, Generic, Self, TypeVar, overload
 
 from xdsl.dialects import builtin
-from xdsl.dialects.builtin import ArrayAttr, BytesAttr, DenseArrayBase, FloatAttr, IntegerAttr, StringAttr
+from xdsl.dialects.builtin import (
+    ArrayAttr,
+    BytesAttr,
+    DenseArrayBase,
+    FloatAttr,
+    IntegerAttr,
+    IntegerType,
+    Signedness,
+    StringAttr,
+)
 from xdsl.ir import Attribute, Operation
 from xdsl.parser import Parser
 from xdsl.printer import Printer
@@ -119,6 +129,33 @@ class Float(Property[float]):
         return float(parse_number(parser))
 
 
+def _encode_number(value: float) -> Attribute:
+    """A float, or an integer where it has up to 64 bits and a float would round it."""
+    whole = int(value) if isinstance(value, Integral) else 0
+    if float(whole) != whole and -(1 << 63) <= whole < 1 << 64:
+        return IntegerAttr(whole, builtin.i64 if whole < 0 else IntegerType(64, Signedness.UNSIGNED))
+    return FloatAttr(float(value), builtin.f64)
+
+
+def _decode_number(stored: Attribute, what: str) -> float:
+    if isinstance(stored, IntegerAttr):
+        return int(stored.value.data)
+    return float(expect(stored, FloatAttr, what).value.data)
+
+
+class Number(Property[float]):
+    """An element of any tensor type, exactly."""
+
+    def encode(self, value: float) -> Attribute:
+        return _encode_number(value)
+
+    def decode(self, stored: Attribute) -> float:
+        return _decode_number(stored, f"a number for '{self.name}'")
+
+    def parse(self, parser: Parser) -> float:
+        return parse_number(parser)
+
+
 class Ints(Property[tuple[int, ...]]):
     def __init__(self, default: tuple[int, ...] | None = None, *, length: int | None = None) -> None:
         super().__init__(default)
@@ -140,20 +177,20 @@ class Ints(Property[tuple[int, ...]]):
 
 
 class Floats(Property[tuple[float, ...]]):
-    """Whole values print without a point, since they often bound integers."""
+    """Each is exact, as a `Number` is. Whole values print without a point: they often bound integers."""
 
     def encode(self, value: Sequence[float]) -> Attribute:
-        return ArrayAttr(FloatAttr(float(item) + 0.0, builtin.f64) for item in value)
+        return ArrayAttr(_encode_number(item + 0) for item in value)
 
     def decode(self, stored: Attribute) -> tuple[float, ...]:
         what = f"a list of floats for '{self.name}'"
-        return tuple(expect(item, FloatAttr, what).value.data for item in expect(stored, ArrayAttr, what))
+        return tuple(_decode_number(item, what) for item in expect(stored, ArrayAttr, what))
 
     def parse(self, parser: Parser) -> tuple[float, ...]:
         return tuple(parser.parse_comma_separated_list(parser.Delimiter.SQUARE, lambda: parse_number(parser)))
 
     def print(self, printer: Printer, value: tuple[float, ...]) -> None:
-        super().print(printer, tuple(int(v) if v.is_integer() and abs(v) < 1e15 else v for v in value))
+        super().print(printer, tuple(int(v) if abs(v) < 1e15 and v == int(v) else v for v in value))
 
 
 class Text(Property[str]):

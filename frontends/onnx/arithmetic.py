@@ -8,14 +8,14 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from irc_compiler.frontends.checks import check_divisor
-from irc_compiler.frontends.composite import cast, like
+from irc_compiler.frontends.composite import cast, like, power
 from irc_compiler.frontends.onnx.node import Converter, Node, Value
 from irc_compiler.frontends.onnx.tensors import dtype_of, supported
 from irc_compiler.frontends.refusals import refuse_unless
 from irc_compiler.ir.graph import functions, logic
 from irc_compiler.ir.graph.base import GraphOp
 from irc_compiler.ir.graph.elementwise import Add, Clamp, HardSwish, LeakyRelu, Logistic, Mul, Sub, Tanh
-from irc_compiler.ir.graph.functions import LIBRARY, Abs, Div, Elu, Maximum, Minimum, Pow, Silu, Softplus
+from irc_compiler.ir.graph.functions import LIBRARY, Abs, Div, Elu, Maximum, Minimum, Silu, Softplus
 from irc_compiler.ir.graph.logic import Equal, Less, LessEqual, NotEqual, Select
 from irc_compiler.ir.types import DType
 
@@ -47,7 +47,7 @@ def _clip(node: Node) -> SSAValue:
         known = node.known(index) if node.has(index) else np.array(node.attribute(name, absent))
         bounds.append(math.nan if known is None or known.size != 1 else known.item())
     low, high = bounds
-    if all(float(bound) == bound for bound in bounds):  # known, and not an int64 that a float would round
+    if not any(map(math.isnan, bounds)):
         return node.add(Clamp, x, clamp=(min(low, high), high))
     for index, kind in ((1, Maximum), (2, Minimum)):
         x = node.add(kind, x, node.input(index)) if node.has(index) else x
@@ -61,8 +61,10 @@ def _pow(node: Node) -> SSAValue:
         x = node.input()
         if exponent.item() == 2:
             return node.add(Mul, x, x)
-    working = np.dtype(np.float64) if dtype.kind != "f" and node.dtype(1).kind == "f" else dtype
-    return cast(node.b, node.add(Pow, *(cast(node.b, x, working) for x in node.inputs())), dtype)
+    working = dtype
+    if dtype.kind != "f" and node.dtype(1) != dtype:
+        working = np.dtype(np.float64 if node.dtype(1).kind == "f" else np.int64)
+    return cast(node.b, power(node.b, *(cast(node.b, x, working) for x in node.inputs())), dtype)
 
 
 def _divide(kind: type[GraphOp], node: Node) -> SSAValue:

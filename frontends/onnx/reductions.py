@@ -10,6 +10,7 @@ from xdsl.ir import SSAValue
 from irc_compiler.frontends.composite import (
     along,
     cast,
+    ranking,
     reduce,
     reshape,
     running_sum,
@@ -95,7 +96,7 @@ def _top_k(node: Node) -> list[SSAValue]:
     )
     node.irrelevant("sorted")  # without it, any order will do
     largest = bool(node.attribute("largest", 1))
-    indices = along(node.b, x, axis, TopIndices, count=count, largest=largest, element=INT64)
+    indices = ranking(node.b, x, axis, count, largest=largest)
     return [node.add(GatherElements, x, indices, axis=axis), indices]
 
 

@@ -2,16 +2,18 @@
 
 import functools
 from functools import partial
+from typing import Any
 
 import numpy as np
 from xdsl.ir import SSAValue
 
-from irc_compiler.frontends.composite import along, cast, reduce, reshape, running_sum, shape_of
+from irc_compiler.frontends.composite import along, cast, power, reduce, reshape, running_sum, shape_of
 from irc_compiler.frontends.refusals import refuse_unless
 from irc_compiler.frontends.tflite.node import Converter, Node, normalized_axis
 from irc_compiler.ir.graph import functions, logic
 from irc_compiler.ir.graph.base import GraphOp
 from irc_compiler.ir.graph.elementwise import Add, Clamp, Mul, Sub
+from irc_compiler.ir.graph.extremes import Extreme
 from irc_compiler.ir.graph.functions import LIBRARY, Div
 from irc_compiler.ir.graph.indexing import GatherElements
 from irc_compiler.ir.graph.reduce import Product, ReduceMax, ReduceMin, Sum
@@ -30,8 +32,18 @@ def _plain_inputs(node: Node) -> list[SSAValue]:
     return values
 
 
+def nan_rule(kind: type[GraphOp], node: Node) -> dict[str, Any]:
+    """The reference finds extremes by plain comparisons."""
+    ranks_floats = issubclass(kind, Extreme | TopIndices) and spec_of(node.input()).is_float
+    return {"nans": "compare"} if ranks_floats else {}
+
+
 def _direct(kind: type[GraphOp], node: Node) -> SSAValue:
-    return node.add(kind, *_plain_inputs(node))
+    return node.add(kind, *_plain_inputs(node), **nan_rule(kind, node))
+
+
+def _pow(node: Node) -> SSAValue:
+    return power(node.b, *_plain_inputs(node))
 
 
 def _swapped(kind: type[GraphOp], node: Node) -> SSAValue:
@@ -71,7 +83,7 @@ def _cast(node: Node) -> SSAValue:
 
 def _reduction(kind: type[GraphOp], node: Node) -> SSAValue:
     x, axes = node.input(), node.integers(1, "the axes")
-    return reduce(node.b, kind, x, axes, node.options["keep_dims"]) if axes else x
+    return reduce(node.b, kind, x, axes, node.options["keep_dims"], **nan_rule(kind, node)) if axes else x
 
 
 def _truth(kind: type[GraphOp], node: Node) -> SSAValue:
@@ -82,7 +94,8 @@ def _truth(kind: type[GraphOp], node: Node) -> SSAValue:
 def _index_of_extreme(largest: bool, node: Node) -> SSAValue:
     x, shape = node.input(), shape_of(node.input())
     axis = normalized_axis(node.integer(1, "the axis"), len(shape))
-    index = along(node.b, x, axis, TopIndices, largest=largest, element=node.output.element)
+    rule = nan_rule(TopIndices, node)
+    index = along(node.b, x, axis, TopIndices, largest=largest, element=node.output.element, **rule)
     return reshape(node.b, index, shape[:axis] + shape[axis + 1 :])
 
 
@@ -124,7 +137,6 @@ _ON_PAIRS: dict[str, type[GraphOp]] = {
     "MAXIMUM": functions.Maximum,
     "MINIMUM": functions.Minimum,
     "NOT_EQUAL": logic.NotEqual,
-    "POW": functions.Pow,
     "PRELU": functions.PRelu,
 }
 _REDUCTIONS = {"REDUCE_MAX": ReduceMax, "REDUCE_MIN": ReduceMin, "REDUCE_PROD": Product, "SUM": Sum}
@@ -148,6 +160,7 @@ CONVERTERS = {
     "GREATER_EQUAL": Converter(partial(_swapped, logic.LessEqual), inputs=(2, 2)),
     "L2_NORMALIZATION": Converter(_l2_normalization, "L2NormOptions", types=_FLOAT),
     "LOGICAL_NOT": Converter(partial(_direct, logic.Not)),
+    "POW": Converter(_pow, inputs=(2, 2)),
     "REDUCE_ALL": Converter(partial(_truth, ReduceMin), "ReducerOptions", (2, 2)),
     "REDUCE_ANY": Converter(partial(_truth, ReduceMax), "ReducerOptions", (2, 2)),
     "SELECT": Converter(_select, inputs=(3, 3)),

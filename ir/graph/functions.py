@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from irc_compiler.ir.graph.elementwise import Binary, Unary
+from irc_compiler.ir.graph.extremes import Extreme
 from irc_compiler.ir.properties import Flag, Float
 from irc_compiler.ir.types import Array
 
@@ -159,16 +160,24 @@ class Pow(Binary):
         return np.asarray(np.power(x, y if x.dtype.kind == "f" else np.maximum(y, 0)))
 
 
-class Minimum(Binary):
+class Minimum(Binary, Extreme):
+    """With `nans = compare`, the second operand is the first leader."""
+
     name = "graph.minimum"
     takes_integers = True
-    compute = np.minimum
+
+    def compute(self, x: Array, y: Array) -> Array:
+        return np.where(x < y, x, y) if self.compares else np.asarray(np.minimum(x, y))
 
 
-class Maximum(Binary):
+class Maximum(Binary, Extreme):
+    """With `nans = compare`, the second operand is the first leader."""
+
     name = "graph.maximum"
     takes_integers = True
-    compute = np.maximum
+
+    def compute(self, x: Array, y: Array) -> Array:
+        return np.where(x > y, x, y) if self.compares else np.asarray(np.maximum(x, y))
 
 
 class Atan2(Binary):

@@ -5,6 +5,7 @@ import functools
 import numpy as np
 
 from irc_compiler.ir.graph.base import Clamped
+from irc_compiler.ir.graph.extremes import Extreme
 from irc_compiler.ir.graph.window import Windowed
 from irc_compiler.ir.op import require
 from irc_compiler.ir.properties import Flag, Ints
@@ -34,13 +35,14 @@ class Pool(Windowed, Clamped):
             require(all(sweep.real_taps(output) for output in outputs), "a window holds only padding")
 
 
-class MaxPool2D(Pool):
+class MaxPool2D(Pool, Extreme):
     """Padding never wins."""
 
     name = "graph.max_pool2d"
 
     def evaluate(self, *operands: Array) -> Array:
-        taps = (under for _, _, under in self.taps(operands[0], self.input.range[0]))
+        x = self.contenders(operands[0], largest=True)
+        taps = (under for _, _, under in self.taps(x, self.input.range[0]))
         return np.asarray(np.clip(functools.reduce(np.maximum, taps), *self.bounds))
 
 

@@ -14,6 +14,7 @@ from irc_compiler.ir.fixed_point import (
     wrap32,
 )
 from irc_compiler.ir.graph.base import GraphOp, Rounded
+from irc_compiler.ir.graph.extremes import Extreme
 from irc_compiler.ir.op import require
 from irc_compiler.ir.properties import Flag, Float, Ints
 from irc_compiler.ir.real import dequantize, quantize
@@ -78,16 +79,21 @@ class Product(Fold):
     ufunc = np.multiply
 
 
-class ReduceMax(Fold):
+class ExtremeFold(Fold, Extreme):
+    takes_quantized = True
+
+    def evaluate(self, *operands: Array) -> Array:
+        return super().evaluate(self.contenders(operands[0], largest=self.ufunc is np.maximum))
+
+
+class ReduceMax(ExtremeFold):
     name = "graph.reduce_max"
     ufunc = np.maximum
-    takes_quantized = True
 
 
-class ReduceMin(Fold):
+class ReduceMin(ExtremeFold):
     name = "graph.reduce_min"
     ufunc = np.minimum
-    takes_quantized = True
 
 
 class Mean(Reduction, Rounded):
@@ -173,4 +179,4 @@ class Softmax(Rounded):
 
     def _compute(self, x: Array) -> Array:
         terms = np.exp((x - x.max(-1, keepdims=True)) * self.beta)
-        return np.asarray(terms / terms.sum(-1, keepdims=True))
+        return np.asarray(terms / terms.sum(-1, np.float64, keepdims=True).astype(terms.dtype))

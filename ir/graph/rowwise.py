@@ -4,7 +4,7 @@ import numpy as np
 
 from irc_compiler.ir.graph.base import GraphOp
 from irc_compiler.ir.op import require
-from irc_compiler.ir.properties import Flag, Float, Int
+from irc_compiler.ir.properties import Choice, Flag, Float, Int
 from irc_compiler.ir.types import Array, Shape
 
 
@@ -29,10 +29,8 @@ class LogSoftmax(FloatRowwise):
         shifted = operands[0] - operands[0].max(-1, keepdims=True)
         # The peak's own 1 is left out of the sum, or it would swallow what a confident row's others add.
         peaks = shifted == 0
-        others = np.where(peaks, 0, np.exp(shifted)).sum(-1, keepdims=True)
-        return np.asarray(
-            shifted - np.log1p(others + (peaks.sum(-1, keepdims=True) - 1).astype(others.dtype))
-        )
+        others = np.where(peaks, 0, np.exp(shifted)).sum(-1, np.float64, keepdims=True)
+        return np.asarray(shifted - np.log1p(others + (peaks.sum(-1, keepdims=True) - 1)))
 
 
 class Normalize(FloatRowwise):
@@ -54,18 +52,20 @@ class CumSum(Rowwise):
         require(not self.input.quant and self.input.dtype != bool, "expected plain numbers")
 
     def evaluate(self, *operands: Array) -> Array:
-        return operands[0].cumsum(-1, self.input.dtype)
+        return operands[0].cumsum(-1, np.float64 if self.input.is_float else self.input.dtype)
 
 
 class TopIndices(Rowwise):
     """Where the `count` largest or smallest values are, best first. With one, this is argmax or argmin.
 
-    Of equal values the earlier wins, and a NaN beats every number.
+    Of equal values the earlier wins, and a NaN beats every number, or with `nans = lose` none. With
+    `nans = compare` it beats none, unless it is the row's first element, which nothing then displaces.
     """
 
     name = "graph.top_indices"
     count = Int(1)
     largest = Flag(True)
+    nans = Choice("win", "lose", "compare")
 
     def infer_shape(self) -> Shape:
         *outer, length = super().infer_shape()
@@ -80,4 +80,7 @@ class TopIndices(Rowwise):
     def evaluate(self, *operands: Array) -> Array:
         (x,) = operands
         keys = (-x if self.input.is_float else ~x) if self.largest else x
-        return np.lexsort((keys, x == x), -1)[..., : self.count]
+        ranks = np.where(x == x, 0, -1 if self.nans == "win" else 1)
+        if self.nans == "compare":
+            ranks[..., 0] *= -1
+        return np.lexsort((keys, ranks), -1)[..., : self.count]

@@ -8,7 +8,7 @@ import numpy as np
 
 from irc_compiler.ir.graph.base import GraphOp, View
 from irc_compiler.ir.op import require
-from irc_compiler.ir.properties import Float, Int, Ints
+from irc_compiler.ir.properties import Int, Ints, Number
 from irc_compiler.ir.types import Array, Shape
 
 
@@ -73,7 +73,7 @@ class Pad(Movement):
     name = "graph.pad"
     before = Ints()
     after = Ints()
-    value = Float()
+    value = Number()
 
     def infer_shape(self) -> Shape:
         rank = self.input.rank
@@ -84,7 +84,7 @@ class Pad(Movement):
     def check_types(self) -> None:
         super().check_types()
         low, high = self.output.range
-        fits = self.output.is_float or (self.value.is_integer() and low <= self.value <= high)
+        fits = self.output.is_float or (float(self.value).is_integer() and low <= self.value <= high)
         require(fits, f"'value' must be a whole number within {low}..{high}")
 
     def evaluate(self, *operands: Array) -> Array:

@@ -35,7 +35,9 @@ def with_one_number(op: Binary, rewrite: Rewrite) -> SSAValue | None:
         value = clamped_like(op, x, rewrite)
     elif isinstance(op, Pow) and number == 2:
         value = rewrite.add(Mul, x, x, clamp=op.clamp)
-    elif isinstance(op, Minimum | Maximum) and float(number) == number:  # a clamp holds doubles
+    elif isinstance(op, Minimum | Maximum):
+        if op.compares and x is op.operands[0]:  # a NaN gives the number, where a clamp would keep it
+            return None
         limits = (number, math.inf) if isinstance(op, Maximum) else (-math.inf, number)
         value = rewrite.add(Clamp, x, clamp=clamp_in_turn(limits, (op.clamp[0], op.clamp[1])))
     else:

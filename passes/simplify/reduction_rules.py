@@ -2,6 +2,7 @@
 
 from xdsl.ir import SSAValue
 
+from irc_compiler.ir.graph.extremes import Extreme
 from irc_compiler.ir.graph.pool import AvgPool2D
 from irc_compiler.ir.graph.reduce import Fold, Mean, Reduction
 from irc_compiler.ir.graph.shape import Reshape
@@ -24,6 +25,8 @@ def global_pool_as_mean(op: AvgPool2D, rewrite: Rewrite) -> SSAValue | None:
 def reduction_of_one_element(op: Reduction, rewrite: Rewrite) -> SSAValue | None:
     """sum %x {axes = [1]} : 4x1 -> 4   =>   reshape %x : 4"""
     if op.count != 1 or not (isinstance(op, Fold) or (isinstance(op, Mean) and op.output.is_float)):
+        return None
+    if isinstance(op, Extreme) and op.compares:  # it replaces a NaN
         return None
     return rewrite.reshaped(op.operands[0], op.output.shape)
 

@@ -7,12 +7,12 @@ from itertools import accumulate
 
 from xdsl.ir import SSAValue
 
-from irc_compiler.ir.graph.base import GraphOp
 from irc_compiler.ir.graph.receive import Receive
 from irc_compiler.ir.rows import is_running_sum, row_bytes, step_count
 from irc_compiler.ir.streams import Member, Timetable
 from irc_compiler.ir.targets import Target
 from irc_compiler.ir.types import spec_of
+from irc_compiler.passes.kernels.running_sum import running_sum_bytes
 from irc_compiler.passes.memory.dataflow import Buffer, Dataflow
 from irc_compiler.passes.streaming.costs import OpCost
 
@@ -21,7 +21,6 @@ MOST_OPS = 32
 _PACES = (1, 2, 4, 8)
 _MOST_TICKS = 2048
 """A timetable is stored in flash and searched here, so a tall image takes more rows a tick instead."""
-SUM_BYTES = 4
 
 
 @dataclass(frozen=True)
@@ -43,10 +42,6 @@ def ring_for(table: Timetable, value: SSAValue) -> int | None:
     """The rows to keep of a result that only the stream reads, if that is fewer than all."""
     rows = table.ring(value)
     return rows if rows < spec_of(value).shape[1] else None
-
-
-def running_sum_bytes(op: GraphOp) -> int:
-    return max(SUM_BYTES, op.input.dtype.itemsize) * op.input.shape[3] if is_running_sum(op) else 0
 
 
 class Segments:

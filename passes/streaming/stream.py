@@ -18,12 +18,13 @@ from irc_compiler.ir.streams import clear_streams, mark_stream, set_ring
 from irc_compiler.ir.types import spec_of
 from irc_compiler.passes.base import option
 from irc_compiler.passes.graphs_only import StraightLinePass
+from irc_compiler.passes.kernels.running_sum import running_sum_bytes
 from irc_compiler.passes.lower.select import selected_target
 from irc_compiler.passes.memory.dataflow import Dataflow
 from irc_compiler.passes.memory.lifetimes import tensors_at_peak
 from irc_compiler.passes.memory.plan import PlanMemory
 from irc_compiler.passes.streaming.search import Search
-from irc_compiler.passes.streaming.segments import Segment, Segments, ring_for, running_sum_bytes
+from irc_compiler.passes.streaming.segments import Segment, Segments, ring_for
 
 STACK_BYTES = 512
 """Set aside from a budget. Tests hold the Cortex-M code to it."""

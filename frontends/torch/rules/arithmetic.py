@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from xdsl.ir import SSAValue
 
-from irc_compiler.frontends.composite import cast
+from irc_compiler.frontends.composite import cast, power
 from irc_compiler.frontends.torch.call import Call, Operand
 from irc_compiler.frontends.torch.table import converter, expansion, refuse_unless
 from irc_compiler.frontends.torch.tensors import is_known, numpy_type
@@ -70,7 +70,11 @@ def _unary(c: Call, x: Tensor) -> SSAValue:
 
 @converter("sign", "sgn")
 def _sign(c: Call, x: Tensor) -> SSAValue:
-    return combine(c, functions.Sign, x)
+    sign = combine(c, functions.Sign, x)
+    if not c.dtype.is_floating_point:
+        return sign
+    is_nan = c.b.add(logic.NotEqual, sign, sign, element=bool)
+    return c.b.add(logic.Select, is_nan, c.value(0), sign, element=numpy_type(c.dtype))
 
 
 @converter("round")
@@ -79,8 +83,8 @@ def _round(c: Call, x: Tensor, decimals: int = 0) -> SSAValue:
     if not decimals:
         return c.b.add(rint, value) if c.dtype.is_floating_point else value
     there, back = (elementwise.Mul, functions.Div) if decimals > 0 else (functions.Div, elementwise.Mul)
-    power = c.value(10.0 ** abs(decimals))
-    return c.b.add(back, c.b.add(rint, c.b.add(there, value, power)), power)
+    factor = c.value(10.0 ** abs(decimals))
+    return c.b.add(back, c.b.add(rint, c.b.add(there, value, factor)), factor)
 
 
 @converter(*_BINARY)
@@ -117,7 +121,9 @@ def _pow(c: Call, x: Operand, exponent: Operand) -> SSAValue:
             return square if exponent == 2 else c.b.add(elementwise.Mul, square, c.value(x))
         if abs(exponent) == 0.5:
             return combine(c, _UNARY["sqrt" if exponent > 0 else "rsqrt"], x)
-    return combine(c, functions.Pow, x, exponent)
+    if c.dtype == torch.bool:
+        return combine(c, functions.Pow, x, exponent)
+    return c.broadcast(power(c.b, c.operand(x), c.operand(exponent)))
 
 
 @converter(*_COMPARISONS)
@@ -150,6 +156,8 @@ def _clamp(c: Call, x: Tensor, min: Any = None, max: Any = None) -> SSAValue:
         for kind, limit in ((functions.Maximum, low), (functions.Minimum, high)):
             value = value if limit is None else c.b.add(kind, value, c.operand(limit))
         return c.broadcast(value)
+    if c.dtype == torch.uint8:  # a negative limit wraps
+        low, high = (limit if limit is None or limit >= 0 else limit % 256 for limit in (low, high))
     low, high = -math.inf if low is None else low, math.inf if high is None else high
     return c.b.add(elementwise.Clamp, value, clamp=(low if low < high else high, high))
 

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from xdsl.ir import SSAValue
 
-from irc_compiler.frontends.composite import along, cast, reduce, reshape, whole_axis
+from irc_compiler.frontends.composite import along, cast, ranking, reduce, reshape, whole_axis
 from irc_compiler.frontends.torch.call import Call
 from irc_compiler.frontends.torch.rules.arithmetic import combine
 from irc_compiler.frontends.torch.table import converter, expansion
@@ -64,7 +64,7 @@ def _arg_extreme(c: Call, x: Tensor, dim: int | None, keepdim: bool) -> SSAValue
 def _topk(c: Call, x: Tensor, k: int, dim: int, largest: bool, sorted: bool = True) -> list[SSAValue]:
     """Without `sorted` any order is right, so the sorted one is too."""
     value = reshape(c.b, c.value(x), x.shape or [1])
-    indices = along(c.b, value, dim, TopIndices, element=np.int64, count=k, largest=largest)
+    indices = ranking(c.b, value, dim, k, largest=largest)
     values = c.b.add(GatherElements, value, indices, axis=whole_axis(dim, x.dim()))
     return [reshape(c.b, result, c.shape) for result in (values, indices)]
 
@@ -92,10 +92,9 @@ def _var(
     axes = dim or list(range(x.dim()))
     count = math.prod(x.shape[axis] for axis in axes) if x.dim() else 1
     centred = x - x.mean(axes, keepdim=True)
-    mean, freedom = (
-        (centred * centred).mean(axes, keepdim),
-        count - (unbiased if correction is None else correction),
-    )
+    excess = centred.mean(axes, keepdim)  # what rounding the mean left, which tells far from zero
+    mean = ((centred * centred).mean(axes, keepdim) - excess * excess).clamp(min=0)
+    freedom = count - (unbiased if correction is None else correction)
     return mean if freedom == count else mean * (count / freedom if freedom > 0 else math.inf)
 
 

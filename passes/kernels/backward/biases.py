@@ -6,6 +6,7 @@ from irc_compiler.passes.kernels.backward.sums import Machine, Sums
 from irc_compiler.passes.kernels.base import Frame, Kernel, stored_type
 from irc_compiler.passes.kernels.nests import strips
 from irc_compiler.passes.kernels.plain.reduce import LONGEST_FLOAT32_SUM
+from irc_compiler.passes.kernels.summation import Summation
 
 
 class ColumnSumKernel(Kernel[Sum]):
@@ -32,9 +33,10 @@ class ColumnSumKernel(Kernel[Sum]):
         b, machine, channels = frame.b, Machine.of(self.target), self.op.output.size
         for channel, width in strips(b, channels, machine.unit.most_sums * machine.unit.lanes, "channel"):
             sums = Sums(b, machine, 1, width)
-            for pixel in b.loop(self.op.count, name="pixel"):
+            totals = list(sums.totals[0].values())
+            for pixel in Summation(totals, self.op.count).count(self.op.count, name="pixel"):
                 at = frame.input + (pixel * channels + channel)
                 values = [sums.read(at, column) for column in sums.columns]
-                for total, value in zip(sums.totals[0].values(), values, strict=True):
+                for total, value in zip(totals, values, strict=True):
                     total.add(value)
             sums.store(frame.output + channel, 0)

@@ -9,7 +9,6 @@ from typing import TypeVar
 from irc_compiler.ir.graph.linear import Conv2D, Convolution, DepthwiseConv2D, Linear
 from irc_compiler.ir.graph.products import ConvTranspose2D
 from irc_compiler.ir.graph.window import Sweep
-from irc_compiler.ir.loop.builder import FunctionBuilder
 from irc_compiler.ir.loop.types import F32, INDEX
 from irc_compiler.ir.loop.values import Index
 from irc_compiler.passes.kernels.base import Frame, RowKernel, Rows
@@ -19,6 +18,7 @@ from irc_compiler.passes.kernels.floats.lines import Line, Piece, transposed_lin
 from irc_compiler.passes.kernels.floats.matrix import band_bytes, bands
 from irc_compiler.passes.kernels.floats.tile import Block, Taps, moved
 from irc_compiler.passes.kernels.nests import real_taps
+from irc_compiler.passes.kernels.summation import Summation
 
 L = TypeVar("L", bound=Linear)
 C = TypeVar("C", bound=Convolution)
@@ -36,7 +36,7 @@ class Direct(FloatLayer[L], RowKernel[L]):
     def tiling(self) -> Tiling: ...
 
     @abstractmethod
-    def kernel_rows(self, b: FunctionBuilder, y: Index) -> Iterator[tuple[Index, Index]]:
+    def kernel_rows(self, loops: Summation, y: Index) -> Iterator[tuple[Index, Index]]:
         """Loop over the kernel's rows that meet the input for output row y, giving each and its input row."""
 
     def cost(self) -> float:
@@ -91,7 +91,7 @@ class Direct(FloatLayer[L], RowKernel[L]):
         taps = Taps(depth, sweep.dilation * pixel_size, line.tap_step * depth)
         columns = range(piece.first, piece.first + piece.pixels)
         tile = self.tiling.tile(block, len(ys) * piece.pixels)
-        for i, top in self.kernel_rows(b, ys[0]):
+        for i, top in self.kernel_rows(tile.loops, ys[0]):
             weights = tile.weights_at(block.weights, (i * op.weights.shape[2] + line.first_tap) * depth)
             rows = [source.at(top + n * self.row_stride) for n in range(len(ys))]
             if piece.taps is None:
@@ -101,7 +101,7 @@ class Direct(FloatLayer[L], RowKernel[L]):
                         n: row + (left + first * sweep.dilation) * pixel_size for n, row in enumerate(rows)
                     }
                     own = tile.weights_at(weights, first * taps.weight_stride)
-                    tile.add_tap_range(under, own, taps, 0, end - first)
+                    tile.add_tap_range(under, own, taps, end - first, sweep.taps)
             elif any(piece.taps):
                 starts = [moved(row, x * (sweep.stride * pixel_size)) for row in rows]
                 windows = [
@@ -113,6 +113,11 @@ class Direct(FloatLayer[L], RowKernel[L]):
         outputs = [moved(result.at(y), x * (line.step * op.channels)) for y in ys]
         places = [(line.start + column * line.step) * op.channels for column in columns]
         tile.store([output + place for output in outputs for place in places], op.bounds)
+
+    @property
+    def row_steps(self) -> int:
+        """The products in one row of the kernel."""
+        return self.op.weights.shape[2] * self.tiling.layout.depth
 
     @property
     def row_stride(self) -> int:
@@ -150,10 +155,10 @@ class DirectConvolution(Direct[C]):
         images, rows = self.op.output.shape[:2]
         return images * self.tiling.cycles(rows) if self.is_column else super().cost()
 
-    def kernel_rows(self, b: FunctionBuilder, y: Index) -> Iterator[tuple[Index, Index]]:
+    def kernel_rows(self, loops: Summation, y: Index) -> Iterator[tuple[Index, Index]]:
         down = self.op.sweeps[0]
-        top, first, end = real_taps(b, down, y)
-        for i in b.loop(first, end, name="i"):
+        top, first, end = real_taps(loops.b, down, y)
+        for i in loops.loop(first, end, down.taps, each=self.row_steps, name="i"):
             yield i, top + i * down.dilation
 
     def band_height(self, source: Rows, result: Rows) -> int:
@@ -226,9 +231,9 @@ class FloatTransposedConvolution(Direct[ConvTranspose2D]):
     def cost(self) -> float:
         return super().cost() / self.op.strides[0]
 
-    def kernel_rows(self, b: FunctionBuilder, y: Index) -> Iterator[tuple[Index, Index]]:
-        down = self.spread(0)
-        for i in b.loop(down.taps, name="i"):
+    def kernel_rows(self, loops: Summation, y: Index) -> Iterator[tuple[Index, Index]]:
+        b, down = loops.b, self.spread(0)
+        for i in loops.count(down.taps, each=self.row_steps, name="i"):
             distance = b.coerce(y + down.before - i * down.dilation, INDEX)
             row = distance // down.stride
             with b.when((distance >= 0) & (distance % down.stride).eq(0) & (row < down.extent)):

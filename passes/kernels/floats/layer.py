@@ -6,12 +6,15 @@ from typing import TypeVar
 import numpy as np
 
 from irc_compiler.ir.graph.linear import Linear
-from irc_compiler.ir.loop.values import Pointer
 from irc_compiler.passes.kernels.base import Frame, Kernel
 from irc_compiler.passes.kernels.floats.layouts import Layout, Packed, StepsLast
+from irc_compiler.passes.kernels.floats.tile import Bias
 from irc_compiler.passes.kernels.floats.units import Unit, unit_of
 
 L = TypeVar("L", bound=Linear)
+
+_LARGE_BIAS = 16
+"""Times the length of its channel's weights, which is the spread of their sum on inputs of unit spread."""
 
 
 class FloatLayer(Kernel[L]):
@@ -22,8 +25,19 @@ class FloatLayer(Kernel[L]):
     def unit(self) -> Unit:
         return unit_of(self.target)
 
-    def bias(self, frame: Frame) -> Pointer | None:
-        return frame.operand(2) if len(self.op.operands) == 3 else None
+    def bias(self, frame: Frame) -> Bias | None:
+        return Bias(frame.operand(2), self._has_large_bias()) if len(self.op.operands) == 3 else None
+
+    def _has_large_bias(self) -> bool:
+        op = self.op
+        weights, bias = op.constant_weights(), op.constant_bias()
+        if weights is None or bias is None:
+            return False
+        rows = np.moveaxis(weights, op.channel_axis, 0).reshape(op.channels, -1)
+        lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows, dtype=np.float64))
+        # Products that are all under the bias's last digit, as in a dead channel, have nothing to lose.
+        matter = lengths > np.abs(bias) * np.finfo(np.float32).eps
+        return bool((matter & (np.abs(bias) > _LARGE_BIAS * lengths)).any())
 
     def layouts(self, groups: int = 1) -> list[Layout]:
         """Those open to weights whose first axis is the output channel, and whose last is the input's."""

@@ -11,7 +11,7 @@ from irc_compiler.ir.loop.types import F32
 from irc_compiler.ir.loop.values import Index, Pointer
 from irc_compiler.ir.types import Array
 from irc_compiler.passes.kernels.base import Frame
-from irc_compiler.passes.kernels.floats.tile import Block, BroadcastTile, DotTile, LanewiseTile, Tile
+from irc_compiler.passes.kernels.floats.tile import Bias, Block, BroadcastTile, DotTile, LanewiseTile, Tile
 from irc_compiler.passes.kernels.floats.units import Unit
 from irc_compiler.passes.kernels.nests import strips
 
@@ -59,7 +59,7 @@ class Layout(ABC):
         return frame.operand(1)
 
     @abstractmethod
-    def block(self, weights: Pointer, bias: Pointer | None, group: Index, first: Index, width: int) -> Block:
+    def block(self, weights: Pointer, bias: Bias | None, group: Index, first: Index, width: int) -> Block:
         """`bias` is the block's own."""
 
     def input_channel(self, group: Index, first: Index) -> Index:
@@ -87,7 +87,7 @@ class Packed(Layout):
             place[:, :, : block.shape[1]] = block.swapaxes(1, 2)
         return frame.constant(f"weights_by{width}", packed)
 
-    def block(self, weights: Pointer, bias: Pointer | None, group: Index, first: Index, width: int) -> Block:
+    def block(self, weights: Pointer, bias: Bias | None, group: Index, first: Index, width: int) -> Block:
         own = weights + (group * self._padded(self.channels) + first) * self.steps
         return Block(first, width, own, self._padded(width), bias, padded=True)
 
@@ -96,7 +96,7 @@ class Packed(Layout):
 class ChannelsLast(Layout):
     """The operand as it is, with the axes step, group and channel."""
 
-    def block(self, weights: Pointer, bias: Pointer | None, group: Index, first: Index, width: int) -> Block:
+    def block(self, weights: Pointer, bias: Bias | None, group: Index, first: Index, width: int) -> Block:
         own = weights + (group * self.channels + first)
         return Block(first, width, own, self.groups * self.channels, bias)
 
@@ -121,7 +121,7 @@ class StepsLast(Layout):
         totals = 3 * pixels * (width + unit.lanes.bit_length())
         return 1.1 * self.taps * tap + totals + _TILE_CYCLES
 
-    def block(self, weights: Pointer, bias: Pointer | None, group: Index, first: Index, width: int) -> Block:
+    def block(self, weights: Pointer, bias: Bias | None, group: Index, first: Index, width: int) -> Block:
         own = weights + (group * self.channels + first) * self.steps
         return Block(first, width, own, self.steps, bias)
 
@@ -149,7 +149,7 @@ class Lanewise(Layout):
         step = self.unit.step_cycles(sums, sums * (0.5 if self.multiplier == 1 else 1) + 2 * columns)
         return self.steps * step + sums + _TILE_CYCLES
 
-    def block(self, weights: Pointer, bias: Pointer | None, group: Index, first: Index, width: int) -> Block:
+    def block(self, weights: Pointer, bias: Bias | None, group: Index, first: Index, width: int) -> Block:
         return Block(first, width, weights + first, self.channels, bias, multiplier=self.multiplier)
 
     def input_channel(self, group: Index, first: Index) -> Index:
@@ -188,11 +188,11 @@ class Tiling:
         # A narrower last block is a second copy of the code, so it has to earn its place.
         return cycles * (1.03 if whole and rest else 1)
 
-    def blocks(self, weights: Pointer, bias: Pointer | None, group: Index) -> Iterator[Block]:
+    def blocks(self, weights: Pointer, bias: Bias | None, group: Index) -> Iterator[Block]:
         layout = self.layout
         for first, width in strips(weights.base.b, layout.channels, self.width, "channel"):
             own = None if bias is None else bias + (group * layout.channels + first)
             yield layout.block(weights, own, group, first, width)
 
     def tile(self, block: Block, pixels: int) -> Tile:
-        return self.layout.tile(self.layout.unit, block, pixels)
+        return self.layout.tile(self.layout.unit, block, pixels, self.layout.steps)

@@ -6,7 +6,7 @@ from irc_compiler.ir.loop.builder import FunctionBuilder
 from irc_compiler.ir.loop.types import F32
 from irc_compiler.ir.loop.values import Index, Pointer, Value
 from irc_compiler.passes.kernels.floats.layouts import Layout, Tiling, even_split
-from irc_compiler.passes.kernels.floats.tile import Bounds, moved
+from irc_compiler.passes.kernels.floats.tile import Bias, Bounds, moved
 
 FIRST_CACHE_BYTES = 16 * 1024
 SECOND_CACHE_BYTES = 128 * 1024
@@ -56,7 +56,7 @@ def multiply(
     output: Pointer,
     pixels: int,
     *,
-    bias: Pointer | None = None,
+    bias: Bias | None = None,
     bounds: Bounds = (-float("inf"), float("inf")),
     group: Index = 0,
 ) -> None:

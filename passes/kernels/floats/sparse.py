@@ -63,7 +63,7 @@ class FloatSparseDense(FloatLayer[Dense]):
             count.add(b.select(source.view(I32)[k].ne(0), 1, 0))
         for block in tiling.blocks(tiling.layout.weights(frame, tiling.width), self.bias(frame), 0):
             tile = tiling.tile(block, 1)
-            for i in b.loop(count.get()):
+            for i in tile.loops.loop(0, count.get(), self.op.input.size):
                 k = nonzero[i].to(INDEX)
                 tile.add_steps({0: moved(source, k)}, tile.weights_at(block.weights, k), 1)
             tile.store([output + block.first], self.op.bounds)

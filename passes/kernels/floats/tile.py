@@ -9,8 +9,8 @@ from itertools import pairwise
 from irc_compiler.ir.loop.types import F32
 from irc_compiler.ir.loop.values import Index, Pointer, Value, Variable
 from irc_compiler.passes.kernels.floats.units import Unit
-from irc_compiler.passes.kernels.nests import strips
 from irc_compiler.passes.kernels.requantize import clamp
+from irc_compiler.passes.kernels.summation import PRODUCTS, Summation
 
 Pixels = Mapping[int, Pointer]
 """The input of each of a tile's pixels that takes part."""
@@ -39,6 +39,16 @@ def store_some(pointer: Pointer, count: int, value: Value) -> None:
 
 
 @dataclass(frozen=True)
+class Bias:
+    values: Pointer
+    comes_last: bool
+    """Sums start from their bias, unless it is so large that it would swallow digits of each product."""
+
+    def __add__(self, channels: Index) -> "Bias":
+        return replace(self, values=self.values + channels)
+
+
+@dataclass(frozen=True)
 class Block:
     """Neighbouring output channels, and where their numbers are."""
 
@@ -48,7 +58,7 @@ class Block:
     weights: Pointer
     stride: int
     """Between the weights of two steps; in a `DotTile`, of two channels."""
-    bias: Pointer | None
+    bias: Bias | None
     padded: bool = False
     """Whether each step's weights fill whole vectors."""
     multiplier: int = 1
@@ -68,20 +78,26 @@ class Taps:
 
 
 class Tile(ABC):
-    def __init__(self, unit: Unit, block: Block, pixels: int) -> None:
+    def __init__(self, unit: Unit, block: Block, pixels: int, steps: int) -> None:
+        """`steps` counts the products in one whole sum."""
         self.b, self.unit, self.block = block.weights.base.b, unit, block
         self.starts = range(0, block.width, unit.lanes)
         initial = self.initial()
         self.sums = [[self.b.var(value, "sum") for value in initial] for _ in range(pixels)]
+        self.loops = Summation([total for row in self.sums for total in row], steps, PRODUCTS)
+
+    @property
+    def starts_from_bias(self) -> bool:
+        return self.block.bias is not None and not self.block.bias.comes_last
 
     def initial(self) -> list[Value]:
         """One pixel's sums."""
-        return [self.bias(start) for start in self.starts]
+        zero = self.b.const(0, F32.x(self.unit.lanes))
+        return [self.bias(start) if self.starts_from_bias else zero for start in self.starts]
 
     def bias(self, start: int) -> Value:
-        if self.block.bias is None:
-            return self.b.const(0, F32.x(self.unit.lanes))
-        return load_some(self.block.bias + start, self.block.width - start, self.unit.lanes)
+        assert self.block.bias is not None
+        return load_some(self.block.bias.values + start, self.block.width - start, self.unit.lanes)
 
     def weights_at(self, weights: Pointer, step: Index) -> Pointer:
         return moved(weights, step * self.block.stride)
@@ -108,10 +124,10 @@ class Tile(ABC):
             if pixels and taps.input_stride == taps.weight_stride == taps.depth:
                 self.add_steps(pixels, own, (end - first) * taps.depth)
             elif pixels:
-                self.add_tap_range(pixels, own, taps, 0, end - first)
+                self.add_tap_range(pixels, own, taps, end - first, end - first)
 
-    def add_tap_range(self, pixels: Pixels, weights: Pointer, taps: Taps, first: Index, end: Index) -> None:
-        for tap in self.b.loop(first, end, name="tap"):
+    def add_tap_range(self, pixels: Pixels, weights: Pointer, taps: Taps, count: Index, most: int) -> None:
+        for tap in self.loops.loop(0, count, most, each=taps.depth, name="tap"):
             under = {p: moved(at, tap * taps.input_stride) for p, at in pixels.items()}
             self.add_steps(under, self.weights_at(weights, tap * taps.weight_stride), taps.depth)
 
@@ -122,6 +138,8 @@ class Tile(ABC):
     def store(self, outputs: Sequence[Pointer], bounds: Bounds) -> None:
         for pixel, output in enumerate(outputs):
             for start, value in zip(self.starts, self.results(pixel), strict=True):
+                if self.block.bias is not None and not self.starts_from_bias:
+                    value += self.bias(start)
                 store_some(output + start, self.block.width - start, clamp(value, *bounds))
 
 
@@ -130,7 +148,7 @@ class BroadcastTile(Tile):
 
     def add_steps(self, pixels: Pixels, weights: Pointer, steps: int) -> None:
         short = self.unit.unroll > 1 and steps <= _MOST_UNROLLED_STEPS
-        for step in self.b.loop(steps, name="k", unroll=steps if short else self.unit.unroll):
+        for step in self.loops.count(steps, name="k", unroll=steps if short else self.unit.unroll):
             self._step({p: moved(at, step) for p, at in pixels.items()}, self.weights_at(weights, step))
 
     def _step(self, pixels: Pixels, weights: Pointer) -> None:
@@ -143,6 +161,10 @@ class BroadcastTile(Tile):
 class DotTile(Tile):
     """Lanes are steps, and are added up at the end. It reads [channels, steps] weights as they lie."""
 
+    @property
+    def starts_from_bias(self) -> bool:
+        return False
+
     def initial(self) -> list[Value]:
         return [self.b.const(0, F32.x(self.unit.lanes))] * self.block.width
 
@@ -150,11 +172,16 @@ class DotTile(Tile):
         return moved(weights, step)
 
     def add_steps(self, pixels: Pixels, weights: Pointer, steps: int) -> None:
-        for step, count in strips(self.b, steps, self.unit.lanes, "k"):
-            self._step({p: moved(at, step) for p, at in pixels.items()}, moved(weights, step), count)
-
-    def _step(self, pixels: Pixels, weights: Pointer, count: int) -> None:
         lanes = self.unit.lanes
+        vectors, rest = divmod(steps, lanes)
+        for step in self.loops.loop(0, steps - rest, vectors, step=lanes, name="k"):
+            self._step(pixels, weights, step, lanes)
+        if rest:
+            self._step(pixels, weights, steps - rest, rest)
+
+    def _step(self, pixels: Pixels, weights: Pointer, step: Index, count: int) -> None:
+        lanes = self.unit.lanes
+        pixels, weights = {p: moved(at, step) for p, at in pixels.items()}, moved(weights, step)
         x = cache(lambda pixel: load_some(pixels[pixel], count, lanes))
         w = cache(lambda channel: load_some(weights + channel * self.block.stride, count, lanes))
         for pixel, channel in _by_longer_side(list(pixels), range(self.block.width)):
@@ -162,10 +189,7 @@ class DotTile(Tile):
 
     def results(self, pixel: int) -> list[Value]:
         sums, lanes = super().results(pixel), self.unit.lanes
-        totals = [_lane_totals(sums[start : start + lanes]) for start in self.starts]
-        if self.block.bias is None:
-            return totals
-        return [total + self.bias(start) for start, total in zip(self.starts, totals, strict=True)]
+        return [_lane_totals(sums[start : start + lanes]) for start in self.starts]
 
 
 class LanewiseTile(Tile):
@@ -180,7 +204,7 @@ class LanewiseTile(Tile):
         return loaded.shuffle([channel - channels[0] for channel in channels])
 
     def add_steps(self, pixels: Pixels, weights: Pointer, steps: int) -> None:
-        for step in self.b.loop(steps, name="k"):
+        for step in self.loops.count(steps, name="k"):
             for column in range(len(self.starts)):
                 w = self.weight_vector(self.weights_at(weights, step), column)
                 for pixel, at in pixels.items():

@@ -171,7 +171,7 @@ class FloatWinograd(FloatLayer[Conv2D], RowKernel[Conv2D]):
                 own = moved(products, x // 2 * channels + channel)
                 grid = [[own.load((i * 4 + j) * plane, lanes) for j in range(4)] for i in range(4)]
                 if bias is not None:  # this point adds to all four outputs
-                    grid[1][1] += bias.load(channel, lanes)
+                    grid[1][1] += bias.values.load(channel, lanes)
                 outputs = _both_ways(_from_points, iter(grid))
                 for i in (1, 0):
                     for j in range(columns):

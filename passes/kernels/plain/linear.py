@@ -1,12 +1,12 @@
 """Convolutions and matrix products of any type, one output at a time."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
 
 from irc_compiler.ir.graph.linear import Conv2D, Convolution, Dense, DepthwiseConv2D, Linear
 from irc_compiler.ir.graph.products import ConvTranspose2D, MatMul
-from irc_compiler.ir.loop.builder import FunctionBuilder
 from irc_compiler.ir.loop.types import I32, I64, INDEX
 from irc_compiler.ir.loop.values import Index, Pointer, Value, Variable
 from irc_compiler.passes.kernels.base import Frame, Kernel, RowKernel, Rows, stored_type
@@ -16,6 +16,7 @@ from irc_compiler.passes.kernels.nests import axes_of, nest, real_taps, strides_
 from irc_compiler.passes.kernels.packing import pack_bits
 from irc_compiler.passes.kernels.requantize import ChannelValues, Requantizer, clamp
 from irc_compiler.passes.kernels.stored_weights import StoredWeights
+from irc_compiler.passes.kernels.summation import PRODUCTS, Summation
 
 
 class _Sum:
@@ -25,8 +26,11 @@ class _Sum:
         self.frame, self.op, self.channel = frame, op, channel
         self.type = stored_type(op.output) if op.output.is_float else I32
         zero = frame.b.const(0, I64 if op.is_wide else self.type)
-        start = frame.operand(2)[channel] if len(op.operands) == 3 else zero
+        self.bias = frame.operand(2)[channel] if len(op.operands) == 3 else None
+        # A large float bias would swallow the low digits of each product, so it comes last.
+        start = zero if self.bias is None or op.output.is_float else self.bias
         self.total: Variable = frame.b.var(start, "sum")
+        self.loops = Summation([self.total], op.weights.size // op.channels, PRODUCTS)
 
     def add(self, x: Value, weight_index: Index) -> None:
         x = x.to(self.type) - self.op.input.zero_point if self.op.input.quant else x
@@ -54,6 +58,8 @@ class _Sum:
         return weight
 
     def store(self, to: Pointer, pixel: Index) -> None:
+        if self.bias is not None and self.op.output.is_float:
+            self.total.add(self.bias)
         store_results(self.frame, self.op, self.total.get(), self.channel, to, pixel)
 
 
@@ -81,12 +87,13 @@ class PlainConvolution(RowKernel[Convolution]):
                 for channel in b.loop(channels, name="channel"):
                     total = _Sum(frame, op, channel)
                     group_start = channel // (channels // groups) * group_depth if groups > 1 else 0
-                    for i in b.loop(first_row, end_row, name="i"):
+                    loops, row_terms = total.loops, along.taps * group_depth
+                    for i in loops.loop(first_row, end_row, down.taps, each=row_terms, name="i"):
                         row = source.at(top + i * down.dilation)
-                        for j in b.loop(first_column, end_column, name="j"):
+                        for j in loops.loop(first_column, end_column, along.taps, each=group_depth, name="j"):
                             pixel = row + ((left + j * along.dilation) * depth + group_start)
                             weights = channel * per_channel + (i * along.taps + j) * per_tap
-                            for k in b.loop(group_depth, name="k"):
+                            for k in loops.count(group_depth, name="k"):
                                 total.add(pixel[k], weights + k)
                     total.store(
                         result.at(y) + (x * channels + channel), (result.first_row + y) * along.outputs + x
@@ -107,7 +114,7 @@ class PlainDense(Kernel[Dense]):
         for row in b.loop(op.input.size // depth, name="row"):
             for channel in b.loop(channels, name="channel"):
                 total = _Sum(frame, op, channel)
-                for k in b.loop(depth, name="k"):
+                for k in total.loops.count(depth, name="k"):
                     total.add(source[row * depth + k], channel * depth + k)
                 total.store(output + (row * channels + channel), row)
 
@@ -119,11 +126,11 @@ class PlainConvTranspose(Kernel[ConvTranspose2D]):
     def writes_side_results(self) -> bool:
         return clamp_mask(self.op) is not None
 
-    def _sources(self, b: FunctionBuilder, axis: int, at: Index) -> Iterator[tuple[Index, Index]]:
+    def _sources(self, loops: Summation, axis: int, at: Index) -> Iterator[tuple[Index, Index]]:
         """(tap, input index) for each input that reaches this output index."""
-        op = self.op
-        stride = op.strides[axis]
-        for tap in b.loop(op.weights.shape[1 + axis], name="tap"):
+        b, op = loops.b, self.op
+        stride, (taps, *inner) = op.strides[axis], op.weights.shape[1 + axis :]
+        for tap in loops.count(taps, each=math.prod(inner), name="tap"):
             reach = b.coerce(at + op.pads[axis] - tap * op.dilations[axis], INDEX)
             with b.when((reach >= 0) & (reach < op.input.shape[1 + axis] * stride) & (reach % stride).eq(0)):
                 yield tap, reach // stride
@@ -140,11 +147,11 @@ class PlainConvTranspose(Kernel[ConvTranspose2D]):
                 for channel in b.loop(channels, name="channel"):
                     total = _Sum(frame, op, channel)
                     group = source + channel // (channels // op.groups) * group_depth
-                    for i, row in self._sources(b, 0, line % out_height):
-                        for j, column in self._sources(b, 1, x):
+                    for i, row in self._sources(total.loops, 0, line % out_height):
+                        for j, column in self._sources(total.loops, 1, x):
                             pixel = group + ((line // out_height * height + row) * width + column) * depth
                             weights = ((channel * rows + i) * columns + j) * group_depth
-                            for k in b.loop(group_depth, name="k"):
+                            for k in total.loops.count(group_depth, name="k"):
                                 total.add(pixel[k], weights + k)
                     total.store(output + ((line * out_width + x) * channels + channel), line * out_width + x)
 
@@ -163,7 +170,7 @@ class PlainMatMul(Kernel[MatMul]):
             for i in b.loop(rows, name="row"):
                 for j in b.loop(columns, name="column"):
                     total = b.var(b.const(0, wide), "sum")
-                    for k in b.loop(depth, name="k"):
+                    for k in Summation([total], depth, PRODUCTS).count(depth, name="k"):
                         x = sources[0][left + i * depth + k].to(wide)
                         y = sources[1][right + (j * depth + k if op.transposed else k * columns + j)].to(wide)
                         if op.output.quant:

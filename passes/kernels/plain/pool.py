@@ -1,12 +1,13 @@
 """Max and average pooling."""
 
-from irc_compiler.ir.graph.pool import AvgPool2D, Pool
+from irc_compiler.ir.graph.pool import AvgPool2D, MaxPool2D, Pool
 from irc_compiler.ir.loop.types import I32, INDEX
 from irc_compiler.ir.loop.values import Index, Value
 from irc_compiler.passes.kernels.base import Frame, RowKernel, Rows, stored_type
 from irc_compiler.passes.kernels.nests import real_taps, strips, vector_lanes
 from irc_compiler.passes.kernels.plain.formulas import extreme
 from irc_compiler.passes.kernels.requantize import clamp_to
+from irc_compiler.passes.kernels.summation import Summation
 
 
 class PlainPool(RowKernel[Pool]):
@@ -19,18 +20,23 @@ class PlainPool(RowKernel[Pool]):
         channels, element = op.input.shape[3], stored_type(op.input)
         averages = isinstance(op, AvgPool2D)
         wide = I32 if averages and not op.input.is_float else element
+        start = op.first_leader(largest=True) if isinstance(op, MaxPool2D) else 0
         for y in b.loop(first, end, name="y"):
             top, first_row, end_row = real_taps(b, down, y)
             for x in b.loop(along.outputs, name="x"):
                 left, first_column, end_column = real_taps(b, along, x)
                 count = (end_row - first_row) * (end_column - first_column)
                 for channel, lanes in strips(b, channels, vector_lanes(self.target), "channel"):
-                    total = b.var(b.const(0 if averages else op.input.range[0], wide.x(lanes)), "total")
-                    for i in b.loop(first_row, end_row, name="i"):
+                    total = b.var(b.const(start, wide.x(lanes)), "total")
+                    taps = Summation([total], down.taps * along.taps if averages else 0)
+                    for i in taps.loop(first_row, end_row, down.taps, each=along.taps, name="i"):
                         row = source.at(top + i * down.dilation)
-                        for j in b.loop(first_column, end_column, name="j"):
+                        for j in taps.loop(first_column, end_column, along.taps, name="j"):
                             value = row.load((left + j * along.dilation) * channels + channel, lanes).to(wide)
-                            total.set(total.get() + value if averages else extreme("max", total.get(), value))
+                            if isinstance(op, MaxPool2D):
+                                total.set(extreme(op, "max", value, total.get()))
+                            else:
+                                total.add(value)
                     pooled = average(op, total.get(), count) if isinstance(op, AvgPool2D) else total.get()
                     stored = clamp_to(pooled, op.output, op.bounds).to(element)
                     result.at(y).store(x * channels + channel, stored)

@@ -1,11 +1,9 @@
 """Reductions, and softmax on quantised types."""
 
-import operator
-from collections.abc import Callable
 from functools import partial
 
 from irc_compiler.ir.fixed_functions import NEWTON_STEPS, RECIPROCAL_GUESS
-from irc_compiler.ir.graph.reduce import Mean, Product, ReduceMax, ReduceMin, Reduction, Softmax, Sum
+from irc_compiler.ir.graph.reduce import ExtremeFold, Mean, Product, ReduceMax, Reduction, Softmax, Sum
 from irc_compiler.ir.loop.builder import FunctionBuilder
 from irc_compiler.ir.loop.types import F64, I32, I64, INDEX
 from irc_compiler.ir.loop.values import Index, Pointer, Value
@@ -15,24 +13,28 @@ from irc_compiler.passes.kernels.plain.elementwise import dequantized, quantized
 from irc_compiler.passes.kernels.plain.formulas import extreme
 from irc_compiler.passes.kernels.plain.rowwise import LastAxisKernel
 from irc_compiler.passes.kernels.requantize import Requantizer, clamp, doubling_high_mul, rounding_shift_right
+from irc_compiler.passes.kernels.summation import Summation
 
 _INT32_MAX = (1 << 31) - 1
-
-
-_COMBINATIONS: dict[type[Reduction], Callable[[Value, Value], Value]] = {
-    Mean: operator.add,
-    Sum: operator.add,
-    Product: operator.mul,
-    ReduceMax: partial(extreme, "max"),
-    ReduceMin: partial(extreme, "min"),
-}
 LONGEST_FLOAT32_SUM = 4096
-"""Longer sums are kept in float64, since the error of adding one term at a time grows with their number."""
+"""Longer sums are kept in float64, except on microcontrollers, where that is slow."""
 
 
 class ReductionKernel(Kernel[Reduction]):
     name = "reduce"
     implements = Reduction
+
+    def start(self) -> float:
+        op = self.op
+        if isinstance(op, ExtremeFold):
+            return op.first_leader(largest=isinstance(op, ReduceMax))
+        return 1 if isinstance(op, Product) else -op.input.zero_point * op.count
+
+    def combined(self, total: Value, x: Value) -> Value:
+        op = self.op
+        if isinstance(op, ExtremeFold):
+            return extreme(op, "max" if isinstance(op, ReduceMax) else "min", x, total)
+        return total * x if isinstance(op, Product) else total + x
 
     def emit(self, frame: Frame) -> None:
         b, op, source, output = frame.b, self.op, frame.input, frame.output
@@ -40,20 +42,18 @@ class ReductionKernel(Kernel[Reduction]):
         kept = tuple(1 if axis in op.axes else extent for axis, extent in enumerate(shape))
         summed = axes_of([shape[axis] for axis in op.axes], [strides[axis] for axis in op.axes])
         *outer, inner = axes_of(kept, strides, strides_of(kept))
-        (low, high), wide = op.input.range, source.element
-        if isinstance(op, Mean) and op.input.quant:
-            wide = I32
-        elif isinstance(op, Mean | Sum) and op.input.is_float and op.count > LONGEST_FLOAT32_SUM:
+        adds = isinstance(op, Mean | Sum)
+        wide = I32 if adds and op.input.quant else source.element
+        if adds and op.input.is_float and op.count > LONGEST_FLOAT32_SUM and not self.target.microcontroller:
             wide = F64
-        starts = {Product: 1, ReduceMax: low, ReduceMin: high, Mean: -op.input.zero_point * op.count, Sum: 0}
-        kind = Mean if isinstance(op, Mean) else type(op)
         most = vector_lanes(self.target) if inner.strides[0] == 1 else 1
         for base in nest(b, outer, [0, 0]):
             for i, lanes in strips(b, inner.extent, most):
                 start, at = advanced(base, inner, i)
-                total = b.var(b.const(starts[kind], wide.x(lanes)), "total")
-                for (offset,) in nest(b, summed, [start]):
-                    total.set(_COMBINATIONS[kind](total.get(), source.load(offset, lanes).to(wide)))
+                total = b.var(b.const(self.start(), wide.x(lanes)), "total")
+                loops = Summation([total], op.count).nest if adds else partial(nest, b)
+                for (offset,) in loops(summed, [start]):
+                    total.set(self.combined(total.get(), source.load(offset, lanes).to(wide)))
                 value = total.get()
                 if isinstance(op, Mean):
                     value = value / op.count if op.input.is_float else Requantizer(frame, op.rescale())(value)
@@ -79,7 +79,7 @@ class QuantizedSoftmaxKernel(LastAxisKernel[Softmax]):
             return b.apply("exp", (dequantized(frame, x[i], op.input.q) - top) * op.beta)
 
         total = b.var(b.const(0, top.type), "sum")
-        for i in b.loop(self.length):
+        for i in Summation([total], self.length).count(self.length):
             total.add(term(i))
         for i in b.loop(self.length):
             y[i] = quantized(frame, term(i) / total.get(), op.output.q, op.rounding).to(y.element)

@@ -8,11 +8,12 @@ from irc_compiler.ir.graph.base import GraphOp
 from irc_compiler.ir.graph.reduce import Softmax
 from irc_compiler.ir.graph.rowwise import CumSum, LogSoftmax, Normalize, TopIndices
 from irc_compiler.ir.loop.builder import FunctionBuilder
-from irc_compiler.ir.loop.types import INDEX
+from irc_compiler.ir.loop.types import F32, F64, INDEX
 from irc_compiler.ir.loop.values import Index, Pointer, Value
 from irc_compiler.passes.kernels.base import Frame, Kernel
 from irc_compiler.passes.kernels.elementary import exp
 from irc_compiler.passes.kernels.nests import strips, vector_lanes
+from irc_compiler.passes.kernels.summation import TERMS, Summation, compensated_add
 
 G = TypeVar("G", bound=GraphOp)
 Term = Callable[[Index, int], Value]
@@ -38,7 +39,8 @@ class LastAxisKernel(Kernel[G]):
         whole = self.length - self.length % most
         if whole:
             total = b.var(first.splat(most), "total")
-            for i in b.loop(0, whole, most):
+            turns = whole // most
+            for i in Summation([total], turns if kind == "add" else 0).loop(0, whole, turns, step=most):
                 total.set(b.apply(kind, total.get(), term(i, most)))
             first = total.get().reduce(kind)
         if whole < self.length:
@@ -86,14 +88,19 @@ class NormalizeKernel(LastAxisKernel[Normalize]):
 
     def emit_row(self, frame: Frame, x: Pointer, y: Pointer) -> None:
         b, zero = frame.b, frame.b.const(0, x.element)
-        mean = self.combine(b, "add", zero, x.load) / self.length
+        # Counted from one of its own elements, a row far from zero keeps the digits in which they differ.
+        origin = x[0]
+        offset = self.combine(b, "add", zero, lambda i, lanes: x.load(i, lanes) - origin) / self.length
+        mean = origin + offset
+        rest = offset - (mean - origin)  # of the mean, beyond what one float holds
 
         def square(i: Index, lanes: int) -> Value:
             distance = x.load(i, lanes) - mean
             return distance * distance
 
-        factor = 1 / b.apply("sqrt", self.combine(b, "add", zero, square) / self.length + self.op.epsilon)
-        self.write(b, y, lambda i, lanes: (x.load(i, lanes) - mean) * factor)
+        variance = self.combine(b, "add", zero, square) / self.length - rest * rest
+        factor = 1 / b.apply("sqrt", variance + self.op.epsilon)
+        self.write(b, y, lambda i, lanes: (x.load(i, lanes) - mean - rest) * factor)
 
 
 class CumSumKernel(LastAxisKernel[CumSum]):
@@ -101,10 +108,18 @@ class CumSumKernel(LastAxisKernel[CumSum]):
     implements = CumSum
 
     def emit_row(self, frame: Frame, x: Pointer, y: Pointer) -> None:
-        total = frame.b.var(frame.b.const(0, x.element), "sum")
-        for i in frame.b.loop(self.length):
-            total.add(x[i])
-            y[i] = total.get()
+        # The host adds doubles as fast as floats. Where C runs, they may be library calls.
+        wide = F64 if self.op.input.is_float and self.target.backend == "llvm" else x.element
+        b, zero = frame.b, frame.b.const(0, wide)
+        total, lost = b.var(zero, "sum"), b.var(zero, "lost")
+        for i in b.loop(self.length):
+            if wide == F32 and self.length > TERMS.longest_plain:
+                result, loss = compensated_add(total.get(), lost.get(), x[i])
+                total.set(result)
+                lost.set(loss)
+            else:
+                total.add(x[i].to(wide))
+            y[i] = total.get().to(y.element)
 
 
 class TopIndicesKernel(LastAxisKernel[TopIndices]):
@@ -117,7 +132,14 @@ class TopIndicesKernel(LastAxisKernel[TopIndices]):
         one, other = x[i], x[j]
         beats, ties = one > other if self.op.largest else one < other, one.eq(other)
         if self.op.input.is_float:
-            beats, ties = beats | (one.ne(one) & other.eq(other)), ties | (one.ne(one) & other.ne(other))
+            is_nan, other_is_nan = one.ne(one), other.ne(other)
+            if self.op.nans == "win":
+                beats |= is_nan & other.eq(other)
+            elif self.op.nans == "lose":
+                beats |= one.eq(one) & other_is_nan
+            else:
+                beats |= (is_nan & i.eq(0) & j.ne(0)) | (one.eq(one) & other_is_nan & j.ne(0))
+            ties |= is_nan & other_is_nan
         return beats | (ties & (i < j))
 
     def emit_row(self, frame: Frame, x: Pointer, y: Pointer) -> None:

@@ -27,7 +27,6 @@ EXPANDED = (
     "GeGLU",
     "HammingWindow",
     "HannWindow",
-    "MeanVarianceNormalization",
     "NegativeLogLikelihoodLoss",
     "RotaryEmbedding",
     "Shrink",

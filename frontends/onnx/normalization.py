@@ -1,7 +1,9 @@
 """Converters for normalisation layers."""
 
 import math
+from functools import partial
 
+import numpy as np
 from onnx import TensorProto
 from xdsl.ir import SSAValue
 
@@ -11,10 +13,14 @@ from irc_compiler.frontends.onnx.node import Converter, Node
 from irc_compiler.frontends.onnx.reductions import norm
 from irc_compiler.frontends.refusals import refuse_unless
 from irc_compiler.ir.graph.elementwise import Add, Mul, Sub
-from irc_compiler.ir.graph.functions import Div, Pow, Rsqrt
+from irc_compiler.ir.graph.functions import LIBRARY, Div, Pow, Rsqrt
 from irc_compiler.ir.graph.logic import Equal, Select
 from irc_compiler.ir.graph.reduce import Mean
 from irc_compiler.ir.graph.rowwise import Normalize
+from irc_compiler.passes.fuse.scales import LARGEST_SHIFT
+
+_LEAST_DEVIATION = 1e-9
+"""The standard's."""
 
 
 def _per_channel(node: Node, index: int) -> SSAValue:
@@ -31,8 +37,29 @@ def _batch_norm(node: Node) -> SSAValue:
     node.irrelevant("momentum", "spatial")  # the shapes of the statistics say what `spatial` does
     scale, bias, mean, variance = (_per_channel(node, index) for index in range(1, 5))
     factor = node.add(Mul, scale, node.add(Rsqrt, node.add(Add, variance, node.attribute("epsilon"))))
+    if _has_large_mean(node):
+        return node.add(Add, node.add(Mul, node.add(Sub, node.input(), mean), factor), bias)
     shift = node.add(Sub, bias, node.add(Mul, mean, factor))
     return node.add(Add, node.add(Mul, node.input(), factor), shift)
+
+
+def _has_large_mean(node: Node) -> bool:
+    """Whether digits could cancel if the input were scaled before it is centred."""
+    scale, mean, variance = (node.known(index) for index in (1, 3, 4))
+    if scale is None or mean is None or variance is None:
+        return True
+    with np.errstate(all="ignore"):
+        return bool((abs(mean * scale) > LARGEST_SHIFT * np.sqrt(variance + node.attribute("epsilon"))).any())
+
+
+def _mean_variance_norm(node: Node) -> SSAValue:
+    """Its body in the standard takes the variance as mean(x * x) - mean(x) ** 2, which cancels."""
+    x = node.input()
+    mean = partial(reduce, node.b, Mean, axes=node.attribute("axes") or None, keep_dims=True)
+    for _ in range(2):  # the second turn takes away what rounding the mean left
+        x = node.add(Sub, x, mean(x))
+    deviation = node.add(LIBRARY["sqrt"], mean(node.add(Mul, x, x)))
+    return node.add(Div, x, node.add(Add, deviation, _LEAST_DEVIATION))
 
 
 def _check_precision(node: Node) -> None:
@@ -116,5 +143,6 @@ CONVERTERS: dict[str, Converter] = {
     "LRN": _local_response_norm,
     "LayerNormalization": _layer_norm,
     "LpNormalization": _lp_norm,
+    "MeanVarianceNormalization": _mean_variance_norm,
     "RMSNormalization": _rms_norm,
 }

@@ -77,6 +77,74 @@ func.func @clamped_per_row_or_reciprocal(%x: !row) -> (!row, !row, !row) {
   return %1, %3, %5 : !row, !row, !row
 }
 
+// CHECK-LABEL: @a_shift_is_judged_with_its_scale
+// CHECK-NOT: graph.sub
+// CHECK-NOT: graph.div
+// CHECK: graph.dense %x
+func.func @a_shift_is_judged_with_its_scale(%x: !row) -> !row {
+  %w = graph.constant dense<[[1.0, 2.0], [3.0, 4.0]]> : tensor<2x2xf32>
+  %c = graph.constant dense<127.5> : tensor<2xf32>
+  %0 = graph.sub %x, %c : !row
+  %1 = graph.div %0, %c : !row
+  %2 = graph.dense %1, %w : !row
+  return %2 : !row
+}
+
+// CHECK-LABEL: @shifts_that_would_cancel
+// CHECK: graph.sub %x
+// CHECK-NEXT: graph.div
+// CHECK-NEXT: graph.dense
+// CHECK-NEXT: graph.sub %x
+// CHECK-NEXT: graph.mul
+// CHECK-NEXT: graph.dense
+// CHECK-NEXT: graph.sub %x
+// CHECK-NEXT: graph.dense
+func.func @shifts_that_would_cancel(%x: !row) -> (!row, !row, !row) {
+  %w = graph.constant dense<1.0e-05> : tensor<2x2xf32>
+  %steep = graph.constant dense<1.0e+04> : tensor<2x2xf32>
+  %large = graph.constant dense<[0.0, 101325.0]> : tensor<2xf32>
+  %two = graph.constant dense<2.0> : tensor<2xf32>
+  %0 = graph.sub %x, %large : !row
+  %1 = graph.div %0, %two : !row
+  %2 = graph.dense %1, %w : !row
+  %3 = graph.sub %x, %two : !row
+  %4 = graph.mul %3, %large : !row
+  %5 = graph.dense %4, %w : !row
+  %6 = graph.sub %x, %two : !row
+  %7 = graph.dense %6, %steep : !row
+  return %2, %5, %7 : !row, !row, !row
+}
+
+// CHECK-LABEL: @a_large_bias_is_not_scaled
+// CHECK: graph.dense %x
+// CHECK-NEXT: graph.div
+func.func @a_large_bias_is_not_scaled(%x: !row) -> !row {
+  %w = graph.constant dense<0.5> : tensor<2x2xf32>
+  %mean = graph.constant dense<101325.0> : tensor<2xf32>
+  %c = graph.constant dense<3.0> : tensor<2xf32>
+  %0 = graph.dense %x, %w : !row
+  %1 = graph.sub %0, %mean : !row
+  %2 = graph.div %1, %c : !row
+  return %2 : !row
+}
+
+// CHECK-LABEL: @weights_that_would_overflow_or_vanish
+// CHECK: graph.mul
+// CHECK: graph.div
+func.func @weights_that_would_overflow_or_vanish(%x: !row) -> (!row, !row) {
+  %large = graph.constant dense<1.0e+21> : tensor<2x2xf32>
+  %small = graph.constant dense<1.0e-21> : tensor<2x2xf32>
+  %c = graph.constant dense<1.0e+21> : tensor<2xf32>
+  %0 = graph.tanh %x : !row
+  %1 = graph.dense %0, %small : !row
+  %2 = graph.tanh %1 : !row
+  %3 = graph.mul %2, %c : !row
+  %4 = graph.dense %3, %large : !row
+  %5 = graph.div %x, %c : !row
+  %6 = graph.dense %5, %small : !row
+  return %4, %6 : !row, !row
+}
+
 // CHECK-LABEL: @quantised
 // CHECK: graph.mul
 func.func @quantised(%x: tensor<3x2x!a>) -> tensor<3x2x!a> {

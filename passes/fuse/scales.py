@@ -18,6 +18,16 @@ from irc_compiler.passes.base import FunctionPass
 from irc_compiler.passes.fuse.accumulator import per_channel, raw_sum
 from irc_compiler.passes.rewriting import Rearrangement, Rewrite, apply_rules, private_producer, rule
 
+# A fold moves a subtraction behind a rounding: w * (x - t) becomes w * x - w * t. Where x is near t, the
+# result loses as many digits as t is larger than it. No data is at hand, so these limits take the inputs
+# and results of a layer to be of about unit size, as normalisation makes them.
+LARGEST_SHIFT = 16
+"""Of a layer's input. (x - 127.5) / 127.5 shifts it by 1, and (x - 101325) / 2 by 50,662."""
+_LARGEST_SHIFTED_SUM = 64
+"""What a shift of the input may add to a sum, beside a bias of up to 1."""
+_LARGEST_SCALED_BIAS = 1024
+"""Higher, since the layer's own sums round at the size of its bias, unless they happen to be exact."""
+
 
 @dataclass(frozen=True)
 class Affine:
@@ -26,6 +36,9 @@ class Affine:
     x: SSAValue
     scale: Array
     shift: Array
+
+    def after(self, inner: "Affine") -> "Affine":
+        return Affine(inner.x, inner.scale * self.scale, inner.shift * self.scale + self.shift)
 
     def moved(self, move: Rearrangement, backwards: bool = False) -> "Affine":
         """The same function on the other side of a reshape or transpose."""
@@ -91,8 +104,10 @@ def into_layer_before(op: Function, rewrite: Rewrite) -> SSAValue | None:
         return None
     (weights, bias), (scale, shift) = parameters, found
     along_channels = [-1 if axis == linear.channel_axis else 1 for axis in range(weights.ndim)]
+    if (np.abs(bias * scale) > _LARGEST_SCALED_BIAS)[np.abs(scale) != 1].any():
+        return None
     scaled, bias = _scaled(weights, scale.reshape(along_channels)), bias * scale + shift
-    if not _is_finite(scaled, bias):
+    if not _is_in_range(weights, scaled, bias):
         return None
     rewrite.layer = linear.layer or op.layer
     clamp = op.clamp if isinstance(op, Clamped) else linear.clamp
@@ -106,11 +121,31 @@ def into_layer_before(op: Function, rewrite: Rewrite) -> SSAValue | None:
 def into_layers_after(op: Function, rewrite: Rewrite) -> SSAValue | None:
     """dense (add %x, %t), %w, %b   =>   dense %x, %w, constant(%b + %w @ %t)
 
-    Every reader must be able to take it over, or the op would have to stay.
+    A run of such ops is judged as a whole, since a later scale tells how large an earlier shift is.
     """
-    affine = affine_of(op)
-    if affine is None or (isinstance(op, Clamped) and op.bounds != op.output.range):
+    runs = _runs_ending_at(op)
+    if not all((np.abs(affine.shift) <= LARGEST_SHIFT).all() for affine in runs):
         return None
+    for affine in reversed(runs):
+        if _hand_to_readers(op, affine, rewrite):
+            return affine.x
+    return None
+
+
+def _runs_ending_at(last: Function) -> list[Affine]:
+    """What `last` computes alone, then with the op before it, and so on."""
+    runs: list[Affine] = []
+    op: Function | None = last
+    while op is not None and (affine := affine_of(op)):
+        if isinstance(op, Clamped) and op.bounds != op.output.range:
+            break
+        runs.append(runs[-1].after(affine) if runs else affine)
+        op = private_producer(affine.x, Function)
+    return runs
+
+
+def _hand_to_readers(op: Function, affine: Affine, rewrite: Rewrite) -> bool:
+    """Every reader must be able to take it over, or the op would have to stay."""
     folded, pending = [], [(op.result, affine)]
     while pending:
         value, here = pending.pop()
@@ -121,12 +156,12 @@ def into_layers_after(op: Function, rewrite: Rewrite) -> SSAValue | None:
             elif isinstance(reader, Linear) and use.index == 0 and (found := _absorbed(reader, here)):
                 folded.append((reader, *found))
             else:
-                return None
+                return False
     for linear, weights, bias in folded:
         replaced = linear.operands[1:]
         linear.operands = _operands(linear, weights, bias, Rewrite.before(linear))
         rewrite.erase_unused(replaced)
-    return affine.x
+    return True
 
 
 def _absorbed(linear: Linear, affine: Affine) -> tuple[Array | None, Array] | None:
@@ -141,9 +176,14 @@ def _absorbed(linear: Linear, affine: Affine) -> tuple[Array | None, Array] | No
         if not (isinstance(linear, Dense) or (isinstance(linear, Convolution) and not any(linear.pads))):
             return None
         others = tuple(axis for axis in range(weights.ndim) if axis != linear.channel_axis)
-        bias = bias + (weights * _by_input(linear, shift)).sum(others, np.float64).astype(bias.dtype)
+        products = weights * _by_input(linear, shift)
+        added = products.sum(others, np.float64)
+        size = np.maximum(np.abs(added), np.sqrt(np.square(products).sum(others)))
+        if (size > _LARGEST_SHIFTED_SUM * np.maximum(np.abs(bias), 1)).any():
+            return None
+        bias = bias + added.astype(bias.dtype)
     scaled = _scaled(weights, _by_input(linear, scale))
-    return (scaled, bias) if _is_finite(scaled, bias) else None
+    return (scaled, bias) if _is_in_range(weights, scaled, bias) else None
 
 
 def _by_input(linear: Linear, values: Array) -> Array:
@@ -165,8 +205,13 @@ def _scaled(weights: Array, scale: Array) -> Array | None:
     return None if (scale == 1).all() else np.asarray(weights * scale)
 
 
-def _is_finite(*arrays: Array | None) -> bool:
-    return all(array is None or np.isfinite(array).all() for array in arrays)
+def _is_in_range(weights: Array, scaled: Array | None, bias: Array) -> bool:
+    """Whether nothing overflowed, and the weights as a whole did not sink to where floats lose digits."""
+    if scaled is None:
+        return bool(np.isfinite(bias).all())
+    limits, largest = np.finfo(weights.dtype), np.abs(scaled).max()
+    sank = largest < limits.tiny / limits.eps <= np.abs(weights).max()
+    return bool(np.isfinite(bias).all() and np.isfinite(largest) and not sank)
 
 
 def _operands(linear: Linear, weights: Array | None, bias: Array, rewrite: Rewrite) -> list[SSAValue]:
@@ -180,7 +225,8 @@ def _operands(linear: Linear, weights: Array | None, bias: Array, rewrite: Rewri
 class FoldScales(FunctionPass):
     """Fold float batch norm, and other constant scales and shifts, into convolutions and dense layers.
 
-    The layer before is preferred. Results may move in their last bits.
+    The layer before is preferred. Results may move in their last bits. A fold that could cost more, as
+    that of `(x - 101325) / 2` would, is not made.
     """
 
     name = "fold-scales"

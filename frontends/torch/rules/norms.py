@@ -14,6 +14,7 @@ from irc_compiler.frontends.torch.table import converter, expansion, refuse_unle
 from irc_compiler.frontends.torch.tensors import STATELESS, is_known
 from irc_compiler.ir.graph.elementwise import Add, Mul
 from irc_compiler.ir.graph.rowwise import Normalize
+from irc_compiler.passes.fuse.scales import LARGEST_SHIFT
 
 Optional = Tensor | None
 
@@ -57,6 +58,8 @@ def _batch_norm(
     known = all(map(is_known, (running_mean, running_var, weight, bias)))
     scale = torch.rsqrt(running_var.to(torch.float64 if known else x.dtype) + eps)
     scale = scale if weight is None else scale * weight
+    if not known or (running_mean * scale).abs().max() > LARGEST_SHIFT:
+        return _per_channel(_per_channel(x, None, -running_mean), scale, bias)  # or digits would cancel
     return _per_channel(x, scale, -running_mean * scale if bias is None else bias - running_mean * scale)
 
 

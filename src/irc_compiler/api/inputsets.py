@@ -1,6 +1,5 @@
 """From the many forms of a PyTorch user's sample inputs to one stream of samples."""
 
-import copy
 import inspect
 import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -9,15 +8,17 @@ from typing import Any
 
 import numpy as np
 
+from irc_compiler.api.batch_axis import AS_GIVEN, SAMPLES, Item, Reading, reading_of, reading_of_batches
 from irc_compiler.api.tensors import as_array, npz_bytes
 from irc_compiler.ir.errors import IrcError
 from irc_compiler.ir.progress import counted
 from irc_compiler.ir.types import Array
 
 Sample = list[Array]
-"""One array for each input, with a batch axis of 1."""
+"""One array for each input of the graph."""
 
 _CHUNK_BYTES = 1 << 25
+_TRIED_ITEMS = 6
 
 
 def _required_parameters(model: Any) -> list[str] | None:
@@ -40,61 +41,67 @@ def _arrays(item: Any, model: Any, index: int, count: int | None) -> list[Array]
     return [array.astype(np.float32) if array.dtype.kind == "f" else array for array in arrays]
 
 
-def _failure(model: Any, arrays: Sequence[Array]) -> Exception | None:
-    import torch
-
-    try:
-        with torch.no_grad():
-            model(*(torch.tensor(array) for array in arrays))
-    except Exception as error:  # the user's code may raise anything
-        return error
-    return None
-
-
-def _reading(model: Any, first: Any, batched: bool) -> tuple[int, bool]:
-    """How many of an item's parts are inputs, and whether they have a batch axis. The model decides."""
-    required = _required_parameters(model)
-    parts = len(first) if isinstance(first, tuple | list) else 1
-    # Parts that `forward` does not ask for are labels.
-    count = len(required) if required else parts
-    arrays = _arrays(first, model, 0, count)
-    if len(arrays) < len(required or ()):
-        raise IrcError(f"the model takes {count} inputs, but item 0 of the inputset has {len(arrays)}")
-    trial, errors = copy.deepcopy(model).eval(), []
-    for as_batch in (True,) if batched else (False, True):
-        if as_batch and not all(array.ndim for array in arrays):
-            continue
-        errors.append(_failure(trial, [array[:1] if as_batch else array[None] for array in arrays]))
-        if errors[-1] is None:
-            return len(arrays), as_batch
-    shapes = ", ".join(f"{array.dtype}{list(array.shape)}" for array in arrays)
-    raise IrcError(f"the model does not take the inputset's first item ({shapes}): {next(iter(errors), '')}")
-
-
-def samples_of(model: Any, inputset: Iterable[Any]) -> Iterator[Sample]:
-    """Items have no batch axis, except from a DataLoader, or where only a batch fits the model."""
-    stacks = inputset if isinstance(inputset, tuple) else ()
-    if len(stacks) == len(_required_parameters(model) or ()) > 1 and all(hasattr(s, "shape") for s in stacks):
+def _items(model: Any, inputset: Iterable[Any]) -> Iterator[list[Array]]:
+    """The parts of each item that are inputs. Those that `forward` does not ask for are labels."""
+    required, stacks = _required_parameters(model) or [], inputset if isinstance(inputset, tuple) else ()
+    if len(stacks) == len(required) > 1 and all(hasattr(stack, "shape") for stack in stacks):
         inputset = zip(*stacks, strict=True)
     try:
         items = iter(inputset)
     except TypeError:
         raise IrcError(f"the inputset must be iterable, found {type(inputset).__name__}") from None
-    if (first := next(items, None)) is None:
-        raise IrcError("the inputset is empty")
-    count, batched = _reading(model, first, getattr(inputset, "batch_sampler", None) is not None)
-    expected = None
-    for index, item in enumerate(itertools.chain([first], items)):
-        arrays = [array if batched else array[None] for array in _arrays(item, model, index, count)]
-        shapes = [list(array.shape[1:]) for array in arrays]
-        if shapes != (expected := expected or shapes) or len({array.shape[:1] for array in arrays}) != 1:
+    for index, item in enumerate(items):
+        arrays = _arrays(item, model, index, len(required) or None)
+        if len(arrays) < max(len(required), 1):
+            wanted = len(required) or "some"
             raise IrcError(
-                f"item {index} of the inputset has samples of shape {shapes}, and item 0 {expected}"
+                f"the model takes {wanted} inputs, but item {index} of the inputset has {len(arrays)}"
             )
         if not all(np.isfinite(array).all() for array in arrays):
             raise IrcError(f"item {index} of the inputset holds NaN or infinity")
-        for row in range(len(arrays[0])):
-            yield [array[row : row + 1].copy() for array in arrays]  # a generator may reuse its buffer
+        yield [array.copy() for array in arrays]  # a generator may reuse its buffer
+
+
+def _rows(batch: Item, index: int) -> list[Item]:
+    if not all(array.ndim for array in batch) or len({len(array) for array in batch}) != 1:
+        shapes = [list(array.shape) for array in batch]
+        raise IrcError(f"item {index} of the inputset is no batch: its parts have the shapes {shapes}")
+    return [[array[row, ...] for array in batch] for row in range(len(batch[0]))]
+
+
+def read_inputset(model: Any, inputset: Iterable[Any]) -> tuple[Iterator[Sample], int | None]:
+    """The samples, and where the module needs a batch axis in them, unless they are its inputs already."""
+    from torch.utils.data import default_collate
+
+    items = _items(model, inputset)
+    first = list(itertools.islice(items, _TRIED_ITEMS))
+    is_loader = getattr(inputset, "batch_sampler", None) is not None
+    is_stacked = is_loader and getattr(inputset, "collate_fn", None) is default_collate
+    tried = [row for index, item in enumerate(first) for row in _rows(item, index)] if is_stacked else first
+    if not tried:
+        raise IrcError("the inputset is empty")
+    if is_loader and not is_stacked:
+        reading = reading_of_batches(model, tried)
+    else:
+        reading = reading_of(model, tried[:_TRIED_ITEMS], from_loader=is_loader)
+    every = itertools.chain(first, items)
+    if reading.new_axis:  # not the first, so the graph adds it
+        return _samples(every, AS_GIVEN, is_stacked), reading.new_axis
+    return _samples(every, reading, is_stacked), None
+
+
+def _samples(items: Iterable[Item], reading: Reading, is_stacked: bool) -> Iterator[Sample]:
+    if reading.splits:
+        reading, is_stacked = SAMPLES, True
+    expected = None
+    for index, item in enumerate(items):
+        for row in _rows(item, index) if is_stacked else [item]:
+            shapes = [list(array.shape) for array in row]
+            if shapes != (expected := expected or shapes):
+                raise IrcError(
+                    f"item {index} of the inputset has samples of shape {shapes}, and item 0 {expected}"
+                )
+            yield from reading.samples(row)
 
 
 def spool(samples: Iterable[Sample], names: Sequence[str], folder: Path) -> None:

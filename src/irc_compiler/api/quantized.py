@@ -26,7 +26,10 @@ from irc_compiler.passes.pipelines.standard import Compile
 
 
 class QuantizedModule(ExportsToFhe):
-    """Every method takes batches of any size, one for each input, and returns NumPy arrays."""
+    """Every method takes batches of any size, one for each input, and returns NumPy arrays.
+
+    Where the inputs have no leading batch axis, it also takes one sample, and then returns one.
+    """
 
     def __init__(
         self, module: ModuleOp, target: str = "host", _compilation: Compilation | None = None
@@ -68,15 +71,18 @@ class QuantizedModule(ExportsToFhe):
 
     def forward(self, *inputs: Any) -> Any:
         """Integers in, integers out."""
+        pairs = zip(self._one_each(inputs, self.inputs), self.inputs, strict=True)
+        arrays = [as_array(given, f"input {info.name!r}") for given, info in pairs]
+        shapes = [info.shape for info in self.inputs]
+        is_one = [array.shape for array in arrays] == shapes and any(shape[:1] != (1,) for shape in shapes)
         batches = []
-        for given, info, quant in zip(
-            self._one_each(inputs, self.inputs), self.inputs, self._input_quants, strict=True
-        ):
-            batch = as_batch(given, info)
+        for array, info, quant in zip(arrays, self.inputs, self._input_quants, strict=True):
+            batch = as_batch(array[None] if is_one else array, info)
             batches.append(batch := checked_input(batch, replace(info, shape=batch.shape)))
             if quant and batch.size and not quant.range[0] <= batch.min() <= batch.max() <= quant.range[1]:
                 raise IrcError(f"input {info.name!r} must lie within {quant.range[0]}..{quant.range[1]}")
-        return one_or_tuple([merged(batch) for batch in self._integers._run_batches(batches)])
+        results = self._integers._run_batches(batches)
+        return one_or_tuple([batch[0, ...] if is_one else merged(batch) for batch in results])
 
     def dequantize_output(self, *outputs: Any) -> Any:
         arrays = [as_array(given, "an output") for given in self._one_each(outputs, self.outputs)]

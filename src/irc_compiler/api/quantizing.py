@@ -3,20 +3,28 @@
 import itertools
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
+from xdsl.builder import Builder
+from xdsl.dialects.func import FuncOp
+from xdsl.rewriter import InsertPoint
+
 from irc_compiler.api.compilation import Artifacts, Compilation
-from irc_compiler.api.inputsets import samples_of, spool
+from irc_compiler.api.inputsets import read_inputset, spool
 from irc_compiler.api.quantized import QuantizedModule
 from irc_compiler.api.sources import import_source, origin_of
 from irc_compiler.frontends.options import ReadOptions
 from irc_compiler.ir.errors import IrcError
 from irc_compiler.ir.function import input_names, main_function
+from irc_compiler.ir.graph.builder import GraphBuilder
+from irc_compiler.ir.graph.shape import Reshape
 from irc_compiler.ir.sizes import parse_size
 from irc_compiler.ir.targets import find_target
+from irc_compiler.ir.types import Shape, spec_of
 from irc_compiler.passes.capabilities.files import CapabilitiesLike, load_capabilities, to_toml
 from irc_compiler.passes.quantize.pipeline import Quantize
 
@@ -29,6 +37,18 @@ def _working_folder(compilation: Compilation) -> Iterator[Path]:
     finally:
         if not compilation.has_reproducer:  # which reads the samples
             shutil.rmtree(folder)
+
+
+def _take_inputs_as(function: FuncOp, shapes: Sequence[Shape]) -> None:
+    """Give the arguments these shapes, from which the graph reshapes them."""
+    block = function.body.block
+    b = GraphBuilder(Builder(InsertPoint.at_start(block)))
+    for old, shape in zip(block.args, shapes, strict=True):
+        spec = spec_of(old)
+        new = block.insert_arg(spec.with_shape(shape).type, len(block.args))
+        old.replace_all_uses_with(b.add(Reshape, new, shape=spec.shape))
+        block.erase_arg(old)
+    function.update_function_type()
 
 
 def compile_torch_model(
@@ -49,6 +69,7 @@ def compile_torch_model(
     """Quantise a PyTorch module after training, and compile it. The module is left as it was.
 
     `inputset` yields samples with no batch axis (tuples of them for several inputs), or is a DataLoader.
+    For a module whose batch axis is not the first, or that has none, it yields what `forward` takes.
     `n_bits` is 2 to 8, and `weight_bits` overrides it for weights. With `weight_budget`, such as "40K",
     each layer's width is chosen to fit that many bytes. `allow_float` leaves in floating point the ops
     that `capabilities` lacks, which are otherwise an error.
@@ -76,10 +97,13 @@ def compile_torch_model(
             weight_method=weight_method,
             allow_float=allow_float,
         )
-        samples = samples_of(model, inputset)
+        samples, batch_axis = read_inputset(model, inputset)
         if (first := next(samples, None)) is None:
             raise IrcError("the inputset is empty")
-        module = import_source(model, compilation, tuple(first), ReadOptions())
+        examples = first if batch_axis is None else [np.expand_dims(x, batch_axis) for x in first]
+        module = import_source(model, compilation, tuple(examples), ReadOptions())
+        if batch_axis is not None:
+            _take_inputs_as(main_function(module), [x.shape for x in first])
         spool(itertools.chain([first], samples), input_names(main_function(module)), data)
         compilation.run([pipeline], module)
         quantized = QuantizedModule(module, target, compilation)

@@ -9,12 +9,14 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
 from irc_compiler.frontends.numpy import functions, indexing, reductions  # noqa: F401  (they fill HANDLERS)
+from irc_compiler.frontends.numpy.escapes import refusing_state
 from irc_compiler.frontends.numpy.signature import Signature, Slot, parameter_names
 from irc_compiler.frontends.numpy.source import TraceError
 from irc_compiler.frontends.numpy.tracer import HANDLERS, Tracer, public_name
 from irc_compiler.frontends.numpy.ufuncs import UFUNCS
 from irc_compiler.ir.errors import IrcError
 from irc_compiler.ir.function import main_function
+from irc_compiler.ir.graph.base import GraphOp
 from irc_compiler.ir.graph.builder import ModelBuilder
 from irc_compiler.ir.text import print_module
 from irc_compiler.passes.bounds.measure import interpret_checked
@@ -43,7 +45,8 @@ def trace(function: Callable[..., Any], *example_args: Any) -> TracedFunction:
     b = ModelBuilder()
     tracers = [Tracer.fresh(b, b.input(slot.name, slot.spec), slot.zeros()) for slot in parameters]
     try:
-        returned = function(*tracers)
+        with refusing_state(function):
+            returned = function(*tracers)
     except ValueError as error:
         if isinstance(error.__cause__, TraceError):  # NumPy wraps what is raised as it fills an array
             raise error.__cause__ from None
@@ -55,6 +58,12 @@ def trace(function: Callable[..., Any], *example_args: Any) -> TracedFunction:
     results = [_result(b, f"output{index}", value) for index, value in enumerate(values)]
     module = b.finish([(slot.name, value) for slot, value in results])
     erase_unused(main_function(module))
+    for slot, tracer in zip(parameters, tracers, strict=True):
+        if isinstance(write := tracer.memory.value.owner, GraphOp) and write.parent is None:
+            raise IrcError(
+                f"the function changes its argument {slot.name!r} in place and no result depends on that, "
+                "but a compiled function never changes the caller's arrays; return the changed array"
+            )
     return TracedFunction(module, Signature(parameters, tuple(slot for slot, _ in results), returns_tuple))
 
 

@@ -12,6 +12,8 @@ from irc_compiler.frontends.numpy.signature import held_as
 from irc_compiler.frontends.numpy.source import TraceError
 from irc_compiler.frontends.numpy.tracer import Call, PythonNumber, Tracer, handles, is_weak
 from irc_compiler.ir.graph.base import GraphOp
+from irc_compiler.ir.graph.builder import GraphBuilder
+from irc_compiler.ir.graph.checks import Check
 from irc_compiler.ir.graph.ufuncs import Ufunc
 from irc_compiler.ir.types import DType, Spec
 from irc_compiler.passes.bounds.formulas import EXACT, ONLY_IN_TABLES, STAND_INS
@@ -21,6 +23,7 @@ from irc_compiler.passes.bounds.marks import CHECKED, IN_DOMAIN, NO_OVERFLOW
 UFUNCS = (*EXACT, *STAND_INS, *ONLY_IN_TABLES, "divmod", "matmul", "modf")
 _COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
 _BITWISE = (np.bitwise_and, np.bitwise_or, np.bitwise_xor)
+_DIVISIONS = (np.divide, np.floor_divide, np.remainder, np.divmod)
 _MAY_OVERFLOW = (np.add, np.subtract, np.multiply, np.power, np.left_shift, np.negative, np.absolute)
 
 
@@ -120,12 +123,32 @@ def python_operator(tracer: Tracer, ufunc: np.ufunc, *inputs: Any) -> Any:
     if ufunc is np.power and type(operands[1]) is int and operands[1] < 0:
         operands[1] = float(operands[1])
     found = ufunc(*operands)
+    _check_python_errors(tracer.memory.b, ufunc, operands, found)
     results = [
         Tracer.fresh(x.memory.b, x.read(), x.zeros().item()) for x in (found if ufunc.nout > 1 else [found])
     ]
     if ufunc in _MAY_OVERFLOW and found.dtype.kind == "i":
         checked(found.read(), NO_OVERFLOW)
     return tuple(results) if ufunc.nout > 1 else results[0]
+
+
+def _check_python_errors(b: GraphBuilder, ufunc: np.ufunc, operands: list[Any], found: Any) -> None:
+    """Where Python raises, and NumPy gives a number."""
+    second = operands[-1]
+    if ufunc in _DIVISIONS:
+        valid = np.not_equal(second, 0)
+    elif ufunc in (np.left_shift, np.right_shift):
+        valid = np.greater_equal(second, 0)
+    elif ufunc is np.power and found.dtype.kind == "f":  # 0 ** -1, an overflow, or a complex root
+        valid = np.isfinite(found) | ~(np.isfinite(operands[0]) & np.isfinite(second))
+    else:
+        return
+    if not isinstance(valid, Tracer):
+        if not valid:
+            raise TraceError(f"Python's {ufunc.__name__} by {second} raises an error")
+        return
+    true = b.constant(True)
+    b.add(Check, valid.read(), true, true, fault="bad_operand")
 
 
 @handles("outer")

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from xdsl.ir import SSAValue
 
-from irc_compiler.frontends.composite import along, cast, power, reduce, reshape, running_sum, shape_of
+from irc_compiler.frontends.composite import along, cast, reduce, reshape, running_sum, shape_of
 from irc_compiler.frontends.refusals import refuse_unless
 from irc_compiler.frontends.tflite.node import Converter, Node, normalized_axis
 from irc_compiler.ir.graph import functions, logic
@@ -40,10 +40,6 @@ def nan_rule(kind: type[GraphOp], node: Node) -> dict[str, Any]:
 
 def _direct(kind: type[GraphOp], node: Node) -> SSAValue:
     return node.add(kind, *_plain_inputs(node), **nan_rule(kind, node))
-
-
-def _pow(node: Node) -> SSAValue:
-    return power(node.b, *_plain_inputs(node))
 
 
 def _swapped(kind: type[GraphOp], node: Node) -> SSAValue:
@@ -137,6 +133,7 @@ _ON_PAIRS: dict[str, type[GraphOp]] = {
     "MAXIMUM": functions.Maximum,
     "MINIMUM": functions.Minimum,
     "NOT_EQUAL": logic.NotEqual,
+    "POW": functions.Pow,
     "PRELU": functions.PRelu,
 }
 _REDUCTIONS = {"REDUCE_MAX": ReduceMax, "REDUCE_MIN": ReduceMin, "REDUCE_PROD": Product, "SUM": Sum}
@@ -160,7 +157,6 @@ CONVERTERS = {
     "GREATER_EQUAL": Converter(partial(_swapped, logic.LessEqual), inputs=(2, 2)),
     "L2_NORMALIZATION": Converter(_l2_normalization, "L2NormOptions", types=_FLOAT),
     "LOGICAL_NOT": Converter(partial(_direct, logic.Not)),
-    "POW": Converter(_pow, inputs=(2, 2)),
     "REDUCE_ALL": Converter(partial(_truth, ReduceMin), "ReducerOptions", (2, 2)),
     "REDUCE_ANY": Converter(partial(_truth, ReduceMax), "ReducerOptions", (2, 2)),
     "SELECT": Converter(_select, inputs=(3, 3)),

@@ -211,11 +211,23 @@ func.func @square_and_limits(%x: tensor<8xf32>) -> tensor<8xf32> {
 }
 
 // CHECK-LABEL: @limit_that_no_double_holds
-// CHECK: graph.maximum
+// CHECK-NEXT: graph.clamp %x {clamp = [9007199254740993, inf]}
 func.func @limit_that_no_double_holds(%x: tensor<8xi64>) -> tensor<8xi64> {
   %c = graph.constant dense<9007199254740993> : tensor<i64>
   %0 = graph.maximum %x, %c : tensor<8xi64>
   return %0 : tensor<8xi64>
+}
+
+// CHECK-LABEL: @extremes_that_replace_nan
+// CHECK: graph.maximum %x
+// CHECK-NEXT: graph.clamp %x
+// CHECK-NEXT: graph.reduce_max %x
+func.func @extremes_that_replace_nan(%x: tensor<8x1xf32>) -> (tensor<8x1xf32>, tensor<8x1xf32>, tensor<8xf32>) {
+  %c = graph.constant dense<2.0> : tensor<f32>
+  %0 = graph.maximum %x, %c {nans = compare} : tensor<8x1xf32>
+  %1 = graph.maximum %c, %x {nans = compare} : tensor<8x1xf32>
+  %2 = graph.reduce_max %x {axes = [1], nans = compare} : tensor<8xf32>
+  return %0, %1, %2 : tensor<8x1xf32>, tensor<8x1xf32>, tensor<8xf32>
 }
 
 // CHECK-LABEL: @matmul_with_constant

@@ -110,6 +110,8 @@ class Analysis:
                 return operands[0].union(Interval.of_array(np.array(op.value).astype(spec.dtype)))
             case Movement():
                 return Interval.union(*operands)
+            case ReduceMax() | ReduceMin() if op.compares:
+                return None  # it may give its first leader
             case View() | Indexed() | Clamp() | ReduceMax() | ReduceMin():
                 return operands[0]
             case Select():

@@ -13,7 +13,9 @@ from irc_compiler.ir.array_files import read_arrays
 from irc_compiler.ir.errors import IrcError, OpError
 from irc_compiler.ir.function import input_names, main_function
 from irc_compiler.ir.graph.base import Constant, GraphOp
+from irc_compiler.ir.graph.checks import Check
 from irc_compiler.ir.interpreter import interpret
+from irc_compiler.ir.status import FAULTS
 from irc_compiler.ir.types import Array, spec_of
 from irc_compiler.passes.base import option
 from irc_compiler.passes.bounds.analysis import objection
@@ -22,11 +24,13 @@ from irc_compiler.passes.bounds.marks import ASSUMED, CHECKED, MEASURED, write_b
 
 
 def interpret_checked(module: ModuleOp, inputs: Sequence[Array]) -> list[Array]:
-    """Interpret, and raise where an op that is marked as checked goes wrong."""
+    """Interpret, and raise where a check fails, or an op that is marked as checked goes wrong."""
     seen: dict[SSAValue, Interval] = {}
 
     def observe(value: SSAValue, array: Array) -> None:
         seen[value], op = Interval.of_array(array), value.owner
+        if isinstance(op, Check) and not array:
+            raise OpError(op, FAULTS[op.fault].meaning)
         if not isinstance(op, GraphOp) or CHECKED not in op.attributes:
             return
         if reason := objection(op, [seen[x] for x in op.operands]):

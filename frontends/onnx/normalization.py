@@ -53,13 +53,13 @@ def _has_large_mean(node: Node) -> bool:
 
 
 def _mean_variance_norm(node: Node) -> SSAValue:
-    """Its body in the standard takes the variance as mean(x * x) - mean(x) ** 2, which cancels."""
+    """Its body in older opsets takes the variance as mean(x * x) - mean(x) ** 2, which cancels."""
     x = node.input()
     mean = partial(reduce, node.b, Mean, axes=node.attribute("axes") or None, keep_dims=True)
     for _ in range(2):  # the second turn takes away what rounding the mean left
         x = node.add(Sub, x, mean(x))
     deviation = node.add(LIBRARY["sqrt"], mean(node.add(Mul, x, x)))
-    return node.add(Div, x, node.add(Add, deviation, _LEAST_DEVIATION))
+    return node.add(Div, x, node.add(Add, deviation, node.attribute("epsilon", _LEAST_DEVIATION)))
 
 
 def _check_precision(node: Node) -> None:

@@ -160,24 +160,24 @@ class Pow(Binary):
         return np.asarray(np.power(x, y if x.dtype.kind == "f" else np.maximum(y, 0)))
 
 
-class Minimum(Binary, Extreme):
+class ExtremeOfTwo(Binary, Extreme):
     """With `nans = compare`, the second operand is the first leader."""
 
+    takes_integers = True
+
+    def evaluate(self, *operands: Array) -> Array:
+        x, leader = operands
+        return super().evaluate(np.where(np.isnan(x), leader, x) if self.compares else x, leader)
+
+
+class Minimum(ExtremeOfTwo):
     name = "graph.minimum"
-    takes_integers = True
-
-    def compute(self, x: Array, y: Array) -> Array:
-        return np.where(x < y, x, y) if self.compares else np.asarray(np.minimum(x, y))
+    compute = np.minimum
 
 
-class Maximum(Binary, Extreme):
-    """With `nans = compare`, the second operand is the first leader."""
-
+class Maximum(ExtremeOfTwo):
     name = "graph.maximum"
-    takes_integers = True
-
-    def compute(self, x: Array, y: Array) -> Array:
-        return np.where(x > y, x, y) if self.compares else np.asarray(np.maximum(x, y))
+    compute = np.maximum
 
 
 class Atan2(Binary):

@@ -7,7 +7,6 @@ from typing import Any
 from irc_compiler.ir.graph import elementwise as basic
 from irc_compiler.ir.graph import functions, logic
 from irc_compiler.ir.graph.base import GraphOp
-from irc_compiler.ir.graph.extremes import Extreme
 from irc_compiler.ir.loop.types import I64, U64
 from irc_compiler.ir.loop.values import Value
 from irc_compiler.passes.kernels.base import stored_type
@@ -18,10 +17,10 @@ Formula = Callable[..., Value]
 """Takes the op, then one value for each operand."""
 
 
-def extreme(op: Extreme, kind: str, x: Value, leader: Value) -> Value:
-    """`min` or `max`, with the op's rule for NaN."""
+def extreme(kind: str, x: Value, leader: Value, compares: bool = False) -> Value:
+    """`min` or `max`, in which a NaN wins, unless it `compares` as an `Extreme` op may."""
     chosen = x.b.apply(kind, x, leader)
-    return x.b.select(x.ne(x), x, chosen) if x.type.kind == "f" and not op.compares else chosen
+    return x.b.select(x.ne(x), x, chosen) if x.type.kind == "f" and not compares else chosen
 
 
 def _truncated(x: Value, y: Value) -> tuple[Value, Value]:
@@ -124,8 +123,8 @@ _FORMULAS: dict[type[Any], Formula] = {
     functions.FloorDiv: lambda op, x, y: _floored(x, y)[0],
     functions.Mod: lambda op, x, y: _floored(x, y)[1],
     functions.Pow: _power,
-    functions.Minimum: lambda op, x, y: extreme(op, "min", x, y),
-    functions.Maximum: lambda op, x, y: extreme(op, "max", x, y),
+    functions.Minimum: lambda op, x, y: extreme("min", x, y, op.compares),
+    functions.Maximum: lambda op, x, y: extreme("max", x, y, op.compares),
     functions.Atan2: _library("atan2"),
     functions.Hypot: _library("hypot"),
     functions.CopySign: _library("copysign"),

@@ -34,7 +34,7 @@ class PlainPool(RowKernel[Pool]):
                         for j in taps.loop(first_column, end_column, along.taps, name="j"):
                             value = row.load((left + j * along.dilation) * channels + channel, lanes).to(wide)
                             if isinstance(op, MaxPool2D):
-                                total.set(extreme(op, "max", value, total.get()))
+                                total.set(extreme("max", value, total.get(), op.compares))
                             else:
                                 total.add(value)
                     pooled = average(op, total.get(), count) if isinstance(op, AvgPool2D) else total.get()

@@ -33,7 +33,7 @@ class ReductionKernel(Kernel[Reduction]):
     def combined(self, total: Value, x: Value) -> Value:
         op = self.op
         if isinstance(op, ExtremeFold):
-            return extreme(op, "max" if isinstance(op, ReduceMax) else "min", x, total)
+            return extreme("max" if isinstance(op, ReduceMax) else "min", x, total, op.compares)
         return total * x if isinstance(op, Product) else total + x
 
     def emit(self, frame: Frame) -> None:

@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 import numpy as np
 from xdsl.builder import Builder
+from xdsl.dialects.builtin import FunctionType
 from xdsl.dialects.func import FuncOp
 from xdsl.rewriter import InsertPoint
 
@@ -48,7 +49,7 @@ def _take_inputs_as(function: FuncOp, shapes: Sequence[Shape]) -> None:
         new = block.insert_arg(spec.with_shape(shape).type, len(block.args))
         old.replace_all_uses_with(b.add(Reshape, new, shape=spec.shape))
         block.erase_arg(old)
-    function.update_function_type()
+    function.function_type = FunctionType.from_lists(block.arg_types, function.function_type.outputs.data)
 
 
 def compile_torch_model(

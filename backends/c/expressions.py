@@ -7,9 +7,10 @@ from enum import IntEnum
 
 import numpy as np
 
+from irc_compiler.backends.c.templates import snippet
 from irc_compiler.ir.literals import float_text
 from irc_compiler.ir.loop import ops
-from irc_compiler.ir.loop.types import BOOL, F32, I8, I32, INDEX, U8, Type
+from irc_compiler.ir.loop.types import BOOL, F32, F64, I8, I32, INDEX, U8, Type
 from irc_compiler.ir.types import Array
 
 
@@ -57,16 +58,15 @@ _BINDINGS = {
 }
 _WRAPPING = ("add", "sub", "mul", "shl", "neg")
 _NAMES = {"b": "int", "index": "int", "ptr": "int8_t *", "const_ptr": "const int8_t *"}
-
-# Given an array of four floats, clang splits it over two registers, and gcc keeps some sums in memory.
-_FOUR_FLOATS = """\
-#if defined(__GNUC__) && (defined(__SSE2__) || defined(__ARM_NEON))
-typedef struct { float lane __attribute__((vector_size(16))); } f32x4;
-#define IRC_MULADD_LANES(a, b, c) c.lane += a.lane * b.lane
-#else
-typedef struct { float lane[4]; } f32x4;
-#define IRC_MULADD_LANES(a, b, c) for (int i = 0; i < 4; i++) c.lane[i] += a.lane[i] * b.lane[i]
-#endif"""
+_ROUNDED = {
+    ("mul", F32): "a *= b; IRC_ROUND(a); return a;",
+    ("mul", F64): "a *= b; IRC_ROUND_DOUBLE(a); return a;",
+    ("mul", F32.x(4)): "IRC_MUL_LANES(a, b); return a;",
+    ("muladd", F32): "IRC_MULADD(a, b, c); return c;",
+    ("muladd", F64): "a *= b; IRC_ROUND_DOUBLE(a); return a + c;",
+    ("muladd", F32.x(4)): "IRC_MULADD_LANES(a, b, c); return c;",
+}
+"""The bodies of the functions whose product a C compiler must not fuse with an addition."""
 
 
 def infix(symbol: str, left: Expression, right: Expression, magnitude: float = math.inf) -> Expression:
@@ -102,11 +102,17 @@ class Expressions:
     def __init__(self) -> None:
         self.definitions: dict[str, str] = {}
 
+    def include(self, title: str) -> None:
+        self.definitions.setdefault(title, snippet(title))
+
     def type_name(self, type: Type) -> str:
+        if type == F32.x(4):
+            self.include("f32x4")
+            return str(type)
         if type.lanes > 1:
             element = self.type_name(type.scalar)
             plain = f"typedef struct {{ {element} lane[{type.lanes}]; }} {type};"
-            self.definitions.setdefault(str(type), _FOUR_FLOATS if type == F32.x(4) else plain)
+            self.definitions.setdefault(str(type), plain)
             return str(type)
         if type.kind == "f":
             return "float" if type.bits == 32 else "double"
@@ -156,8 +162,13 @@ class Expressions:
     def arithmetic(self, kind: str, type: Type, *operands: Expression) -> Expression:
         """`type` is that of the operands."""
         family, types = ops.ARITHMETIC[kind], [type] * len(operands)
-        if kind == "muladd" and type == F32.x(4):
-            body = "IRC_MULADD_LANES(a, b, c); return c;"
+        if type.kind == "f":
+            self.include("strict_floats")
+        if kind == "muladd":
+            self.include("advice_soft_float")
+        if (kind, type) in _ROUNDED:
+            self.include("rounding")
+            body = _ROUNDED[kind, type]
             return self._call(f"{kind}_{type}", type, types, lambda: body, *operands)
         if type.lanes > 1:
             result = BOOL.x(type.lanes) if issubclass(family, ops.Compare) else type
@@ -172,8 +183,6 @@ class Expressions:
         left, right = operands[0], operands[-1]
         if issubclass(family, ops.Math):
             return Expression(f"{kind}{'f' * (type.bits == 32)}({', '.join(v.text for v in operands)})")
-        if kind == "muladd":
-            return infix("+", infix("*", left, operands[1]), right)
         if kind in ("min", "max"):
             body = f"return a {'<' if kind == 'min' else '>'} b ? a : b;"
             call = self._call(f"{kind}_{type}", type, types, lambda: body, *operands)
@@ -204,6 +213,8 @@ class Expressions:
         return infix(_OPERATORS[kind], left, right, magnitude)
 
     def cast(self, source: Type, type: Type, value: Expression) -> Expression:
+        if "f" in (source.kind, type.kind):
+            self.include("strict_floats")
         if type.lanes > 1:
             name = f"{type}_from_{source}"
             return self._by_lane(

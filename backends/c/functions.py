@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from xdsl.ir import Block, Operation, SSAValue
 
+from irc_compiler.backends.c.assembly import assembly_definition, condition
 from irc_compiler.backends.c.expressions import Binding, Expression, Expressions
 from irc_compiler.backends.c.text import comment, string_literal
 from irc_compiler.ir.loop import ops
@@ -43,15 +44,11 @@ class FunctionPrinter:
         parameters = [render.declare(type_of(value), self._name(value)) for value in function.body.args]
         result = type_of(function.returned) if function.returned else None
         head = render.declare(result, function.symbol) if result else f"void {function.symbol}"
-        storage = "IRC_INLINE" if function.inline else "IRC_KERNEL"
-        signature = f"{storage} {head}({', '.join(parameters) or 'void'})"
+        bare = f"{head}({', '.join(parameters) or 'void'})"
+        signature = f"{'IRC_INLINE' if function.inline else 'IRC_KERNEL'} {bare}"
         portable = f"{signature} {{\n{self._body()}}}\n"
         if function.assembly:
-            unused = ", ".join(f"{parameter} IRC_UNUSED" for parameter in parameters)
-            lines = "".join(
-                f"\n    {string_literal(line + chr(10))}" for line in function.assembly.splitlines()
-            )
-            native = f"__attribute__((naked)) IRC_KERNEL {head}({unused}) {{\n  __asm__({lines});\n}}\n"
+            native = assembly_definition(function, bare, render)
         elif function.instruction and result:
             held = "t" if result.kind == "f" else "r"  # Arm's float and core registers
             inputs = ", ".join(f'"{held}"({self.values[value].text})' for value in function.body.args)
@@ -62,7 +59,7 @@ class FunctionPrinter:
             native = f"{signature} {{\n  {declaration};\n  {statement}\n  return result;\n}}\n"
         else:
             return portable
-        return f"#if defined(__GNUC__) && {function.guard}\n{native}#else\n{portable}#endif\n"
+        return f"#if {condition(function, render)}\n{native}#else\n{portable}#endif\n"
 
     def entry_point(self, signature: str, parameters: Sequence[str]) -> str:
         """Callers pass untyped pointers, which the body sees as bytes."""

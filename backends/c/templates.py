@@ -27,6 +27,12 @@ def _environment() -> jinja2.Environment:
     return environment
 
 
+@cache
+def snippet(title: str) -> str:
+    """A piece of C from snippets/, which is the same for every model."""
+    return _environment().get_template(f"snippets/{title}.h.j2").render().rstrip()
+
+
 def fill_template(template: str, name: str, **values: object) -> str:
     """A template has the model's prefix as `name`, and the prefix of its macros as `NAME`."""
     return _environment().get_template(template).render(name=name, NAME=name.upper(), **values)

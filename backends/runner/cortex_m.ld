@@ -8,8 +8,8 @@ ENTRY(on_reset)
 SECTIONS {
   .vectors : { KEEP(*(.vectors)) } > VECTORS
   .harness : { harness.o(.text* .rodata*) cortex_m.o(.text* .rodata*) } > FLASH
-  .text : { *(.text*) *(.rodata*) *(.ARM.extab*) } > FLASH
-  .ARM.exidx : { *(.ARM.exidx*) } > FLASH
+  .text : { *(.text*) *(.rodata*) *(.got*) *(.ARM.extab*) } > FLASH
+  .ARM.exidx : { __exidx_start = .; *(.ARM.exidx*) __exidx_end = .; } > FLASH
 
   /* The stack is lowest, so that it overflows into a fault and not into the arena. */
   .stack (NOLOAD) : { stack_limit = .; . += STACK_BYTES; stack_top = .; } > RAM

@@ -27,6 +27,7 @@ _FAILURES = {
     6: f"the model used all {STACK_BYTES:,} bytes of stack",
 }
 _TIMER_BITS = 24
+_LIBRARIES = ("m", "c", "nosys", "gcc")
 
 Tracer = Callable[[Iterable[str]], None]
 
@@ -96,22 +97,37 @@ def _trace(emulator: list[str], folder: Path, tracer: Tracer) -> None:
 
 def _build(target: str, folder: Path, compiler: str, flags: Sequence[str]) -> None:
     board = BOARDS[target]
-    gcc = [compiler, f"-mcpu={target}", "-mthumb", *board.float_flags.split(), "-O2", "-I."]
-    gcc += ["-ffunction-sections", "-fdata-sections"]
+    # The harness and the libraries must agree with the model on the float ABI.
+    float_flags = [flag for flag in flags if flag.startswith("-mfloat-abi=")] or board.float_flags.split()
+    common = [f"-mcpu={target}", "-mthumb", *float_flags, "-O2", "-I."]
+    common += ["-ffunction-sections", "-fdata-sections"]
     symbols = "".join(f"{name} = {value:#x};\n" for name, value in board.linker_symbols.items())
     (folder / "image.ld").write_text(symbols + (HARNESS / "cortex_m.ld").read_text())
-    link = ["-nostartfiles", "--specs=nosys.specs", "-Wl,--gc-sections", "-Timage.ld", "-lm"]
-    commands: list[list[str | Path]] = [
-        [*gcc, "-ffreestanding", "-c", HARNESS / "harness.c", HARNESS / "cortex_m.c"],
-        [*gcc, *flags, "harness.o", "cortex_m.o", "model.c", *link, "-o", "image.elf"],
-    ]
-    for command in commands:
-        finished = call(command, folder, BUILD_SECONDS, compiler)
-        if overflow := re.search(r"region .(FLASH|RAM). overflowed by (\d+) byte", finished.stderr):
+    harness: list[str | Path] = ["-ffreestanding", "-c", HARNESS / "harness.c", HARNESS / "cortex_m.c"]
+    link = ["-Timage.ld", "-o", "image.elf"]
+
+    def step(program: str, *arguments: str | Path) -> str:
+        finished = call([program, *arguments], folder, BUILD_SECONDS, program)
+        if overflow := re.search(r"region .(FLASH|RAM).:? overflowed by (\d+) byte", finished.stderr):
             raise _too_large(target, overflow[1], int(overflow[2]))
         if re.search(r"(nosys\.specs|math\.h|string\.h)\W+No such file", finished.stderr):
-            raise IrcError(f"{compiler} has no C library; on Debian: apt install libnewlib-arm-none-eabi")
-        check(finished, compiler)
+            raise IrcError(f"{program} has no C library; on Debian: apt install libnewlib-arm-none-eabi")
+        check(finished, program)
+        return finished.stdout
+
+    if "clang" not in Path(compiler).name:
+        step(compiler, *common, *harness)
+        link += ["-nostartfiles", "--specs=nosys.specs", "-Wl,--gc-sections", "-lm"]
+        step(compiler, *common, *flags, "harness.o", "cortex_m.o", "model.c", *link)
+        return
+    # clang comes with no libraries for these cores, so it borrows gcc's.
+    require_tools(target, _GCC, "ld.lld")
+    step(_GCC, *common, *harness)
+    math_header = next(word for word in step(_GCC, *common, "-M", "model.c").split() if "/math.h" in word)
+    archives = [step(_GCC, *common, f"-print-file-name=lib{name}.a").strip() for name in _LIBRARIES]
+    arm = ["--target=arm-none-eabi", "-isystem", str(Path(math_header).parent)]
+    step(compiler, *arm, *common, *flags, "-c", "model.c")
+    step("ld.lld", *sorted(path.name for path in folder.glob("*.o")), *archives, "--gc-sections", *link)
 
 
 def _too_large(target: str, region: str, excess: int) -> IrcError:

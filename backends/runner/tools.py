@@ -26,6 +26,7 @@ _DEBIAN_PACKAGES = {
     "cc": "gcc libc6-dev",
     "gcc": "gcc libc6-dev",
     "clang": "clang",
+    "ld.lld": "lld",
 }
 _PRODUCTS = {
     "arm-none-eabi-gcc": "the Arm GNU Toolchain",

@@ -6,7 +6,8 @@ from contextlib import contextmanager
 from irc_compiler.ir.loop.builder import Routine
 from irc_compiler.ir.loop.types import Type
 
-GUARD = "defined(__ARM_FEATURE_DSP) && defined(__thumb2__) && defined(__ARM_FEATURE_UNALIGNED)"
+DSP_GUARD = "defined(__ARM_FEATURE_DSP) && defined(__thumb2__)"
+GUARD = f"{DSP_GUARD} && defined(__ARM_FEATURE_UNALIGNED)"
 FLOAT_GUARD = f"{GUARD} && defined(__ARM_FP)"
 REGISTERS = (*(f"r{number}" for number in range(13)), "lr")
 """Loads are half the size when they name only the first eight."""
@@ -24,7 +25,10 @@ Argument = str | int
 
 
 class Assembler:
-    """One leaf function. It may use every register, and `words` of stack, which `slot` addresses."""
+    """One leaf function. It may use every register, and `words` of stack, which `slot` addresses.
+
+    For builds that reserve r9, the C back end adds a second form (`spare_r9.py`). It cannot for Helium.
+    """
 
     def __init__(self, words: int = 0) -> None:
         self.lines = [f"push {{{_SAVED}, lr}}"]

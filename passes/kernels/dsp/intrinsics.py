@@ -5,11 +5,11 @@ from collections.abc import Callable
 from irc_compiler.ir.loop.builder import FunctionBuilder, Routine
 from irc_compiler.ir.loop.types import I8, I16, I32, I64
 from irc_compiler.ir.loop.values import Pointer, Value
-from irc_compiler.passes.kernels.dsp.assembler import GUARD
+from irc_compiler.passes.kernels.dsp.assembler import DSP_GUARD
 
 
 def _intrinsic(name: str, instruction: str, meaning: Callable[..., Value], *parameters: str) -> Routine:
-    properties = {"inline": True, "guard": GUARD, "instruction": instruction}
+    properties = {"inline": True, "guard": DSP_GUARD, "instruction": instruction}
     return Routine(name, dict.fromkeys(parameters, I32), meaning, properties)
 
 

@@ -18,6 +18,8 @@ from irc_compiler.passes.kernels.helium.elementwise import (
 from irc_compiler.passes.kernels.helium.lanes import LaneAssembler
 from irc_compiler.passes.kernels.requantize import clamp
 
+_MANTISSAS = ("r7", "r8", "r10")
+
 
 class HeliumAdd(LaneKernel[Additive]):
     """Two multiplies where a plane is proved equal to the reference, and otherwise its own steps."""
@@ -51,7 +53,7 @@ class HeliumAdd(LaneKernel[Additive]):
             return
         for i, spec in enumerate((*self.op.inputs, self.op.output)):
             asm.constant(f"r{4 + i}", spec.zero_point)
-            asm.constant(f"r{7 + i}", self.multipliers[i].mantissa)
+            asm.constant(_MANTISSAS[i], self.multipliers[i].mantissa)
 
     def assemble(self, asm: LaneAssembler) -> None:
         if self.plane:
@@ -61,9 +63,9 @@ class HeliumAdd(LaneKernel[Additive]):
         else:
             for i in (0, 1):
                 asm("vsub.i32", f"q{i}", f"q{i}", f"r{4 + i}")
-                self.multipliers[i].assemble(asm, f"q{i}", f"r{7 + i}")
+                self.multipliers[i].assemble(asm, f"q{i}", _MANTISSAS[i])
             asm("vsub.i32" if isinstance(self.op, Sub) else "vadd.i32", "q0", "q0", "q1")
-            self.multipliers[2].assemble(asm, "q0", "r9")
+            self.multipliers[2].assemble(asm, "q0", _MANTISSAS[2])
             asm("vadd.i32", "q0", "q0", "r6")
         assemble_clamp(asm)
 

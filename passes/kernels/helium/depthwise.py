@@ -79,5 +79,5 @@ class HeliumDepthwise(RowKernel[DepthwiseConv2D]):
                 starts = list(alike)
                 inputs = source.start + max(along.source(starts[0], 0), 0) * depth
                 taps, outputs = weights + first_tap * tile.row_bytes, result.at(y) + starts[0] * depth
-                counts = end_tap - first_tap, len(starts)
-                b.call(tile_routine(tile), rows + first_tap, inputs, taps, outputs, constants, *counts)
+                real_rows = end_tap - first_tap, rows + first_tap
+                b.call(tile_routine(tile), len(starts), inputs, taps, outputs, constants, *real_rows)

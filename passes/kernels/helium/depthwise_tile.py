@@ -24,17 +24,17 @@ _BIASES, _MANTISSAS, _RIGHT_SHIFTS, _LEFT_SHIFTS = 0, 32, 64, 72
 """Offsets in the constants of a group of channels. Each list has the even channels first."""
 
 _PARAMETERS = {
-    "rows": CONST_PTR,
+    "tiles": INDEX,
     "input": CONST_PTR,
     "weights": CONST_PTR,
     "output": PTR,
     "constants": CONST_PTR,
     "row_count": INDEX,
-    "tiles": INDEX,
+    "rows": CONST_PTR,
 }
-_ROWS, _INPUT, _WEIGHTS, _OUTPUT, _CONSTANTS, _ROW_COUNT, _TAPS, _ROW = (f"r{i}" for i in range(8))
+_TILES, _INPUT, _WEIGHTS, _OUTPUT, _CONSTANTS, _ROW_COUNT, _TAPS, _ROW = (f"r{i}" for i in range(8))
 """A widening load or a narrowing store can take its address only from these."""
-_CHANNELS_LEFT, _TILES, _INPUT_ZERO, _OUTPUT_ZERO, _NEXT_ROW = (f"r{i}" for i in range(8, 13))
+_CHANNELS_LEFT, _INPUT_ZERO, _OUTPUT_ZERO, _NEXT_ROW = "r8", "r10", "r11", "r12"
 _SUMS = (("q0", "q1"), ("q2", "q3"))
 _X, _W, _PRODUCT, _HIGH = "q4", "q5", "q6", "q7"
 
@@ -98,7 +98,6 @@ def tile_routine(tile: Tile) -> Routine:
     asm, covered = LaneAssembler(all_vectors=True), tile.groups * LANES
     group_bytes = tile.kernel_rows * tile.row_bytes
     asm("ldrd", _CONSTANTS, _ROW_COUNT, asm.argument(4))
-    asm("ldr", _TILES, asm.argument(6))
     asm.constant(_INPUT_ZERO, tile.input_zero_point & 0xFFFF)
     asm.constant(_OUTPUT_ZERO, tile.output_zero_point & 0xFFFF)
     asm.splat(_HIGH, tile.high, 16)
@@ -127,7 +126,7 @@ def _accumulate(asm: LaneAssembler, tile: Tile) -> None:
     for sums in _SUMS[: along.outputs]:
         for half, vector in enumerate(sums):
             asm("vldrw.32", vector, f"[{_CONSTANTS}, #{_BIASES + 16 * half}]")
-    asm("mov", _NEXT_ROW, _ROWS)
+    asm("ldr", _NEXT_ROW, asm.argument(6))
     asm("mov", _TAPS, _WEIGHTS)
     # Column by column, and the later pixel first: at stride 1, its weight is then still in the register.
     products = [(along.source(x, j), j, x) for x in range(along.outputs) for j in along.real_taps(x)]
@@ -194,13 +193,13 @@ def _store(asm: LaneAssembler, tile: Tile) -> None:
 def _portable(
     tile: Tile,
     b: FunctionBuilder,
-    rows: Pointer,
+    tiles: Value,
     source: Pointer,
     weights: Pointer,
     output: Pointer,
     constants: Pointer,
     row_count: Value,
-    tiles: Value,
+    rows: Pointer,
 ) -> None:
     along, depth = tile.along, tile.channels
     for x in b.loop(tiles * along.outputs, name="x"):

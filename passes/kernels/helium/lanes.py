@@ -15,7 +15,7 @@ _SAVED_CORE_BYTES, _SAVED_VECTOR_BYTES = 36, 64
 
 
 class LaneAssembler(Assembler):
-    """One leaf function. It may use q0 to q3, and with `all_vectors` q4 to q7 too."""
+    """One leaf function. It may use q0 to q3, and with `all_vectors` q4 to q7 too, but not r9."""
 
     def __init__(self, *, all_vectors: bool = False) -> None:
         super().__init__()

@@ -19,7 +19,7 @@ def vector_offsets(length: int) -> list[int]:
 
 
 class Listing(Assembler):
-    """One leaf function. `saved` are the core registers to push, beside lr."""
+    """One leaf function. `saved` are the core registers to push, beside lr. It must leave r9 alone."""
 
     def __init__(self, *saved: str) -> None:
         super().__init__()

@@ -24,7 +24,7 @@ _PARAMETERS = {
     "reciprocal": I32,
 }
 _ROWS, _INPUT, _OUTPUT, _ROW_COUNT, _COLUMN_COUNT, _RECIPROCAL = (f"r{i}" for i in range(6))
-_TAP, _CHANNELS_LEFT, _NEXT_ROW, _ROWS_LEFT = (f"r{i}" for i in range(6, 10))
+_TAP, _CHANNELS_LEFT, _NEXT_ROW, _ROWS_LEFT = "r6", "r7", "r8", "r10"
 _TOTAL, _X, _LOW, _HIGH = (f"q{i}" for i in range(4))
 
 

@@ -28,8 +28,10 @@ _MOST_INDEXED_STEPS = 8
 _MOST_UNROLLED_STEPS = 12
 _STEPS_IN_LOOP = 4
 
-_INPUTS, _GROUP_DATA, _OUTPUTS, _COUNT = "r0", "r1", "r2", "r3"
-_NEXT_INPUT, _NEXT_WEIGHTS, _NEXT_OUTPUT, _ZERO_POINT, _GROUPS_LEFT = "r4", "r5", "r7", "r9", "r11"
+_ZERO_POINT, _GROUP_DATA, _OUTPUTS, _COUNT = "r0", "r1", "r2", "r3"
+_NEXT_INPUT, _NEXT_WEIGHTS, _NEXT_OUTPUT, _GROUPS_LEFT = "r4", "r5", "r7", "r11"
+_INPUTS_SLOT, _PIXELS_SLOT = "[sp, #64]", "[sp, #68]"
+"""The arguments in r0 and r3 are pushed, and lie above the saved vectors."""
 _SUMS = ("r6", "r8", "r10", "r12")
 """`vmladav` can only write even registers."""
 
@@ -173,8 +175,7 @@ class _Writer:
 
     def __init__(self, product: Product) -> None:
         self.product, self.scaling = product, product.scaling
-        # The number of pixels is pushed too, and stays at the top of the stack.
-        self.asm = Listing("r3-r11")
+        self.asm = Listing("r0", "r3-r8", "r10", "r11")
         self.steps = len(product.offsets)
         free = [f"q{number}" for number in range(1, 8)]
         self.bias, self.mantissas, self.right_shifts = free.pop(), free.pop(), free.pop()
@@ -220,12 +221,12 @@ class _Writer:
             asm.predicate(product.depth, 8, spare=_COUNT)
         elif few_outputs:
             asm.predicate(channels, 32, spare=_COUNT)
-        asm("mov", _NEXT_INPUT, _INPUTS)
+        asm("ldr", _NEXT_INPUT, _INPUTS_SLOT)
         if product.single:
             self._pixel(channels, _GROUP_DATA, _OUTPUTS, GROUP)
             return
         asm("mov", _NEXT_OUTPUT, _OUTPUTS)
-        asm("ldr", _COUNT, f"[sp, #{4 * VECTOR_BYTES}]")
+        asm("ldr", _COUNT, _PIXELS_SLOT)
         with (asm.counted_loop if self.has_inner_loop else asm.hardware_loop)(_COUNT):
             if self.walks_weights:
                 asm.add(_NEXT_WEIGHTS, _GROUP_DATA, len(self.held) * product.lanes)

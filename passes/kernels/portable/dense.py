@@ -25,6 +25,7 @@ _WEIGHT_OFFSET = 128
 """Weights are stored unsigned, since Thumb-1 has an immediate offset only on its unsigned loads."""
 _UNROLLED_TAPS = 4
 """As far as that offset reaches."""
+_SUMS = ("r4", "r5", "r6", "r7", "r8", "r10", "r11", "r12")
 
 
 @dataclass(frozen=True)
@@ -75,16 +76,17 @@ class BlockProduct:
             store_sum(self.output, totals[i] + record[0], record, y, i)
 
     def _thumb1(self, asm: Assembly) -> None:
-        """The sums are in r4 to r11, r12 is where the unrolled loop ends, and lr is the table."""
+        """lr is the table if there is one. The unrolled loop's end is in lr, or else on the stack."""
         rounds, single = divmod(self.depth, _UNROLLED_TAPS)
-        asm(*["ldr r4, [sp, #40]", "mov lr, r4"] * self.looks_up)
-        asm("ldr r4, [sp, #36]", *(f"mov r{i}, r4" for i in range(5, 12)), "push {r2, r3}")
+        asm(*["ldr r4, [sp, #36]", "mov lr, r4"] * self.looks_up)
+        asm("ldr r4, [sp, #32]", *(f"mov {total}, r4" for total in _SUMS[1:]), "push {r2, r3}")
         if rounds:
             asm.constant("r2", rounds * _UNROLLED_TAPS)
-            asm("adds r2, r0", "mov r12, r2")
+            asm("adds r2, r0", "str r2, [sp, #44]" if self.looks_up else "mov lr, r2")
             start = asm.here()
             self._sum_taps(asm, _UNROLLED_TAPS)
-            asm(f"adds r0, #{_UNROLLED_TAPS}", f"adds r1, #{_UNROLLED_TAPS * self.tap_bytes}", "cmp r0, r12")
+            asm(f"adds r0, #{_UNROLLED_TAPS}", f"adds r1, #{_UNROLLED_TAPS * self.tap_bytes}")
+            asm(*(["ldr r2, [sp, #44]", "cmp r0, r2"] if self.looks_up else ["cmp r0, lr"]))
             if self.bits == 8:
                 asm(f"bne {start}b")
             else:
@@ -92,7 +94,7 @@ class BlockProduct:
         self._sum_taps(asm, single)
         self._remove_upper_codes(asm)
 
-        asm(*(f"mov r{i}, r{i + 8}" for i in range(4)), "push {r0-r3}", "push {r4-r7}")
+        asm(*(f"mov r{i}, {total}" for i, total in enumerate(_SUMS[4:])), "push {r0-r3}", "push {r4-r7}")
         size = self.channels * (1 if self.output else I32.bytes)
         asm("ldr r6, [sp, #32]", "ldr r7, [sp, #36]", f"movs r0, #{size}", "adds r0, r7", "mov r12, r0")
         channel = asm.here()
@@ -115,15 +117,17 @@ class BlockProduct:
                 elif shift:
                     asm(f"lsrs r3, r3, #{shift}")
                 asm(
-                    *["add r3, lr", "ldrb r3, [r3]"] * self.looks_up, "muls r3, r2", f"add r{4 + channel}, r3"
+                    *["add r3, lr", "ldrb r3, [r3]"] * self.looks_up,
+                    "muls r3, r2",
+                    f"add {_SUMS[channel]}, r3",
                 )
 
     def _remove_upper_codes(self, asm: Assembly) -> None:
         """Without a table no code is masked, so a sum includes the next channel's, shifted left."""
         for channel in range(0 if self.looks_up else self.channels - 1):
             if (channel + 1) * self.bits % 8:
-                asm("ldr r2, [sp, #44]", f"mov r3, r{5 + channel}", "subs r2, r3")
-                asm(f"lsls r2, r2, #{self.bits}", f"add r{4 + channel}, r2")
+                asm("ldr r2, [sp, #40]", f"mov r3, {_SUMS[channel + 1]}", "subs r2, r3")
+                asm(f"lsls r2, r2, #{self.bits}", f"add {_SUMS[channel]}, r2")
 
 
 class PortableDense(PortableKernel[Linear]):

@@ -81,10 +81,10 @@ class PixelSums:
 
     def _thumb1(self, asm: Assembly) -> None:
         """r1 and r2 step through the channels of the input and the weights, and r3 is the sum. r8 is the
-        table, r9 the record, r10 the distance from input to output, and r11 where r1 ends.
-        For accumulators, r10 is the output.
+        table, r10 the distance from input to output, and r11 where r1 ends. For accumulators, r10 is the
+        output. The pointer to the record stays on the stack, where it came.
         """
-        asm("ldm r0!, {r5}", "mov r8, r0", "ldr r4, [sp, #36]", "mov r9, r4")
+        asm("ldm r0!, {r5}", "mov r8, r0")
         asm(*["subs r3, r1"] * bool(self.output), "mov r10, r3")
         asm.constant("r4", self.channels)
         asm("adds r4, r1", "mov r11, r4")
@@ -107,7 +107,7 @@ class PixelSums:
         channel = asm.here()
         asm("mov r0, r8", "movs r3, #0", *taps)
         record = "{r4-r7}" if self.output else "{r4}"
-        asm("mov r0, r9", f"ldm r0!, {record}", *past_record, "mov r9, r0", "adds r3, r4")
+        asm("ldr r0, [sp, #32]", f"ldm r0!, {record}", *past_record, "str r0, [sp, #32]", "adds r3, r4")
         if self.output:
             asm.requantize(self.output, "r3", ("r5", "r6", "r7"), ("r0", "r4"))
             asm("mov r0, r10", "strb r3, [r0, r1]")

@@ -110,23 +110,23 @@ class PanelProduct:
                     store_sum(self.output, total + record[0], record, output, at)
 
     def _thumb1(self, asm: Assembly) -> None:
-        """r6 and r7 sum the upper halves, and r8 and r9 the whole words. r10 is the panel's end, r11 the
-        record and r12 the channel. The stack holds four output pointers, the panel and the channel count.
+        """r6 and r7 sum the upper halves, and r8 and r11 the whole words. r10 is the panel's end, and r12
+        the channel. The stack holds four output pointers, the panel, the channel count and the record.
 
         `ldrsb` needs an index register, and none is free. But the panel pointer moves 8 bytes for each
         tap, just as the blocked weights do, so it is the index, and lr holds the distance between them.
         """
-        asm("mov r11, r2", "ldm r0!, {r4-r7}")
+        asm("ldm r0!, {r4-r7}")
         asm(*[f"adds r{i}, r3" for i in range(4, 8)] if self.output else ["movs r4, r3"])
         asm("subs r1, r0", "mov lr, r1")
         asm.constant("r1", self.channels)
-        asm("push {r0, r1}", "push {r4-r7}")
+        asm("push {r0-r2}", "push {r4-r7}")
         asm.constant("r1", BLOCK * self.taps)
         asm("adds r1, r0", "mov r10, r1", "movs r0, #0", "mov r12, r0")
 
         channel = asm.here()
-        asm("mov r0, r11", "ldr r6, [r0]", "movs r7, r6", "lsls r0, r6, #16", "adds r0, r6")
-        asm("mov r8, r0", "mov r9, r0", "ldr r0, [sp, #16]", "mov r1, lr")
+        asm("ldr r0, [sp, #24]", "ldr r6, [r0]", "movs r7, r6", "lsls r0, r6, #16", "adds r0, r6")
+        asm("mov r8, r0", "mov r11, r0", "ldr r0, [sp, #16]", "mov r1, lr")
         self._sum_taps(asm)
 
         self._store_channel(asm)
@@ -136,12 +136,14 @@ class PanelProduct:
         asm.constant("r0", BLOCK * (self.taps - 1) + 1)
         asm(f"{same_block}:", "add lr, r0", "ldr r0, [sp, #20]", "cmp r0, r1")
         asm.repeat_until_equal(channel)
-        asm("add sp, #24")
+        asm("add sp, #28")
 
     def _store_channel(self, asm: Assembly) -> None:
         record = "{r0-r3}" if self.output else "{r0}"
-        asm("mov r4, r11", f"ldm r4!, {record}", "mov r11, r4", *["ldr r1, [sp]"] * (not self.output))
-        for pair, (whole, upper) in enumerate((("r8", "r6"), ("r9", "r7"))):
+        asm("ldr r4, [sp, #24]", f"ldm r4!, {record}", "str r4, [sp, #24]")
+        if not self.output:
+            asm("ldr r1, [sp]")
+        for pair, (whole, upper) in enumerate((("r8", "r6"), ("r11", "r7"))):
             lower = [f"lsls r4, {upper}, #16", f"mov r0, {whole}", "subs r0, r4"]
             if not self.output:
                 asm(*lower, f"stm r1!, {{r0, {upper}}}", "str r1, [sp]")
@@ -157,7 +159,7 @@ class PanelProduct:
             return [*products, f"add {whole}, r4", "asrs r4, r4, #16", f"adcs {upper}, r4"]
 
         step = ["ldrsb r2, [r1, r0]", "ldm r0!, {r4, r5}", "ldrsb r3, [r1, r0]", *pair("r8", "r6")]
-        step += ["ldm r0!, {r4, r5}", *pair("r9", "r7")]
+        step += ["ldm r0!, {r4, r5}", *pair("r11", "r7")]
         rounds, single = divmod(self.taps // 2, _UNROLLED_STEPS)
         if single:
             asm(f".rept {single}", *step, ".endr")

@@ -8,7 +8,7 @@ from irc_compiler.passes.kernels.portable.layer import OutputRange
 
 
 class Assembly:
-    """The text of one function, which may use every register between `enter` and `leave`."""
+    """The text of one function, which may use every register but r9 between `enter` and `leave`."""
 
     def __init__(self) -> None:
         self.lines = [".syntax unified"]
@@ -27,10 +27,11 @@ class Assembly:
         return label
 
     def enter(self) -> None:
-        self("push {r4-r7, lr}", *(f"mov r{i}, r{i + 4}" for i in range(4, 8)), "push {r4-r7}")
+        """This pushes eight words."""
+        self("push {r4-r7, lr}", "mov r4, r8", "mov r5, r10", "mov r6, r11", "push {r4-r6}")
 
     def leave(self) -> None:
-        self("pop {r4-r7}", *(f"mov r{i + 4}, r{i}" for i in range(4, 8)), "pop {r4-r7, pc}")
+        self("pop {r4-r6}", "mov r8, r4", "mov r10, r5", "mov r11, r6", "pop {r4-r7, pc}")
 
     def constant(self, register: str, value: int) -> None:
         """A byte at a time, since a literal pool could be out of reach."""

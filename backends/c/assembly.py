@@ -1,0 +1,56 @@
+"""A function's native form in C: when a build can use it, and how it is kept safe from the build's flags."""
+
+from collections.abc import Sequence
+
+from irc_compiler.backends.c.expressions import Expressions
+from irc_compiler.backends.c.spare_r9 import uses_r9, without_r9
+from irc_compiler.backends.c.text import string_literal
+from irc_compiler.ir.loop.structure import Func
+from irc_compiler.ir.loop.thumb import written_out
+
+_ADVICE = {
+    "__thumb__": "advice_thumb",
+    "__ARM_FEATURE_DSP": "advice_dsp",
+    "__ARM_FEATURE_UNALIGNED": "advice_unaligned",
+    "__ARM_FP": "advice_fpu",
+    "__ARM_FEATURE_MVE": "advice_helium",
+    "__ARM_FEATURE_MVE & 2": "advice_helium_floats",
+}
+"""By what a guard asks for, the snippet that tells a build which lacks it."""
+
+
+def condition(function: Func, render: Expressions) -> str:
+    """For `#if`. Where it fails, the function's body is used."""
+    render.include("advice_compiler")
+    for asked, advice in _ADVICE.items():
+        if asked in function.guard:
+            render.include(advice)
+    # The prelude knows better than that macro whether unaligned loads are allowed.
+    guard = function.guard.replace("defined(__ARM_FEATURE_UNALIGNED)", "IRC_UNALIGNED")
+    lines = function.assembly.splitlines()
+    if uses_r9(lines) and not without_r9(lines):
+        render.include("advice_r9")
+        guard += " && !defined(__ARM_RWPI)"
+    return f"IRC_ASSEMBLES && {guard}"
+
+
+def assembly_definition(function: Func, signature: str, render: Expressions) -> str:
+    """`signature` has no storage class. snippets/assembly.h.j2 explains the form."""
+    render.include("assembly")
+    # A compiler places its literals by an estimate of the code's size, for which it counts lines.
+    lines, symbol = written_out(function.assembly), function.symbol
+    probe, code = "", _strings(lines)
+    if uses_r9(lines) and (sparing := without_r9(lines)):
+        render.include("r9")
+        probe = "  IRC_PROBE_R9;\n"
+        code = _strings([".if .Lirc_r9_is_free", *lines, ".else", *sparing, ".endif"])
+    return (
+        f"IRC_EXTERN {signature} __asm__(IRC_SYMBOL({symbol}));\n"
+        f"IRC_HOLDER void holds_{symbol}(void) {{\n{probe}"
+        f"  __asm__(IRC_BEGIN({symbol}){code}\n    IRC_END({symbol}));\n"
+        "  __builtin_unreachable();\n}\n"
+    )
+
+
+def _strings(lines: Sequence[str]) -> str:
+    return "".join(f"\n    {string_literal(line + chr(10))}" for line in lines)

@@ -1,0 +1,1 @@
+"""Pieces of C that a source file takes as it needs them."""

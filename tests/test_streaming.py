@@ -18,6 +18,7 @@ from irc_compiler.ir.graph.pool import AvgPool2D, MaxPool2D
 from irc_compiler.ir.graph.reduce import Mean
 from irc_compiler.ir.graph.shape import Concat, Pad, ResizeNearest
 from irc_compiler.ir.interpreter import interpret
+from irc_compiler.ir.loop.stack import stack_bytes
 from irc_compiler.ir.streams import mark_stream, ring_rows, set_ring, streams_of
 from irc_compiler.ir.types import Quant, Spec, spec_of
 from irc_compiler.passes.manager import PassManager
@@ -155,9 +156,10 @@ def measured(name, **options):
     need_tool("arm-none-eabi-gcc"), need_tool("qemu-system-arm")
     model = shared_model(f"{name}.tflite").read_bytes()
     module, inputs = from_tflite(model), random_inputs(model)
-    result = run_c(lower(module, "cortex-m4", **options), [inputs], flags=STRICT)
+    program = lower(module, "cortex-m4", **options)
+    result = run_c(program, [inputs], flags=STRICT)
     assert_same(result.outputs[0], run_tflm(model, inputs))
-    assert result.figures.stack_bytes <= stream.STACK_BYTES
+    assert result.figures.stack_bytes <= stack_bytes(program)
     return result.figures.static_ram_bytes + result.figures.stack_bytes, result.figures.instructions
 
 
@@ -179,8 +181,10 @@ def test_budgets_are_met_or_explained():
         irc.compile(path, target="cortex-m4", ram_budget="4K")
     least = int(re.search(r"takes ([\d,]+)", str(caught.value))[1].replace(",", ""))
     budgets = [least, 30_000, 1 << 20]
-    arenas = [irc.compile(path, target="cortex-m4", ram_budget=budget).arena_bytes for budget in budgets]
-    assert all(arena + stream.STACK_BYTES <= budget for arena, budget in zip(arenas, budgets, strict=True))
+    programs = [lower(from_tflite(path.read_bytes()), "cortex-m4", ram_budget=budget) for budget in budgets]
+    arenas = [program.model.arena_bytes for program in programs]
+    totals = [program.model.arena_bytes + stack_bytes(program) for program in programs]
+    assert totals[0] == least and all(total <= budget for total, budget in zip(totals, budgets, strict=True))
     assert arenas[0] < arenas[1] < arenas[2]
 
 

@@ -14,6 +14,7 @@ from irc_compiler.ir.loop.structure import Address, Call, For, Func, If, Return
 from irc_compiler.ir.loop.types import held_type, type_of
 
 _LONGEST_INLINED = 72
+_FEW_PASSES = 4
 _C_WORDS = (
     "asm auto bool break case char class const continue default do double else enum extern float for goto if"
     " inline int long register restrict return short signed sizeof static struct switch typedef union"
@@ -156,9 +157,9 @@ class FunctionPrinter:
                 step = f"{i}++" if op.step == 1 else f"{i} += {op.step}"
                 if op.unroll > 1:
                     self.lines.append(f"{indent}IRC_UNROLL({op.unroll})")
-                self.lines.append(
-                    f"{indent}for (int {i} = {texts[0]}; {i} < {values[1].at(Binding.SUM)}; {step}) {{"
-                )
+                head = f"for (int {i} = {texts[0]}; {i} < {values[1].at(Binding.SUM)}; {step})"
+                rolled = "IRC_ROLLED " if op.unroll == 1 and _is_long_and_counted(op) else ""
+                self.lines.append(f"{indent}{rolled}{head} {{")
                 self._block(op.body, indent + "  ")
                 self.taken = outer
                 line = "}"
@@ -191,6 +192,13 @@ class FunctionPrinter:
             case _:
                 raise AssertionError(op.name)
         self.lines.append(indent + line)
+
+
+def _is_long_and_counted(loop: For) -> bool:
+    start, end = (bound.owner for bound in loop.operands)
+    if not (isinstance(start, ops.Const) and isinstance(end, ops.Const)):
+        return False
+    return int(end.array[0]) - int(start.array[0]) > _FEW_PASSES * loop.step
 
 
 def _is_fixed(op: ops.Offset) -> bool:

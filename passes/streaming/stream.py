@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from xdsl.context import Context
@@ -12,22 +12,25 @@ from xdsl.ir import BlockArgument, SSAValue
 
 from irc_compiler.ir import plan
 from irc_compiler.ir.errors import IrcError
+from irc_compiler.ir.function import graph_functions
 from irc_compiler.ir.graph.base import GraphOp
 from irc_compiler.ir.graph.receive import Receive
+from irc_compiler.ir.limits import MOST_ARENA_BYTES
+from irc_compiler.ir.loop.program import Program
+from irc_compiler.ir.loop.stack import stack_bytes
 from irc_compiler.ir.streams import clear_streams, mark_stream, set_ring
 from irc_compiler.ir.types import spec_of
 from irc_compiler.passes.base import option
 from irc_compiler.passes.graphs_only import StraightLinePass
 from irc_compiler.passes.kernels.running_sum import running_sum_bytes
 from irc_compiler.passes.lower.select import selected_target
+from irc_compiler.passes.lower.to_loops import LowerToLoops
 from irc_compiler.passes.memory.dataflow import Dataflow
 from irc_compiler.passes.memory.lifetimes import tensors_at_peak
 from irc_compiler.passes.memory.plan import PlanMemory
 from irc_compiler.passes.streaming.search import Search
 from irc_compiler.passes.streaming.segments import Segment, Segments, ring_for
 
-STACK_BYTES = 512
-"""Set aside from a budget. Tests hold the Cortex-M code to it."""
 _TIME_ALLOWED = {"speed": 0.005, "ram": 0.12}
 """As a share of the modelled run. The promise for `ram` is 20%, which leaves room for the model's error."""
 _SLACKS = (1, 1.02, 1.05, 1.1, 1.2)
@@ -38,7 +41,17 @@ BUDGET_HELP = "the bytes that arena and stack must fit; the fastest such plan is
 
 
 class OverBudget(IrcError):
-    """No plan fits. The function is left with the smallest."""
+    """No plan fits. The module is left with the smallest."""
+
+
+@dataclass(frozen=True)
+class _Need:
+    arena: int
+    stack: int
+
+    @property
+    def total(self) -> int:
+        return self.arena + self.stack
 
 
 @dataclass(frozen=True)
@@ -52,7 +65,41 @@ class StreamRows(StraightLinePass):
     optimize: Literal["speed", "ram"] = option("speed", OPTIMIZE_HELP)
     ram_budget: int | None = option(None, BUDGET_HELP)
 
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        """The stack follows from the plan, so a plan that leaves it too little is made again, smaller."""
+        if (budget := self.ram_budget) is None:
+            super().apply(ctx, op)
+            return
+        room = budget
+        while (need := self._plan_within(ctx, op, room)).total > budget:
+            if need.arena > room:
+                raise self._refusal(ctx, op, need)
+            room = budget - need.stack
+
+    def _plan_within(self, ctx: Context, module: ModuleOp, room: int) -> _Need:
+        """Take the fastest plan with an arena of `room` bytes, or else the smallest."""
+        StraightLinePass.apply(replace(self, ram_budget=room), ctx, module)
+        lowered = module.clone()
+        LowerToLoops().apply(ctx, lowered)
+        program = Program.of(lowered)
+        return _Need(program.model.arena_bytes, stack_bytes(program))
+
+    def _refusal(self, ctx: Context, module: ModuleOp, smallest: _Need) -> OverBudget:
+        # In a very small model, streams can take more stack than they save of the arena.
+        if (fastest := self._plan_within(ctx, module.clone(), MOST_ARENA_BYTES)).total < smallest.total:
+            smallest = self._plan_within(ctx, module, fastest.arena)
+        fullest, lines = max(graph_functions(module).values(), key=plan.arena_bytes), []
+        for value, size in tensors_at_peak(Dataflow(fullest))[:8]:
+            name = f"input {value.index}" if isinstance(value, BlockArgument) else repr(_layer(value))
+            lines.append(f"\n  {size:>9,}  {spec_of(value)} of {name}")
+        return OverBudget(
+            f"the model does not fit {self.ram_budget:,} bytes of RAM; the smallest plan takes "
+            f"{smallest.total:,}, of which {smallest.stack:,} are for the stack. "
+            f"The largest tensors at its peak, in bytes:{''.join(lines)}"
+        )
+
     def apply_to_function(self, ctx: Context, function: FuncOp) -> None:
+        """Here the budget is the arena's alone."""
         clear_streams(function)
         plan.clear_plan(function)
         planner = _Planner(ctx, function)
@@ -64,8 +111,8 @@ class StreamRows(StraightLinePass):
                 planner.take_smallest(allowed)
             else:
                 planner.fit(self.ram_budget, allowed if self.optimize == "ram" else None)
-        elif self.ram_budget is not None:
-            planner.refuse_above(self.ram_budget)
+        if self.ram_budget is not None:
+            PlanMemory(keep=True).apply_to_function(ctx, function)
 
 
 def _layer(value: SSAValue) -> str:
@@ -132,8 +179,7 @@ class _Planner:
         best = sizes.index(min(sizes))
         return sizes[best] if best == len(sizes) - 1 else self.take(plans[best])
 
-    def fit(self, budget: int, allowed: float | None) -> None:
-        room = budget - STACK_BYTES
+    def fit(self, room: int, allowed: float | None) -> None:
         if allowed is not None and self.take_smallest(allowed) <= room:
             return
         limit = room
@@ -145,17 +191,3 @@ class _Planner:
                 return
             limit = min(limit, max(segment.bytes for segment in chosen)) - (size - room + 1) // 2
         self.take_smallest(math.inf)
-        self.refuse_above(budget)
-
-    def refuse_above(self, budget: int) -> None:
-        PlanMemory().apply_to_function(self.ctx, self.function)
-        if (least := plan.arena_bytes(self.function) + STACK_BYTES) <= budget:
-            return
-        lines = []
-        for value, size in tensors_at_peak(Dataflow(self.function))[:8]:
-            name = f"input {value.index}" if isinstance(value, BlockArgument) else repr(_layer(value))
-            lines.append(f"\n  {size:>9,}  {spec_of(value)} of {name}")
-        raise OverBudget(
-            f"the model does not fit {budget:,} bytes of RAM; the smallest plan takes {least:,}, of which "
-            f"{STACK_BYTES} are for the stack. The largest tensors at its peak, in bytes:{''.join(lines)}"
-        )

@@ -8,6 +8,7 @@ import pytest
 
 from irc_compiler.backends.runner import run_c
 from irc_compiler.ir.interpreter import interpret
+from irc_compiler.ir.loop.stack import stack_bytes
 from support.backends import STRICT, assert_same, lower, random_arguments
 from support.firmware_models import float_model, int8_model
 from support.needs import need_tool
@@ -89,6 +90,7 @@ def test_usual_builds_are_right_and_fast(kind, core, compiler, flags):
     result = built(kind, core, compiler, flags)
     assert_right(result, kind, core)
     assert result.figures.instructions <= BUILDS[flags] * INSTRUCTIONS[kind, core]
+    assert result.figures.stack_bytes <= stack_bytes(compiled(kind, core)[0])
 
 
 @pytest.mark.parametrize(

@@ -9,10 +9,10 @@ from irc_compiler.ir.function import TRAIN_STEP, input_names
 from irc_compiler.ir.graph.linear import Linear
 from irc_compiler.ir.graph.shape import Transpose
 from irc_compiler.ir.loop.program import Program
+from irc_compiler.ir.loop.stack import stack_bytes
 from irc_compiler.ir.rows import is_image
 from irc_compiler.ir.types import spec_of
 from irc_compiler.passes.pipelines.standard import Compile
-from irc_compiler.passes.streaming.stream import STACK_BYTES
 from irc_compiler.report.facts import EntryPoint, Need
 from irc_compiler.report.measuring import Measurement
 
@@ -36,7 +36,8 @@ def _need(parts: dict[str, int], budget: int | None, common_kib: Sequence[int], 
 
 def ram_need(program: Program, measured: Measurement, budget: int | None) -> Need:
     """The stack counts as no less than `irc compile` sets aside, so that the two agree on what fits."""
-    parts = {"arena": program.model.arena_bytes, "stack": max(STACK_BYTES, measured.stack_bytes or 0)}
+    stack = max(stack_bytes(program), measured.stack_bytes or 0)
+    parts = {"arena": program.model.arena_bytes, "stack": stack}
     if measured.library_ram_bytes:
         parts["C library"] = measured.library_ram_bytes
     return _need(parts, budget, _COMMON_RAM_KIB)

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.dialects.func import FuncOp
 from xdsl.passes import ModulePass
 
 from irc_compiler.api.compilation import Compilation
@@ -19,9 +18,9 @@ from irc_compiler.report.provenance import Provenance
 
 @dataclass(frozen=True)
 class _StreamRowsOrSmallest(StreamRows):
-    def apply_to_function(self, ctx: Context, function: FuncOp) -> None:
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
         with suppress(OverBudget):
-            super().apply_to_function(ctx, function)
+            super().apply(ctx, op)
 
 
 class Recording(Compilation):

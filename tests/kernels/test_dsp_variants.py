@@ -19,7 +19,7 @@ from irc_compiler.passes.kernels.base import RowKernel
 from irc_compiler.passes.kernels.dsp.codings import Bytes, Fields, Lookup
 from irc_compiler.passes.kernels.dsp.epilogue import Channels
 from irc_compiler.passes.kernels.dsp.weights import Weights
-from support.backends import assert_same, from_tflite, lower, random_arguments
+from support.backends import assert_same, from_tflite, lower, random_arguments, run_calls
 from support.dsp_layers import Layers, assert_exact, keep_to_dsp_kernels, streamed
 from support.needs import need_tool, shared_model
 
@@ -120,6 +120,13 @@ def layers_of(cases):
 def test_equals_the_interpreter(monkeypatch, style):
     keep_to_dsp_kernels(monkeypatch)
     assert_exact(layers_of(itertools.product([style], SPATIAL + MATRICES)))
+
+
+def test_every_style_is_exact_without_r9(monkeypatch):
+    keep_to_dsp_kernels(monkeypatch)
+    module = layers_of(zip(2 * (PACKED + OTHERS), itertools.cycle(SPATIAL + MATRICES))).finish()
+    inputs = random_arguments(module)
+    assert_same(run_calls(module, "cortex-m4", [inputs], ["-ffixed-r9"])[0], interpret(module, inputs))
 
 
 @pytest.mark.parametrize("schedule", [(1, True, False), (3, True, True)])

@@ -69,5 +69,6 @@ class LaneAssembler(Assembler):
         if self._all_vectors:
             self("vpop", "{d8-d15}")
         text = super().routine(name, parameters, portable).properties["assembly"]
+        assert "r9" not in text
         guard = FLOAT_GUARD if ".f32" in text else GUARD
         return Routine(name, parameters, portable, {"guard": guard, "assembly": text})

@@ -68,4 +68,5 @@ class Listing(Assembler):
 
     def routine(self, name: str, parameters: Mapping[str, Type], portable: Callable[..., None]) -> Routine:
         text = "\n".join([*self.lines, f"pop {{{', '.join([*self._saved, 'pc'])}}}"])
+        assert "r9" not in text
         return Routine(name, parameters, portable, {"guard": GUARD, "assembly": text})

@@ -90,4 +90,6 @@ def native_form(target: Target, write: Callable[[Assembly], None]) -> Mapping[st
     assembly.enter()
     write(assembly)
     assembly.leave()
-    return {"guard": "defined(__thumb__)", "assembly": "\n".join(assembly.lines)}
+    text = "\n".join(assembly.lines)
+    assert "r9" not in text
+    return {"guard": "defined(__thumb__)", "assembly": text}

@@ -17,7 +17,7 @@ _SUBGRAPHS_FIELD = 8
 """Its place in the vtable of the schema's Model."""
 _WEIGHTED = ("BATCH_MATMUL", "CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED")
 _WIDE_BIASES = {"DEPTHWISE_CONV_2D": 2, "TRANSPOSE_CONV": 3, "UNIDIRECTIONAL_SEQUENCE_LSTM": 12}
-"""The operand that TensorFlow Lite Micro reads as int64 on an int16 layer, whatever its type."""
+"""The operand that TensorFlow Lite Micro reads as int64 on an int16 layer, even if it is int32."""
 _STEPPED = (
     *("ARG_MAX", "ARG_MIN", "CAST", "CEIL", "EQUAL", "FLOOR", "FLOOR_DIV", "FLOOR_MOD", "GREATER"),
     *("GREATER_EQUAL", "LESS", "LESS_EQUAL", "NOT_EQUAL", "QUANTIZE", "ROUND", "SIGN", "TOPK_V2"),
@@ -123,8 +123,8 @@ def _fault(operator: Operator) -> str | None:
     if kind == "SPACE_TO_BATCH_ND" and math.prod(y.shape) > math.prod(x.shape):
         return "pads with a value that it never sets"
     bias = operands.get(_WIDE_BIASES.get(kind, -1))
-    if bias and y.type == "int16" and bias.type != "int64":
-        return f"reads an {bias.type} bias as int64"
+    if bias and y.type == "int16" and bias.type == "int32":
+        return "reads an int32 bias as int64"
     return None
 
 

@@ -84,6 +84,8 @@ def _rewired_tflite(
     for tensor in graph.tensors:
         if tensor.shape is not None:
             tensor.shape = [1 if extent == -1 else extent for extent in tensor.shape]
+        if tensor.quantization and tensor.shape is not None and len(tensor.shape) == 1:
+            tensor.quantization.quantizedDimension = 0  # old converters gave a bias its weights' axis
     for buffer in model.buffers:
         if buffer.offset > 1:  # large models keep data after the flatbuffer
             buffer.data = np.frombuffer(data, np.uint8, buffer.size, buffer.offset)
@@ -103,7 +105,11 @@ def onnxruntime(model: bytes, feeds: Feeds, wanted: Sequence[str]) -> Results:
     settings.add_session_config_entry("session.x64quantprecision", "1")  # or its AVX2 sums would saturate
     # Or it would round the float input of a product with quantised weights to 8 bits.
     settings.add_session_config_entry("session.qdq_matmulnbits_accuracy_level", "1")
-    session = runtime.InferenceSession(model, settings, ["CPUExecutionProvider"])
+    try:
+        session = runtime.InferenceSession(model, settings, ["CPUExecutionProvider"])
+    except Exception:  # its rewrites fail on some models, such as those whose layers share quantised weights
+        settings.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        session = runtime.InferenceSession(model, settings, ["CPUExecutionProvider"])
     return [session.run(wanted, feed) for feed in feeds]
 
 

@@ -33,6 +33,8 @@ class Judge:
     """How far a quantised value may lie from the framework's."""
     defers: frozenset[str] = frozenset()
     """The layers on which the next judge has the last word."""
+    skips: frozenset[str] = frozenset()
+    """The layers that it computes by other arithmetic, so that a difference would mean nothing."""
 
 
 @dataclass(frozen=True)

@@ -136,6 +136,15 @@ def test_litert_finds_a_wrong_kernel(verify, monkeypatch):
     assert found["first_difference"]["name"].startswith("t10 ") and "from LiteRT" in found["error"]
 
 
+def test_layers_that_litert_computes_otherwise_are_counted_and_not_blamed(verify):
+    w = ModelWriter()
+    x = w.input((1, 64), np.int16, scale=1e-4, name="x", signature=(-1, 64))
+    root = w.op("RSQRT", [x], w.tensor(x.shape, np.int16, scale=3e-4, name="root"))
+    found = verify(w.finish([root, w.op("ADD", [root, root], w.like(root))]), "--input-shape", "x=8x64")
+    assert found["not_compared"] == ["root (tensor 1)"]
+    assert (found["layers_compared"], found["outputs_compared"]) == (1, 1)
+
+
 def test_a_crash_of_both_references_is_not_a_difference(verify):
     """Both abort on a result's scale that is this small."""
     w = ModelWriter()
@@ -174,6 +183,24 @@ def test_only_the_floats_inside_integer_layers_are_left_out(verify):
         e = DequantizeLinear (r, s, z) y = Exp (e) }"""
     found = verify(_onnx(text, s=np.float32(0.02), z=np.int8(3)))
     assert (found["layers_compared"], found["not_compared"]) == (5, ["d", "sum"])
+
+
+@pytest.mark.parametrize("opset", [17, 21])
+def test_saturating_sums_of_onnx_runtime_are_not_held_against_us(verify, opset):
+    text = """(uint8[4,16] x) => (uint8[4,16] y) {
+        a = QLinearMatMul (x, s, z, w, s, zero, s, z) y = QLinearMatMul (a, s, z, w, s, zero, s, z) }"""
+    weights = np.random.default_rng(0).integers(-127, 128, (16, 16), np.int8)
+    model = _onnx(text, opset=opset, w=weights, s=np.float32(0.004), z=np.uint8(128), zero=np.int8(0))
+    assert verify(model)["layers_compared"] == 2
+
+
+def test_layers_that_share_quantised_weights(verify):
+    text = """(uint8[4,16] x) => (uint8[4,16] y) { d = DequantizeLinear (w, s, zero)
+        a = DequantizeLinear (x, s, z) m = MatMul (a, d) q = QuantizeLinear (m, s, z)
+        b = DequantizeLinear (q, s, z) n = MatMul (b, d) y = QuantizeLinear (n, s, z) }"""
+    weights = np.random.default_rng(0).integers(-127, 128, (16, 16), np.int8)
+    found = verify(_onnx(text, w=weights, s=np.float32(0.004), z=np.uint8(128), zero=np.int8(0)))
+    assert (found["reference"], found["layers_compared"]) == ("ONNX Runtime", 2)
 
 
 def test_the_absolute_error_of_a_sigmoid_is_not_held_against_us(verify):

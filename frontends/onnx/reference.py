@@ -22,6 +22,9 @@ _STEPPED = (
     *("GreaterOrEqual", "Less", "LessOrEqual", "Mod", "QuantizeLinear", "Round", "Sign", "TopK"),
 )
 """The last bit of a float operand can move their result by a whole step."""
+_INTEGER_PRODUCTS = ("MatMulInteger", "QLinearConv", "QLinearMatMul")
+_SATURATING = (*_INTEGER_PRODUCTS, "QuantizeLinear")
+"""They end an integer product. On AVX2, ONNX Runtime's sums saturate in some, whatever it is told."""
 
 
 def onnx_reference(path: Path, options: ReadOptions) -> Reference:
@@ -50,7 +53,12 @@ def onnx_reference(path: Path, options: ReadOptions) -> Reference:
         ]
         return run_isolated(engine, model=rewired.SerializeToString(), feeds=feeds, wanted=wanted)
 
-    disputed = {y for node in model.graph.node if _pads_otherwise(node) for y in node.output}
+    disputed = {
+        y
+        for node in model.graph.node
+        if node.op_type in _SATURATING or _pads_otherwise(node)
+        for y in node.output
+    }
     defers = frozenset(layer for layer, tensor in tensors.items() if tensor in disputed)
     judges = [
         Judge("ONNX Runtime", partial(run, "onnxruntime", "onnxruntime"), steps=1, defers=defers),
@@ -107,6 +115,21 @@ def _rewired(
     for name, entry in entries.items():
         element = helper.np_dtype_to_tensor_dtype(fed[name].dtype)
         graph.input.append(helper.make_tensor_value_info(entry, element, fed[name].shape))
+    _unshare_int8_constants(graph)
     del graph.value_info[:], graph.output[:]
     graph.output.extend(onnx.ValueInfoProto(name=name) for name in dict.fromkeys(wanted))
     return copy, entries
+
+
+def _unshare_int8_constants(graph: GraphProto) -> None:
+    """ONNX Runtime makes them uint8 to keep its sums exact, and fails on one that it meets twice."""
+    constants = {
+        tensor.name: tensor for tensor in graph.initializer if tensor.data_type == onnx.TensorProto.INT8
+    }
+    readers = Counter[str]()
+    for node in graph.node:
+        for position, name in enumerate(node.input):
+            readers[name] += 1
+            if name in constants and readers[name] > 1 and node.op_type in _INTEGER_PRODUCTS:
+                graph.initializer.append(constants[name])
+                node.input[position] = graph.initializer[-1].name = f"{name} (copy {readers[name]})"

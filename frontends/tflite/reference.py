@@ -18,6 +18,12 @@ _SUBGRAPHS_FIELD = 8
 _WEIGHTED = ("BATCH_MATMUL", "CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED")
 _WIDE_BIASES = {"DEPTHWISE_CONV_2D": 2, "TRANSPOSE_CONV": 3, "UNIDIRECTIONAL_SEQUENCE_LSTM": 12}
 """The operand that TensorFlow Lite Micro reads as int64 on an int16 layer, even if it is int32."""
+_UNLIKE_LITERT = (
+    ("RSQRT", "int16"),
+    ("SVDF", "int8"),
+    ("UNIDIRECTIONAL_SEQUENCE_LSTM", "int8"),
+    ("UNIDIRECTIONAL_SEQUENCE_LSTM", "int16"),
+)
 _STEPPED = (
     *("ARG_MAX", "ARG_MIN", "CAST", "CEIL", "EQUAL", "FLOOR", "FLOOR_DIV", "FLOOR_MOD", "GREATER"),
     *("GREATER_EQUAL", "LESS", "LESS_EQUAL", "NOT_EQUAL", "QUANTIZE", "ROUND", "SIGN", "TOPK_V2"),
@@ -30,7 +36,7 @@ def tflite_reference(data: bytes, options: ReadOptions) -> Reference:
     layers = {name: file.imported.values[file.index_of[tensor]] for name, tensor in file.layers.items()}
     judges = [
         Judge("TensorFlow Lite Micro", file.run_micro, defers=file.layers_of_litert()),
-        Judge("LiteRT", file.run_litert, steps=1),
+        Judge("LiteRT", file.run_litert, steps=1, skips=file.layers_of_micro()),
     ]
     return Reference(file.imported.module, layers, judges)
 
@@ -56,6 +62,13 @@ class _File:
             for operator in self.model.operators
             for y in operator.outputs
             if not y.scales or any(x and x.type == "float32" for x in operator.inputs)
+        }
+        return frozenset(name for name, tensor in self.layers.items() if tensor in results)
+
+    def layers_of_micro(self) -> frozenset[str]:
+        """Those whose integers in LiteRT can be many steps from TensorFlow Lite Micro's."""
+        results = {
+            y for op in self.model.operators for y in op.outputs if (op.kind, y.type) in _UNLIKE_LITERT
         }
         return frozenset(name for name, tensor in self.layers.items() if tensor in results)
 

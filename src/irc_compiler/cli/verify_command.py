@@ -1,6 +1,7 @@
 """`irc verify`."""
 
 from argparse import Namespace
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -23,6 +24,7 @@ from irc_compiler.ir.function import main_function, output_names, outputs_of
 from irc_compiler.ir.graph.base import viewed
 from irc_compiler.ir.graph.convert import Dequantize
 from irc_compiler.ir.graph.elementwise import Logistic
+from irc_compiler.ir.graph.logic import Cast
 from irc_compiler.ir.layers import also_return
 from irc_compiler.ir.progress import activity
 from irc_compiler.ir.types import Array, spec_of
@@ -37,17 +39,25 @@ class _Place:
     kind: str
     """`layer` or `output`."""
     name: str
+    layer: str | None
+    """The layer whose result it is."""
     step: float
     """One step of its quantiser, in the tensor's own units, or else 0."""
     noise: float
     """The absolute error that any framework may have."""
 
     @classmethod
-    def of(cls, kind: str, name: str, value: SSAValue) -> Self:
-        op = value.owner
-        step = max(op.input.q.scales) if isinstance(op, Dequantize) else float(is_narrow(value))
+    def of(cls, kind: str, name: str, value: SSAValue, layer: str | None) -> Self:
         is_logistic = isinstance(viewed(value).owner, Logistic) and spec_of(value).is_float
-        return cls(kind, name, step, _LOGISTIC_ERROR if is_logistic else 0)
+        return cls(kind, name, layer, _step(value), _LOGISTIC_ERROR if is_logistic else 0)
+
+
+def _step(value: SSAValue) -> float:
+    op = value.owner
+    if isinstance(op, Dequantize):
+        return max(op.input.q.scales)
+    is_rounded = isinstance(op, Cast) and op.input.is_float  # by a scale that is measured at run time
+    return float(is_narrow(value) and bool(spec_of(value).quant or is_rounded))
 
 
 @dataclass(frozen=True)
@@ -68,25 +78,32 @@ class _Ours:
     outputs: Sequence[Sequence[Array]]
 
     def first_mismatch(self, judge: Judge) -> _Mismatch | None:
+        if all(place.layer in judge.skips for place in self.places):
+            raise CannotJudge("it computes every layer by other arithmetic")
         with activity(f"Running {judge.framework}"):
             results = judge.run(self.runs)
-        for number, (run, outputs, theirs) in enumerate(
-            zip(self.runs, self.outputs, results, strict=True), 1
-        ):
+        for index, (run, outputs) in enumerate(zip(self.runs, self.outputs, strict=True)):
             found = [*run.ours.values(), *outputs]
-            expected = [*theirs[len(outputs) :], *theirs[: len(outputs)]]
-            for place, *pair in zip(self.places, found, expected, strict=True):
-                if differs := difference(pair[0], pair[1], judge.steps * place.step + place.noise):
-                    return _Mismatch(number, place, differs)
+            expected = [*results[index][len(outputs) :], *results[index][: len(outputs)]]
+            for place, ours, theirs in zip(self.places, found, expected, strict=True):
+                slack = judge.steps * place.step + place.noise
+                if place.layer not in judge.skips and (differs := difference(ours, theirs, slack)):
+                    return _Mismatch(index + 1, place, differs)
         return None
+
+
+def _places(reference: Reference) -> list[_Place]:
+    function, layer_of = main_function(reference.module), {x: name for name, x in reference.layers.items()}
+    outputs = zip(output_names(function), outputs_of(function), strict=True)
+    return [
+        *(_Place.of("layer", name, value, name) for name, value in reference.layers.items()),
+        *(_Place.of("output", name, value, layer_of.get(value)) for name, value in outputs),
+    ]
 
 
 def _compile_and_run(arguments: Namespace, reference: Reference) -> _Ours:
     """Reading every layer changes what is fused and streamed, so the code that ships is run as well."""
-    shipped, probed = reference.module.clone(), reference.module
-    places = [_Place.of("layer", name, value) for name, value in reference.layers.items()]
-    outputs = zip(output_names(function := main_function(probed)), outputs_of(function), strict=True)
-    places += [_Place.of("output", name, value) for name, value in outputs]
+    shipped, probed, places = reference.module.clone(), reference.module, _places(reference)
     also_return(probed, reference.layers)
     with Compilation(arguments.artifacts, origin=str(arguments.model)) as compilation:
         compilation.stage("import", shipped)
@@ -107,29 +124,23 @@ def _compile_and_run(arguments: Namespace, reference: Reference) -> _Ours:
     return _Ours(model.target, places, runs, result.outputs)
 
 
-def _verdict(
-    ours: _Ours, judges: Sequence[Judge], passed_over: dict[str, str]
-) -> tuple[str, _Mismatch | None]:
-    """Who judged, and what differs. `passed_over` gets the reason why each earlier judge does not count."""
-    deferred: tuple[str, _Mismatch] | None = None
+def _verdict(ours: _Ours, judges: Sequence[Judge], reasons: dict[str, str]) -> tuple[Judge, _Mismatch | None]:
+    """Who judged, and what differs. `reasons` gets why each other judge that was asked does not count."""
+    deferred: tuple[Judge, _Mismatch] | None = None
     for judge in judges:
         try:
             mismatch = ours.first_mismatch(judge)
         except CannotJudge as error:
-            passed_over[judge.framework] = str(error)
+            reasons[judge.framework] = str(error)
             continue
         if mismatch is None or mismatch.place.kind != "layer" or mismatch.place.name not in judge.defers:
-            return judge.framework, mismatch
-        deferred = judge.framework, mismatch
-        passed_over[judge.framework] = (
-            f"it differs at layer {mismatch.place.name!r}, which it does not define"
-        )
+            return judge, mismatch
+        deferred = judge, mismatch
+        reasons[judge.framework] = f"it differs at layer {mismatch.place.name!r}, where it is no authority"
     if deferred is None:
-        reasons = "".join(f"\n  {framework}: {reason}" for framework, reason in passed_over.items())
-        raise IrcError(
-            f"it compiles and runs, but no reference can run it, so nothing was compared:{reasons}"
-        )
-    del passed_over[deferred[0]]
+        listed = "".join(f"\n  {framework}: {reason}" for framework, reason in reasons.items())
+        raise IrcError(f"it compiles and runs, but no reference can judge, so nothing was compared:{listed}")
+    del reasons[deferred[0].framework]
     return deferred
 
 
@@ -139,24 +150,26 @@ def main(arguments: Namespace) -> None:
         reference = reference_for(arguments.model, read_options(arguments), to_graph_ops)
     left_out = reference.layers_left_out()
     ours, passed_over = _compile_and_run(arguments, reference), dict[str, str]()
-    layers, outputs, runs = len(reference.layers), len(ours.outputs[0]), len(ours.runs)
     show(arguments, target=ours.target, reference=None, agrees=None, references_passed_over=passed_over)
     try:
-        framework, mismatch = _verdict(ours, reference.judges, passed_over)
+        judge, mismatch = _verdict(ours, reference.judges, passed_over)
     except IrcError as error:
         raise IrcError(f"{arguments.model}: {error}") from None
 
     for name, reason in passed_over.items():
         show(arguments, f"{name} cannot judge this model: {reason}")
-    show(arguments, reference=framework, layers_compared=layers, outputs_compared=outputs, runs=runs)
+    left_out += [name for name in reference.layers if name in judge.skips]
+    compared = Counter(place.kind for place in ours.places if place.layer not in judge.skips)
+    layers, outputs, runs = compared["layer"], compared["output"], len(ours.runs)
+    show(arguments, reference=judge.framework, layers_compared=layers, outputs_compared=outputs, runs=runs)
     show(arguments, layers_not_compared=len(left_out), not_compared=left_out)
     show(arguments, agrees=not mismatch, first_difference=None)
     if mismatch:
         run, place, found = mismatch.run, mismatch.place, mismatch.difference
         show(arguments, first_difference={"run": run, "kind": place.kind, "name": place.name, **vars(found)})
         where = f"in run {run}, {place.kind} {place.name!r} is the first to differ"
-        raise IrcError(f"{where} from {framework}: {found.description}")
+        raise IrcError(f"{where} from {judge.framework}: {found.description}")
     summary = f"{layers} layers and {outputs} outputs, over {runs} runs on {ours.target}"
     if left_out:
         summary += f" ({len(left_out)} {'layer' if len(left_out) == 1 else 'layers'} could not be compared)"
-    show(arguments, f"{summary}, agree with {framework}")
+    show(arguments, f"{summary}, agree with {judge.framework}")

@@ -9,7 +9,7 @@ from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import SSAValue
 
 from irc_compiler.frontends.composite import reshape
-from irc_compiler.frontends.input_shapes import check_given_shapes
+from irc_compiler.frontends.input_shapes import check_given_shapes, shape_text
 from irc_compiler.frontends.inventory import ImportLog
 from irc_compiler.frontends.options import ReadOptions
 from irc_compiler.frontends.refusals import Refusals, reason_of, refuse_unless
@@ -125,7 +125,10 @@ def _import(scope: Scope, model: Model, shapes: Mapping[str, Shape], log: Import
         lost.update(tensor for tensor in operator.outputs if not _stand_in(scope, tensor))
     if log:
         log.specs.update((tensor, spec_of(value)) for tensor, value in scope.values.items())
-    refusals.raise_if_any()
+    try:
+        refusals.raise_if_any()
+    except IrcError as error:
+        raise IrcError(f"{error}{_advice_on_placeholders(model, shapes)}") from None
     refuse_unless(model.outputs, "the model has no outputs")
     scope.builder.layer = ""
     outputs = list(zip(model.output_names, map(scope.value, model.outputs), strict=True))
@@ -138,6 +141,20 @@ def _import(scope: Scope, model: Model, shapes: Mapping[str, Shape], log: Import
         module.attributes[FINGERPRINT] = StringAttr(identity_of(module))
     values = {i: scope.values[tensor] for i, tensor in enumerate(model.tensors) if tensor in scope.values}
     return Imported(module, values, scope.shapes)
+
+
+def _advice_on_placeholders(model: Model, shapes: Mapping[str, Shape]) -> str:
+    """A batch of 1 fits every layer, but a length of 1 may not."""
+    flags = [
+        f"--input-shape {name}={shape_text(open_shape(x))}"
+        for name, x in zip(model.input_names, model.inputs, strict=True)
+        if name not in shapes and x.dynamic - {0}
+    ]
+    return (
+        f"\nopen dimensions kept their placeholders; give them numbers with {' '.join(flags)}"
+        if flags
+        else ""
+    )
 
 
 def _add_inputs(scope: Scope, model: Model, shapes: Mapping[str, Shape]) -> None:

@@ -59,6 +59,15 @@ def test_an_input_of_unknown_rank_takes_any_shape():
     assert_follows(run_litert, w.finish([w.op("SOFTMAX", [x], w.like(x), beta=1.0)]), x=(2, 3))
 
 
+def test_a_placeholder_that_fits_no_layer_names_the_flag():
+    w = ModelWriter()
+    x = w.input((1, 1, 3, 2), F32, name="x", signature=(1, -1, 3, 2))
+    model = w.finish([OPERATORS["conv"](w, x, w.tensor((1, 1, 2, 3), F32, signature=(1, -1, 2, 3)))])
+    with pytest.raises(IrcError, match=r"--input-shape x=1x\?x3x2"):
+        tflite.read(model)
+    assert_follows(run_litert, model, x=(1, 5, 3, 2))
+
+
 def _reshaped_and_transposed(reshaped, transposed):
     w = ModelWriter()
     x = w.input((6,), scale=0.1)

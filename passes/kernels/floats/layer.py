@@ -14,7 +14,7 @@ from irc_compiler.passes.kernels.floats.units import Unit, unit_of
 L = TypeVar("L", bound=Linear)
 
 _LARGE_BIAS = 16
-"""Times the length of its channel's weights, which is the spread of their sum on inputs of unit spread."""
+"""Times the spread of its channel's sum: the length of the weights, on inputs of unit spread, or else 1."""
 
 
 class FloatLayer(Kernel[L]):
@@ -35,9 +35,7 @@ class FloatLayer(Kernel[L]):
             return False
         rows = np.moveaxis(weights, op.channel_axis, 0).reshape(op.channels, -1)
         lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows, dtype=np.float64))
-        # Products that are all under the bias's last digit, as in a dead channel, have nothing to lose.
-        matter = lengths > np.abs(bias) * np.finfo(np.float32).eps
-        return bool((matter & (np.abs(bias) > _LARGE_BIAS * lengths)).any())
+        return bool((np.abs(bias) > _LARGE_BIAS * np.maximum(lengths, 1)).any())
 
     def layouts(self, groups: int = 1) -> list[Layout]:
         """Those open to weights whose first axis is the output channel, and whose last is the input's."""

@@ -12,6 +12,7 @@ from irc_compiler.backends.stamps import bound_init, provenance
 from irc_compiler.ir.errors import IrcError
 from irc_compiler.ir.literals import float_text
 from irc_compiler.ir.loop.program import Program
+from irc_compiler.ir.loop.stack import stack_bytes
 from irc_compiler.ir.loop.structure import Port
 from irc_compiler.ir.loop.types import Type
 from irc_compiler.ir.status import FAULTS
@@ -133,6 +134,7 @@ def emit_header(program: Program, name: str = "model") -> str:
         program=program,
         faults=FAULTS,
         bound_init=bound_init(program, name),
+        stack_bytes=stack_bytes(program),
         arena_bytes=declared_arena_bytes(program),
         inputs=[_Tensor(port, index) for index, port in enumerate(program.inputs)],
         outputs=[_Tensor(port, index) for index, port in enumerate(program.outputs)],

@@ -47,7 +47,8 @@ def awkward_reals(scale, zero_point, low, high):
         ("i32", 0.5, 77, -(2**31), 2**31 - 1, "tflite", "gcc"),
     ],
 )
-def test_helpers_match_the_model(tmp_path, storage, scale, zero_point, low, high, rounding, compiler):
+@pytest.mark.parametrize("level", ["-O0", "-Ofast"])
+def test_helpers_match_the_model(tmp_path, level, storage, scale, zero_point, low, high, rounding, compiler):
     floats, quantized = (f"tensor<{ELEMENTS}x{element}>" for element in ("f32", "!q"))
     module = parse_module(f"""
     !q = !quant.uniform<{storage}:f32, {scale}:{zero_point}>
@@ -63,7 +64,7 @@ def test_helpers_match_the_model(tmp_path, storage, scale, zero_point, low, high
     irc.compile(module, target="c", quantized_io=True).export(tmp_path)
     (tmp_path / "main.c").write_text(MAIN)
     flags = [*STRICTER[1:], "-xc++", "-std=c++11"] if "++" in compiler else STRICTER
-    tool(compiler, *flags, *SANITIZER * (compiler == "gcc"), "main.c", "-o", "main", cwd=tmp_path)
+    tool(compiler, *flags, *SANITIZER * (compiler == "gcc"), level, "main.c", "-o", "main", cwd=tmp_path)
     tool(tmp_path / "main", cwd=tmp_path)
     assert (tmp_path / "stored").read_bytes() == stored.tobytes()
     assert (tmp_path / "back").read_bytes() == back.tobytes()

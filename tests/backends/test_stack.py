@@ -1,10 +1,15 @@
 """The stack allowance, against the depth that emulated runs reach."""
 
+import json
+import re
+
 import numpy as np
 import pytest
 from xdsl.dialects.builtin import ModuleOp
 
+import irc_compiler as irc
 from irc_compiler.backends.runner import run_c
+from irc_compiler.cli.main import main
 from irc_compiler.ir.errors import IrcError
 from irc_compiler.ir.loop import ops
 from irc_compiler.ir.loop.builder import FunctionBuilder, ProgramBuilder
@@ -16,6 +21,7 @@ from irc_compiler.ir.loop.values import Pointer
 from irc_compiler.ir.types import Spec
 from support import int16_models
 from support.backends import from_tflite, lower, random_arguments
+from support.c_programs import STROKES
 from support.firmware_models import float_model, int8_model
 from support.needs import need_tool, shared_model
 from support.random_operators import random_graphs
@@ -23,11 +29,13 @@ from support.random_operators import random_graphs
 GCC = "arm-none-eabi-gcc"
 
 
-def deepest(program, runs, core=None, compilers=(GCC, "clang"), levels=("-O0", "-Os", "-O2"), flags=()):
+def deepest(
+    program, runs, core=None, compilers=(GCC, "clang"), levels=("-O0", "-Os", "-O2"), flags=(), **how
+):
     for name in (*compilers, "ld.lld", "qemu-system-arm"):
         need_tool(name)
     return max(
-        run_c(program, runs, target=core, compiler=compiler, flags=[level, *flags]).figures.stack_bytes
+        run_c(program, runs, target=core, compiler=compiler, flags=[level, *flags], **how).figures.stack_bytes
         for compiler in compilers
         for level in levels
     )
@@ -50,6 +58,22 @@ def test_the_allowance_is_enough_and_not_far_more(name):
     program = lower(module, target, **options)
     used = deepest(program, [random_arguments(module)])
     assert used <= stack_bytes(program) <= 2 * used + 320
+
+
+def test_the_header_and_the_report_give_the_allowance(tmp_path, capsys):
+    options = [str(STROKES), "--target", "cortex-m4", "--ram-budget", "4K"]
+    assert main(["compile", *options, "-o", str(tmp_path)]) == 0
+    macros = dict(re.findall(r"#define MODEL_(ARENA|STACK)_BYTES (\d+)", (tmp_path / "model.h").read_text()))
+    capsys.readouterr()
+    assert main(["report", *options, "-o", str(tmp_path / "fit.html"), "--json"]) == 0
+    parts = json.loads(capsys.readouterr().out)["ram"]["parts_bytes"]
+    assert parts == {"arena": int(macros["ARENA"]), "stack": int(macros["STACK"])}
+
+
+def test_a_training_step():
+    program = irc.compile_trainer(STROKES, "all", target="cortex-m4")._model._lowered()[0]
+    inputs = [np.ones(port.spec.shape, port.spec.dtype) for port in program.inputs]
+    assert deepest(program, [inputs], train=True) <= stack_bytes(program)
 
 
 def test_portable_vectors_on_a_core_that_has_none():

@@ -13,6 +13,7 @@ _PURPOSES = {
     "timetable": "timetables of streams",
     "first_state": "first values of the state",
     "state_header": "header of a saved state",
+    "crc_table": "checksum of a saved state",
 }
 
 

@@ -16,6 +16,7 @@ class ReadOptions:
     """A training graph's parameters. The fields below are for such a graph too."""
     scales: Path | None = None
     train: bool = False
+    """Also has a PyTorch model keep what only gradients need."""
     update_rounding: str = "stochastic"
     learning_rate: float | None = None
     signature: str | None = field(default=None, kw_only=True)

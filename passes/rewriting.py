@@ -21,7 +21,9 @@ from xdsl.pattern_rewriter import PatternRewriter, PatternRewriteWalker, Rewrite
 from irc_compiler.ir.graph.base import Constant, Effect, GraphOp
 from irc_compiler.ir.graph.builder import GraphBuilder
 from irc_compiler.ir.graph.channels_first import permuted
+from irc_compiler.ir.graph.linear import Linear
 from irc_compiler.ir.graph.masks import watchers
+from irc_compiler.ir.graph.parameters import PARAMETERS
 from irc_compiler.ir.graph.shape import Reshape, Transpose
 from irc_compiler.ir.types import Shape, Spec, spec_of
 from irc_compiler.passes.base import FunctionPass
@@ -39,6 +41,7 @@ class Rewrite(GraphBuilder):
         super().__init__(rewriter, matched.layer if isinstance(matched, GraphOp) else "")
         self.rewriter = rewriter
         self.location = matched.location
+        self.parameters = matched.attributes.get(PARAMETERS)
 
     @classmethod
     def before(cls, op: Operation, named_after: Operation | None = None) -> Self:
@@ -97,6 +100,8 @@ class Rewrite(GraphBuilder):
 
     def _insert(self, op: GraphOp) -> SSAValue:
         op.location = self.location
+        if self.parameters and isinstance(op, Linear):  # a layer in place of a layer
+            op.attributes.setdefault(PARAMETERS, self.parameters)
         return super()._insert(op)
 
 

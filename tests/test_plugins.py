@@ -122,6 +122,7 @@ def test_a_model_is_quantised_and_trained_after_its_chip_lowers_it(tmp_path, cap
     (model := tmp_path / "model.net").write_text("net")
     np.save(samples := tmp_path / "samples.npy", np.eye(8, dtype=np.float32))
     flags = ["--target=acme-desk", f"--calibration={samples}", "--train", "--update=bias:2,weights:-1"]
+    flags.append("--loss=squared-error")
     with use_plugins(PLUGIN, Plugin(name="net", frontends=[Frontend("net", (".net",), read)])):
         assert main(["compile", str(model), *flags, "--json", "-o", str(tmp_path)]) == 0
     figures = json.loads(capsys.readouterr().out)

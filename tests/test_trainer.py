@@ -59,7 +59,7 @@ def test_a_rate_of_zero_changes_no_parameter():
     changed = [
         name for name, array in trainer.parameters().items() if not np.array_equal(array, before[name])
     ]
-    assert len(before) == 3 and len(changed) == 1 and before[changed[0]].dtype == np.uint32  # the step count
+    assert len(before) == 2 and len(changed) == 1 and before[changed[0]].dtype == np.uint32  # the step count
 
 
 def test_foreign_states_and_bad_labels_are_refused():

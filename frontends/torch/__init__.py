@@ -15,17 +15,18 @@ from irc_compiler.frontends.packages import need_package
 __all__ = ["import_module", "read", "read_inventory", "supported_operators"]
 
 
-def import_module(module: Any, example_inputs: Any = None) -> ModuleOp:
+def import_module(module: Any, example_inputs: Any = None, train: bool = False) -> ModuleOp:
     """Graph IR for an `nn.Module` as it behaves in eval mode, or for an `ExportedProgram`.
 
     `example_inputs` is a tuple of `forward`'s arguments, a dict of them by name, or a lone tensor or array.
+    With `train`, the graph keeps what only gradients need, and must go through the pipeline `train`.
     """
     _need_torch()
     from irc_compiler.frontends.torch.exported import program_of
     from irc_compiler.frontends.torch.importer import import_program
 
     with _quietly():
-        return import_program(*program_of(module, example_inputs))
+        return import_program(*program_of(module, example_inputs, train), train=train)
 
 
 def read(data: bytes, path: Path, options: ReadOptions) -> ModuleOp:
@@ -34,7 +35,7 @@ def read(data: bytes, path: Path, options: ReadOptions) -> ModuleOp:
     from irc_compiler.frontends.torch.importer import import_program
 
     with _quietly():
-        return import_program(read_archive(data), options.input_shapes)
+        return import_program(read_archive(data), options.input_shapes, train=options.train)
 
 
 def read_inventory(data: bytes, path: Path, options: ReadOptions) -> Inventory:

@@ -67,15 +67,17 @@ class _Archive:
         return json.loads(self.read(name))
 
     def tensors(self) -> dict[str, torch.Tensor]:
-        tensors = {}
+        tensors, memories = {}, dict[str, torch.Tensor]()
         for kind in ("weights", "constants"):
             if (whole := f"data/{kind}/{self.model}.pt") in self.entries:  # older archives have one pickle
                 tensors.update(_unpickle(self.read(whole), whole))
                 continue
             for name, entry in self.json(f"data/{kind}/{self.model}_{kind}_config.json")["config"].items():
-                data = self.read(f"data/{kind}/{entry['path_name']}")
-                pickled = entry["use_pickle"]
-                tensors[name] = _unpickle(data, name) if pickled else _raw_tensor(data, entry["tensor_meta"])
+                path = f"data/{kind}/{entry['path_name']}"
+                if entry["use_pickle"]:
+                    tensors[name] = _unpickle(self.read(path), name)
+                else:
+                    tensors[name] = _raw_tensor(self.read(path), entry["tensor_meta"], memories, path)
         for name, tensor in tensors.items():
             refuse_unless(type(tensor) in (torch.Tensor, torch.nn.Parameter), _not_plain(name))
             check_sizes(tensor)
@@ -97,13 +99,15 @@ def _unpickle(data: bytes, name: str) -> Any:
         raise IrcError(f"the pickle of {name} is damaged: {first_line(error)}") from None
 
 
-def _raw_tensor(data: bytes, meta: Any) -> torch.Tensor:
+def _raw_tensor(data: bytes, meta: Any, memories: dict[str, torch.Tensor], path: str) -> torch.Tensor:
+    """Tensors in one file share their memory, as tied parameters do."""
     dtype = serialize.deserialize_scalar_type(meta["dtype"])
     sizes, strides = ([size["as_int"] for size in meta[key]] for key in ("sizes", "strides"))
     if 0 in sizes:
         return torch.zeros(sizes, dtype=dtype)
-    flat = torch.frombuffer(bytearray(data), dtype=dtype)
-    return flat.as_strided(sizes, strides, meta["storage_offset"]["as_int"])
+    flat = memories.setdefault(f"{path} {dtype}", torch.frombuffer(bytearray(data), dtype=dtype))
+    tensor = flat.as_strided(sizes, strides, meta["storage_offset"]["as_int"]).detach()
+    return tensor.requires_grad_(dtype.is_floating_point and bool(meta.get("requires_grad")))
 
 
 def _program(root: Any, tensors: dict[str, torch.Tensor]) -> Program:
@@ -118,6 +122,8 @@ def _program(root: Any, tensors: dict[str, torch.Tensor]) -> Program:
             stored = details[_STORED_AS[kind]]
             refuse_unless(stored in tensors, f"the archive lacks the tensor {stored}")
             program.fixed[name] = tensors[stored]
+            if kind == "parameter" and tensors[stored].requires_grad:
+                program.learnable[name] = stored
         elif kind == "user_input" and "as_tensor" in details["arg"]:
             program.inputs.append(_input(names[name], name, module["graph"]["tensor_values"][name]))
         else:  # the graph has the value of a constant argument written into it

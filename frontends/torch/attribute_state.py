@@ -61,7 +61,7 @@ def _find_state(module: torch.nn.Module, first: Snapshot, call: Callable[..., li
         return []
     try:
         first.restore()
-        call(_other_values)
+        call(other_values)
         warm = Snapshot(module)
         torch.testing.assert_close(call(), fresh, rtol=0, atol=0, equal_nan=True)
         # What goes on changing may show only much later, as a counter does. So nothing may read it.
@@ -74,7 +74,7 @@ def _find_state(module: torch.nn.Module, first: Snapshot, call: Callable[..., li
     return []
 
 
-def _other_values(x: Tensor) -> Tensor:
+def other_values(x: Tensor) -> Tensor:
     """Integers only change places, since they may be indices."""
     moved = x.flatten().roll(1).reshape(x.shape)
     return moved * 0.5 + 0.375 if x.is_floating_point() else moved

@@ -17,6 +17,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree as pytree
 
 from irc_compiler.frontends.torch.attribute_state import refuse_attribute_state
+from irc_compiler.frontends.torch.own_gradients import lost_gradients
 from irc_compiler.frontends.torch.program import (
     Graph,
     Input,
@@ -33,7 +34,7 @@ from irc_compiler.ir.errors import IrcError
 from irc_compiler.ir.types import Shape
 
 
-def program_of(model: Any, example_inputs: Any) -> tuple[Program, dict[str, Shape]]:
+def program_of(model: Any, example_inputs: Any, train: bool = False) -> tuple[Program, dict[str, Shape]]:
     """Also gives the shapes that the examples ask of a program that was exported earlier."""
     if isinstance(model, ExportedProgram):
         program = _plain_program(model)
@@ -47,15 +48,19 @@ def program_of(model: Any, example_inputs: Any) -> tuple[Program, dict[str, Shap
         "torch.export cannot read TorchScript; pass the module from before torch.jit.script or trace",
     )
     refuse_unless(example_inputs is not None, "a PyTorch module needs example_inputs")
-    return _plain_program(_export(model, example_inputs)), {}
-
-
-def _export(module: torch.nn.Module, example_inputs: Any) -> ExportedProgram:
-    wide = any(tensor.dtype == torch.float64 for tensor in (*module.parameters(), *module.buffers()))
+    wide = any(tensor.dtype == torch.float64 for tensor in (*model.parameters(), *model.buffers()))
     args, kwargs = _arguments(example_inputs, keep_float64=wide)
-    kwargs = _in_order_of_forward(module, kwargs)
+    kwargs = _in_order_of_forward(model, kwargs)
+    program = _plain_program(exported := _export(model, args, kwargs))
+    if train:
+        with _as_in_eval(model):
+            program.other_gradients = lost_gradients(model, exported, args, kwargs)
+    return program, {}
+
+
+def _export(module: torch.nn.Module, args: Any, kwargs: Any) -> ExportedProgram:
     printed = io.StringIO()  # a failing export prints the partial graph
-    before, stores = Snapshot(module), []
+    before, stores = Snapshot(module), list[object]()
 
     def note_stores(*_: object) -> None:
         stores.extend(before.changes(tracing=True))  # now, since export undoes some of them
@@ -172,6 +177,8 @@ def _plain_program(exported: ExportedProgram) -> Program:
             tensor = stored.get(spec.target or "")
             refuse_unless(isinstance(tensor, torch.Tensor), f"{spec.target or node.name} is not a tensor")
             program.fixed[node.name] = tensor
+            if spec.kind == InputKind.PARAMETER and isinstance(tensor, torch.Tensor) and tensor.requires_grad:
+                program.learnable[node.name] = str(spec.target)
         elif isinstance(spec.arg, ConstantArgument):
             program.fixed[node.name] = spec.arg.value
         else:

@@ -21,6 +21,7 @@ from irc_compiler.frontends.torch.tensors import STATELESS, Tensors, is_known, n
 from irc_compiler.frontends.torch.tracer import Tracer, Unsupported, check_supported
 from irc_compiler.ir.errors import IrcError, OpError
 from irc_compiler.ir.graph.builder import ModelBuilder
+from irc_compiler.ir.graph.parameters import COPY_OF
 from irc_compiler.ir.types import Shape, Spec
 from irc_compiler.passes.manager import PassManager
 from irc_compiler.passes.simplify.dce import Dce
@@ -43,14 +44,20 @@ Observer = Callable[[StepResult], None]
 
 
 def import_program(
-    program: Program, input_shapes: Mapping[str, Shape], observe: Observer | None = None
+    program: Program, input_shapes: Mapping[str, Shape], observe: Observer | None = None, train: bool = False
 ) -> ModuleOp:
     """`observe` is shown each result that depends on the inputs. Those that nothing uses are erased later."""
+    from irc_compiler.frontends.torch.parameters import build_marked  # which extends `Importer`
+
     refuse_mutations(program)
     shapes = fix_shapes(program, input_shapes)
-    module = Importer(program, observe).build(shapes)
+    return build_marked(Importer(program, observe), shapes, train)
+
+
+def tidy(module: ModuleOp) -> None:
+    for op in module.walk():
+        op.attributes.pop(COPY_OF, None)  # a program names its parameters, which says more
     PassManager([Dce(), FoldConstants(), Dce()]).run(module)
-    return module
 
 
 def refuse_mutations(program: Program) -> None:
@@ -96,7 +103,11 @@ class Importer:
         self.builder = ModelBuilder()
         self.fixed = {name: _on_cpu(name, value) for name, value in program.fixed.items()}
         self.tensors = Tensors(self.builder, [x for x in self.fixed.values() if isinstance(x, Tensor)])
+        for ref, name in program.learnable.items():
+            self.tensors.add_parameter(name, self.fixed[ref])
         self.tracer = Tracer(self.tensors)
+        self.stops_gradients = False
+        """Whether a `detach` or a `no_grad` may have been looked through."""
         self.refusals: dict[str, list[Step]] = defaultdict(list)
         self._layer = layer_namer(program)
 
@@ -166,13 +177,21 @@ class Importer:
             refuse_unless(all(isinstance(x, int | float) for x in args), "expected numbers")
             return ON_NUMBERS[target](*args)
         if target == "higher_order.wrap_with_set_grad_enabled":
-            return self._inline(args[1], args[2:])
+            with self.gradients(bool(args[0])):
+                return self._inline(args[1], args[2:])
         if target == "higher_order.wrap_with_autocast":
             refuse_unless(not args[2] or args[0] != "cpu", "autocast is not supported")
             return self._inline(args[4], args[5:])
         if target == "higher_order.cond":
             return self._choose(*args)
+        if target.startswith("aten.detach") and (not is_known(args[0]) or self.tensors.source_of(args[0])):
+            self.stops_gradients = True
         return self.tracer.apply(aten_operator(target), args, kwargs)
+
+    @contextmanager
+    def gradients(self, enabled: bool) -> Iterator[None]:
+        self.stops_gradients |= not enabled
+        yield
 
     def _inline(self, graph: Graph, arguments: list[Any]) -> Any:
         scope = dict(zip(graph.parameters, arguments, strict=True))

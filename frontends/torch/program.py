@@ -74,6 +74,10 @@ class Program:
     """Further conditions on the inputs' shapes, as Python text."""
     declared: dict[str, Input] = field(default_factory=dict)
     """What a file says of each tensor, by its name in the graph. Only listing a model needs it."""
+    learnable: dict[str, str] = field(default_factory=dict)
+    """The parameters in `fixed` that require a gradient, each with its name in the module."""
+    other_gradients: dict[str, str] = field(default_factory=dict)
+    """By a parameter's name in the module, why the graph would give it a wrong gradient."""
 
 
 def user_line(stack_trace: str) -> str:

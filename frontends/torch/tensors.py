@@ -13,13 +13,16 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
+from torch.utils._pytree import tree_leaves
 from xdsl.ir import SSAValue
 
 from irc_compiler.frontends.composite import cast
 from irc_compiler.frontends.torch.overlay import overlay
 from irc_compiler.frontends.torch.table import refuse_unless
 from irc_compiler.ir.errors import IrcError
-from irc_compiler.ir.graph.builder import GraphBuilder
+from irc_compiler.ir.graph.base import Constant
+from irc_compiler.ir.graph.builder import ModelBuilder
+from irc_compiler.ir.graph.parameters import COMPUTED, Source
 from irc_compiler.ir.limits import MOST_TENSOR_BYTES
 from irc_compiler.ir.types import ELEMENT_TYPES, Array, DType
 
@@ -61,6 +64,12 @@ def _geometry(x: Tensor) -> tuple[Any, ...]:
     return tuple(x.shape), x.stride(), x.storage_offset(), x.dtype
 
 
+def _span(x: Tensor) -> range:
+    """From the first place in the storage that x has to the last."""
+    reach = sum((extent - 1) * stride for extent, stride in zip(x.shape, x.stride(), strict=True))
+    return range(int(x.storage_offset()), int(x.storage_offset()) + reach + 1)
+
+
 @dataclass
 class _Binding:
     tensor: Tensor
@@ -71,7 +80,7 @@ class _Binding:
 
 
 class Tensors:
-    def __init__(self, builder: GraphBuilder, state: Iterable[Tensor]) -> None:
+    def __init__(self, builder: ModelBuilder, state: Iterable[Tensor]) -> None:
         self.builder = builder
         self.fake_mode = FakeTensorMode(allow_non_fake_inputs=True)
         self._state = {storage_of(tensor) for tensor in state}
@@ -81,6 +90,33 @@ class Tensors:
         self._shadows: dict[int, tuple[Tensor, Tensor]] = {}
         """By real storage that has been given unknown values: a tensor in it, and the fake storage."""
         self._shadow_views: dict[tuple[Any, ...], Tensor] = {}
+        self._parameters: dict[int, list[tuple[str, Tensor]]] = defaultdict(list)
+        self._computed: dict[int, tuple[Tensor, set[str]]] = {}
+        """By real storage: a tensor that keeps it alive, and the parameters that its values come from."""
+
+    def add_parameter(self, name: str, x: Tensor) -> None:
+        self._parameters[storage_of(x)].append((name, x))
+
+    def computed_from(self, result: Any, operands: Any) -> Any:
+        """Note which parameters are behind a result that was folded, and return it."""
+        sources = (self.source_of(x) for x in tree_leaves(operands) if isinstance(x, Tensor))
+        if names := {name for source in sources if source for name in source.names}:
+            for x in tree_leaves(result):
+                if isinstance(x, Tensor) and x.is_floating_point():
+                    self._computed.setdefault(storage_of(x), (x, set()))[1].update(names)
+        return result
+
+    def source_of(self, x: Tensor) -> Source | None:
+        """For a real tensor, the parameters that it comes from."""
+        if not x.numel() or x.layout != torch.strided:
+            return None
+        for name, whole in self._parameters.get(storage_of(x), ()):
+            if x.numel() == whole.numel() and _span(x) == _span(whole):
+                return Source((name,)).viewed(tuple(whole.shape), x.numpy(force=True))
+            if _span(x).start in _span(whole):
+                return Source((name,), COMPUTED)
+        _, names = self._computed.get(storage_of(x), (x, set()))
+        return Source(tuple(sorted(names)), COMPUTED) if names else None
 
     def fake(self, shape: Iterable[int], dtype: torch.dtype) -> Tensor:
         with self.fake_mode:
@@ -107,14 +143,14 @@ class Tensors:
         if isinstance(binding.value, str):
             raise IrcError(binding.value)
         for written, update in writes[binding.writes_seen :]:
-            if _geometry(written) == _geometry(x):
-                binding.value = update
-            else:
-                binding.value = overlay(
-                    self.builder, binding.value, update, sources_in(written, places_of(x))
-                )
+            binding.value = self._after_write(x, binding.value, written, update)
         binding.writes_seen = len(writes)
         return cast(self.builder, binding.value, numpy_type(dtype or x.dtype))
+
+    def _after_write(self, x: Tensor, old: SSAValue, written: Tensor, update: SSAValue) -> SSAValue:
+        if _geometry(written) == _geometry(x):
+            return update
+        return overlay(self.builder, old, update, sources_in(written, places_of(x)))
 
     def peek(self, x: Tensor) -> SSAValue | None:
         """x's value, if the graph has it already. This adds no op."""
@@ -141,6 +177,9 @@ class Tensors:
         size = x.numel() * numpy_type(dtype).itemsize
         refuse_unless(size <= MOST_TENSOR_BYTES, f"a constant of {size:,} bytes is over the limit")
         value = self.builder.constant(x.to(dtype).numpy(force=True))
+        if source := self.source_of(x):
+            assert isinstance(value.owner, Constant)
+            self.builder.copies.sources[value.owner] = source
         if storage_of(x) in self._state:  # which nothing can change, so shared layers share it
             self._weights[key] = value
         return value

@@ -74,7 +74,7 @@ class Tracer(TorchDispatchMode):
             args[0] = torch.zeros((), dtype=args[0].dtype).expand(args[0].shape)
         if _all_known(args, kwargs):
             check_pieces(op, args, kwargs)
-            return self._fold(op, args, kwargs)
+            return self.tensors.computed_from(self._fold(op, args, kwargs), (args, kwargs))
         if name in ("index", "index_put"):
             args[1] = _without_known_masks(args[1])
         result = self.infer(op, args, kwargs)
@@ -161,7 +161,7 @@ class Tracer(TorchDispatchMode):
             return _zeros_like(x)
         if isinstance(found, Tensor):
             if is_known(found := self.tensors.current(found)):
-                return found.to(x.dtype, copy=True)
+                return self.tensors.computed_from(found.to(x.dtype, copy=True), found)
             found = self.tensors.value(found, x.dtype)
         if isinstance(found, SSAValue):
             agree = (shape_of(found), spec_of(found).dtype) == (tuple(x.shape), numpy_type(x.dtype))
@@ -179,7 +179,7 @@ class Tracer(TorchDispatchMode):
         for target in targets:
             self.tensors.check_writable(target)
         if _all_known(args, kwargs):
-            return self._fold(op, args, kwargs)
+            return self.tensors.computed_from(self._fold(op, args, kwargs), (args, kwargs))
         inputs = {name: value for name, value in kwargs.items() if name not in outs}
         results = tree_leaves(self.apply(_pure_twin(op), args, inputs))
         for target, result in zip(targets, results, strict=True):

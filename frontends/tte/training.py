@@ -151,16 +151,22 @@ def training_module(
     learners = [found for name, node in gradients.items() if (found := _learner(c, name, node, scales))]
     refuse_unless(learners, "the graph gives no gradient, so nothing can learn")
     states = [learner.declare(c) for learner in learners]
-    convert(c, graph.nodes)
+    # The loss comes first, since it decides whether there are any updates.
+    to_loss = graph.needed_for(graph.results[LOSS])
+    convert(c, to_loss)
+    c.b.layer = graph.results[LOSS].name
+    loss_value = c.reshape(c.operand(loss, FLOAT), ())
     rate = DEFAULT_LEARNING_RATE if learning_rate is None else learning_rate
-    sgd = update.Sgd(c.b, rate, cast(update.Rounding, rounding))
+    has_floats = any(learner.spec.is_float for learner in learners)
+    sgd = update.Sgd(c.b, loss_value, rate, cast(update.Rounding, rounding), checks_gradients=has_floats)
+    converted = set(map(id, to_loss))
+    convert(c, [node for node in graph.nodes if id(node) not in converted])
     for learner, state in zip(learners, states, strict=True):
         c.b.layer = learner.parameter.name
         gradient = c.permute(c.operand(learner.gradient, FLOAT), learner.order)
         sgd.update(state, gradient, learner.scale[..., learner.learning], learner.factor)
     sgd.finish()
-    c.b.layer = graph.results[LOSS].name
-    step = finish(c, {"loss": c.reshape(c.operand(loss, FLOAT), ())})
+    step = finish(c, {"loss": loss_value})
 
     c, prediction = Context(graph, parameters, [INPUT]), _prediction(graph)
     for learner in learners:

@@ -15,6 +15,7 @@ from xdsl.utils.exceptions import VerifyException
 from irc_compiler.ir.errors import IrcError, OpError
 from irc_compiler.ir.function import NAME, new_module
 from irc_compiler.ir.graph.base import Constant, GraphOp
+from irc_compiler.ir.graph.copies import Copies
 from irc_compiler.ir.graph.state import State
 from irc_compiler.ir.limits import MOST_OPS, check_limit
 from irc_compiler.ir.op import name_attribute
@@ -84,16 +85,24 @@ class ModelBuilder(GraphBuilder):
     def __init__(self) -> None:
         self.block = Block()
         self.input_names: list[str] = []
+        self.copies = Copies()
         super().__init__(Builder(InsertPoint.at_end(self.block)))
 
     def input(self, name: str, spec: Spec) -> SSAValue:
         self.input_names.append(name)
         return self.block.insert_arg(spec.type, len(self.block.args))
 
+    def constant(self, values: ArrayLike, element: Quant | DTypeLike | None = None) -> SSAValue:
+        value = super().constant(array := np.asarray(values), element)
+        assert isinstance(value.owner, Constant)
+        self.copies.note(value.owner, array)
+        return value
+
     def finish(self, outputs: Mapping[str, SSAValue] | list[tuple[str, SSAValue]]) -> ModuleOp:
         named = list(outputs.items() if isinstance(outputs, Mapping) else outputs)
         values = [value for _, value in named]
         self.block.add_op(ReturnOp(*values))
+        self.copies.mark()
         function = FuncOp(
             "main", (self.block.arg_types, [value.type for value in values]), Region(self.block)
         )

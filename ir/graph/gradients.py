@@ -174,7 +174,7 @@ class WeightGradient(WeightSums):
 class Descending(Writes):
     """Trait: state - step * gradient. The last operands are the float32 steps, which broadcast, and a seed.
 
-    Integers saturate, and a NaN changes nothing. `stochastic` subtracts floor(step * gradient + u), where u
+    A NaN changes nothing, and integers saturate. `stochastic` subtracts floor(step * gradient + u), where u
     is `dither`, so it has no bias. `truncate` is TinyEngine's rule: 8-bit values are truncated after the
     subtraction, and for wider ones the change is truncated.
     """
@@ -204,7 +204,7 @@ class Descending(Writes):
     def descend(self, state: Array, gradient: Array, steps: Array, seed: Array) -> Array:
         change = gradient * steps
         if self.input.is_float:
-            return np.asarray(state - change)
+            return np.where(np.isnan(change), state, state - change)
         change = np.clip(np.where(np.isnan(change), 0, change), -self.MOST_CHANGE, self.MOST_CHANGE)
         if self.rounding == "truncate" and state.itemsize == 1:
             return np.asarray(np.clip(np.trunc(state.astype(np.float32) - change), *self.input.range))

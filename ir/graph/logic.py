@@ -126,4 +126,4 @@ class Cast(Elementwise):
             signed = np.where((x >= -(2.0**63)) & (x < 2.0**63), x, 0).astype(np.int64)
             unsigned = np.where((x >= 2.0**63) & (x < 2.0**64), x, 0).astype(np.uint64)
             x = signed | unsigned.astype(np.int64)
-        return x.astype(self.output.dtype)
+        return x.astype(self.output.dtype, copy=False)

@@ -9,14 +9,16 @@
 
 func.func @main(%x: tensor<1x2x!a>) -> tensor<1x2x!p> {
   %w0 = graph.constant dense<[[1, 2], [3, 4]]> : tensor<2x2x!w>
-  %h = graph.dense %x, %w0 {clamp = [-3, 127], layer = "body"} : tensor<1x2x!a>
+  %b0 = graph.constant dense<[1, 2]> : tensor<2xi32>
+  %h = graph.dense %x, %w0, %b0 {clamp = [-3, 127], layer = "body"} : tensor<1x2x!a>
   %w1 = graph.constant dense<[[5, 6], [7, 8]]> : tensor<2x2x!w>
-  %y = graph.dense %h, %w1 {layer = "head"} : tensor<1x2x!a>
+  %b1 = graph.constant dense<[3, 4]> : tensor<2xi32>
+  %y = graph.dense %h, %w1, %b1 {layer = "head"} : tensor<1x2x!a>
   %p = graph.softmax %y : tensor<1x2x!p>
   func.return %p : tensor<1x2x!p>
 }
 
-// A missing bias is made. Nothing flows back past it, and the loss reads the logits.
+// Nothing flows back past the bias, and the loss reads the logits.
 // LAST: func.func @train_step({{.*}}: tensor<1x2xf32> {irc.name = "label"}) -> (tensor<f32> {irc.name = "loss"})
 // LAST: graph.state dense<{{.*}}> {key = "head.bias"
 // LAST-NOT: graph.softmax
@@ -26,6 +28,7 @@ func.func @main(%x: tensor<1x2x!a>) -> tensor<1x2x!p> {
 // LAST-NOT: graph.within_clamp
 // LAST: graph.descend
 // LAST-NOT: graph.descend
+// LAST: graph.check {{.*}}skipped_step
 // LAST: func.func @main
 // LAST: graph.state dense<{{.*}}> {key = "head.bias"
 // LAST: graph.softmax

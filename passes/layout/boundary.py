@@ -13,6 +13,7 @@ from xdsl.rewriter import Rewriter
 from irc_compiler.ir.graph.base import Constant, GraphOp
 from irc_compiler.ir.graph.channels_first import ChannelsFirst, permuted
 from irc_compiler.ir.graph.indexing import ResizeLinear
+from irc_compiler.ir.graph.parameters import class_axis, set_class_axis
 from irc_compiler.ir.graph.products import ConvTranspose2D
 from irc_compiler.ir.graph.shape import Reshape, ResizeNearest, Transpose
 from irc_compiler.ir.graph.window import Windowed
@@ -58,12 +59,20 @@ class ConvertIoLayout(StraightLinePass):
             if order := _channels_last(roles.get(output, ())):
                 producer = output.owner if isinstance(output.owner, GraphOp) else None
                 returned.operands[index] = Rewrite.before(returned, producer).transposed(output, order)
+                if index == 0 and (classes := class_axis(function)) in order:
+                    set_class_axis(function, order.index(classes))
         for argument in function.args:
             if order := _channels_last(roles.get(argument, ())):
                 _take_transposed(argument, order, function)
         function.function_type = FunctionType.from_lists(
             [argument.type for argument in function.args], returned.operand_types
         )
+
+
+def is_channels_first(function: FuncOp, value: SSAValue) -> bool:
+    """Whether the spatial ops show a batched tensor to have its channels on axis 1."""
+    order = _channels_last(_find_roles(list(function.body.ops)).get(value, ()))
+    return order is not None and order[0] == 0
 
 
 def _take_transposed(argument: SSAValue, order: Axes, function: FuncOp) -> None:

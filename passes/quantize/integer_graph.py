@@ -13,6 +13,7 @@ from irc_compiler.ir.graph.base import GraphOp
 from irc_compiler.ir.graph.convert import Dequantize, Quantize, Requantize
 from irc_compiler.ir.graph.elementwise import Clamp, Table, Unary
 from irc_compiler.ir.graph.logic import Cast
+from irc_compiler.ir.graph.parameters import PARAMETERS
 from irc_compiler.ir.real import dequantize
 from irc_compiler.ir.types import Array, Quant, Spec, spec_of
 from irc_compiler.passes.capabilities.check import COMPUTES, fuses_clamp
@@ -164,4 +165,7 @@ class IntegerGraph:
         fused = alone.bounds == quant.range or fuses_clamp(self.target, self.target.set_of(like), alone)
         properties["clamp"] = clamp if fused else (-np.inf, np.inf)
         result = self.build.add(kind, *operands, element=quant, **properties)
+        if PARAMETERS in like.attributes:
+            assert isinstance(result.owner, GraphOp)
+            result.owner.attributes[PARAMETERS] = like.attributes[PARAMETERS]
         return result if fused else self.build.add(Clamp, result, clamp=clamp)

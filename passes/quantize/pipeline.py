@@ -26,6 +26,7 @@ from irc_compiler.passes.quantize.quantizers import check_width
 from irc_compiler.passes.simplify.cse import Cse
 from irc_compiler.passes.simplify.dce import Dce
 from irc_compiler.passes.simplify.fold_constants import FoldConstants
+from irc_compiler.passes.training.naming import NameParameters
 from irc_compiler.passes.weights.equalize import Equalize
 from irc_compiler.passes.weights.quantize import QuantizeWeights
 
@@ -52,6 +53,7 @@ class Quantize(NamedPipeline):
         data, target = self.data, self.capabilities
         bits = self.weight_bits or self.n_bits
         return [
+            NameParameters(),  # for training, before equal constants are merged
             Prepare(self.io_layout),
             HoistActivations(),
             Equalize(data=data, capabilities=target, weight_bits=bits),

@@ -9,6 +9,7 @@ from xdsl.rewriter import Rewriter
 
 from irc_compiler.ir.errors import LAYER
 from irc_compiler.ir.graph.base import GraphOp
+from irc_compiler.ir.graph.parameters import COPY_OF, PARAMETERS
 from irc_compiler.passes.base import FunctionPass
 
 
@@ -20,6 +21,7 @@ class Cse(FunctionPass):
         %b = tanh %x {layer = "b"}     =>    %a = tanh %x {layer = "a"}
         add %a, %b                           add %a, %a
 
+    Layers that read different parameters stay apart, even while those are equal.
     An op with any other annotation is left alone, since a mark may set it apart from its twin.
     """
 
@@ -29,10 +31,10 @@ class Cse(FunctionPass):
         for block in function.body.blocks:
             seen: dict[Hashable, GraphOp] = {}
             for op in list(block.ops):
-                if not isinstance(op, GraphOp) or op.attributes.keys() - {LAYER}:
+                if not isinstance(op, GraphOp) or op.attributes.keys() - {LAYER, COPY_OF, PARAMETERS}:
                     continue
                 key = op.name, tuple(op.operands), frozenset(op.properties.items()), op.result.type
-                first = seen.setdefault(key, op)
+                first = seen.setdefault((key, op.attributes.get(PARAMETERS)), op)
                 if first is not op:
                     first.layer = first.layer or op.layer
                     Rewriter.replace_op(op, [], [first.result])

@@ -9,6 +9,7 @@ from xdsl.ir import SSAValue
 from irc_compiler.ir.graph.base import Constant, Effect, GraphOp
 from irc_compiler.ir.graph.channels_first import ChannelsFirst
 from irc_compiler.ir.graph.linear import Linear
+from irc_compiler.ir.graph.parameters import Detach
 from irc_compiler.ir.graph.products import MatMul
 from irc_compiler.ir.interpreter import evaluate
 from irc_compiler.passes.base import FunctionPass, option
@@ -34,7 +35,7 @@ class FoldConstants(FunctionPass):
 
     def _fold(self, op: GraphOp, rewrite: Rewrite) -> SSAValue | None:
         constants = [operand.owner for operand in op.operands if isinstance(operand.owner, Constant)]
-        if not constants or len(constants) < len(op.operands) or isinstance(op, Effect):
+        if not constants or len(constants) < len(op.operands) or isinstance(op, Effect | Detach):
             return None
         freed = sum(c.output.bytes for c in set(constants) if private_producer(c.result, Constant))
         if op.output.bytes - freed > self.max_growth and not _becomes_weights(op.result):

@@ -3,5 +3,6 @@
 PASSES = {
     "autodiff": "autodiff:Autodiff",
     "fingerprint-model": "identity:FingerprintModel",
+    "name-parameters": "naming:NameParameters",
     "train": "pipeline:Train",
 }

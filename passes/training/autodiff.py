@@ -8,6 +8,7 @@ from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
+from xdsl.rewriter import Rewriter
 
 from irc_compiler.ir.errors import IrcError, OpError
 from irc_compiler.ir.function import (
@@ -18,21 +19,24 @@ from irc_compiler.ir.function import (
     main_function,
     outputs_of,
 )
-from irc_compiler.ir.graph.base import Constant, GraphOp
+from irc_compiler.ir.graph.base import Constant, GraphOp, View
 from irc_compiler.ir.graph.builder import ModelBuilder
 from irc_compiler.ir.graph.channels_first import ChannelsFirst
+from irc_compiler.ir.graph.convert import Dequantize
 from irc_compiler.ir.graph.linear import Linear
-from irc_compiler.ir.graph.state import states_of
+from irc_compiler.ir.graph.parameters import CANNOT_LEARN, PARAMETERS, Detach, class_axis
+from irc_compiler.ir.graph.shape import Transpose
+from irc_compiler.ir.graph.state import Assign, states_of
 from irc_compiler.ir.types import Spec, spec_of
 from irc_compiler.passes.base import option
 from irc_compiler.passes.simplify.cse import Cse
 from irc_compiler.passes.simplify.dce import Dce
-from irc_compiler.passes.training.backward import backward, reaching
+from irc_compiler.passes.training.backward import backward, reaching, varying_values
 from irc_compiler.passes.training.identity import identity_of
 from irc_compiler.passes.training.losses import objective
-from irc_compiler.passes.training.parameters import Parameter, make_learnable
-from irc_compiler.passes.training.rules.linear import input_scale, parameter_scales
-from irc_compiler.passes.training.spec import FORMS, choose_layers
+from irc_compiler.passes.training.naming import NameParameters, is_held
+from irc_compiler.passes.training.parameters import Learning, held_behind, key_of, make_learnable
+from irc_compiler.passes.training.spec import FORMS, asks_for_all, choose_layers
 from irc_compiler.passes.training.terms import Term
 from irc_compiler.passes.training.update import Sgd, fingerprint, take_function
 
@@ -70,47 +74,72 @@ class Autodiff(TrainingOptions, ModulePass):
         if TRAIN_STEP in graph_functions(op):
             raise IrcError(f"the model already has a {TRAIN_STEP}")
         source, main = identity_of(op), main_function(op)
-        layers = choose_layers(self.update, _linear_layers(main))
-        parameters = [parameter for layer in layers for parameter in make_learnable(layer)]
+        NameParameters(hold=True).apply(ctx, op)
+        layers = _linear_layers(main)
+        if not layers and not any(map(is_held, main.body.ops)):
+            raise IrcError(
+                "nothing can learn: the output depends on no convolution or dense layer of constants"
+            )
+        learning = make_learnable(op, choose_layers(self.update, layers), asks_for_all(self.update))
         # The first contents count too, since another layout would give saved bytes another meaning.
-        learnt = [part for key, state in states_of(main).items() for part in (key, state.data)]
+        states = [state for state in states_of(main).values() if not is_held(state)]
+        learnt = [part for state in states for part in (state.key, state.data)]
         op.attributes[FINGERPRINT] = StringAttr(fingerprint([source, *learnt]))
 
-        op.body.block.insert_op_before(take_function(self._train_step(main, parameters), TRAIN_STEP), main)
+        op.body.block.insert_op_before(self._train_step(main, learning), main)
         main.sym_name = StringAttr("main")
+        for member in list(op.walk()):
+            member.attributes.pop(PARAMETERS, None)
+            if isinstance(member, Detach):
+                Rewriter.replace_op(member, [], member.operands)
+        op.attributes.pop(CANNOT_LEARN, None)
         for cleanup in (Dce(), Cse()):  # rules emit what is simplest, and leave sharing and pruning to these
             cleanup.apply(ctx, op)
 
-    def _train_step(self, main: FuncOp, parameters: list[Parameter]) -> ModuleOp:
+    def _train_step(self, main: FuncOp, learning: Learning) -> FuncOp:
         b, output = ModelBuilder(), outputs_of(main)[0]
         copies: dict[SSAValue, SSAValue] = {
             argument: b.input(name, spec_of(argument))
             for name, argument in zip(input_names(main), main.args, strict=True)
         }
         label = Term(b, b.input("label", Spec.of(spec_of(output).shape, "float32")))
-        forward = {op: b.builder.insert(op.clone(copies)) for op in _graph_ops(main)}
-        copied = []
-        for parameter in parameters:
+        forward, assignments = {}, []
+        for op in _graph_ops(main):
+            if isinstance(op, Assign):  # it waits until the step is known to be finite
+                assignments.append([copies[operand] for operand in op.operands])
+                copies[op.result] = copies[op.operands[1]]
+            else:
+                forward[op] = b.builder.insert(op.clone(copies))
+        ops, copied = list(forward.values()), []
+        for parameter in learning.parameters:
             twin = forward[parameter.op]
             assert isinstance(twin, Linear)
             copied.append(replace(parameter, op=twin, state=copies[parameter.state]))
+        learning = Learning(copied, [copies[state] for state in learning.held])
 
-        target = objective(self.loss, Term(b, copies[output]), label)
-        sgd = None if self.gradients else Sgd(b, self.learning_rate, self.rounding)
-        results: dict[str, SSAValue] = {}
-        for parameter, gradient in backward(list(forward.values()), target, copied):
-            factor = input_scale(parameter.op)
-            if sgd:
-                scales = parameter_scales(parameter.op, parameter.index)
-                if scales.ndim:  # of a depthwise layer, only the first channels may learn
-                    scales = scales[..., : gradient.shape[-1]]
-                sgd.update(parameter.state, gradient.value, scales, factor)
-            else:
-                results[parameter.key] = (gradient * factor).value
-        if sgd:
-            sgd.finish()
-        gradients = [(parameter.key, results[parameter.key]) for parameter in parameters if not sgd]
-        return b.finish([("loss", target.loss.value), *gradients])
+        target = objective(self.loss, Term(b, copies[output]), label, class_axis(main))
+        varying = varying_values(ops, learning)
+        gradients, results = backward(ops, target, learning), {}
+        if self.gradients:
+            results = {key_of(each.state): (each.term * each.factor).value for each in gradients}
+            for state, value in assignments:
+                b.add(Assign, state, value)
+        else:
+            bounded = all(map(_bounds_its_gradient, varying))
+            sgd = Sgd(b, target.loss.value, self.learning_rate, self.rounding, checks_gradients=not bounded)
+            for each in gradients:
+                sgd.update(each.state, each.term.value, each.scales, each.factor)
+            sgd.finish(assignments)
+        keys = [*(key_of(parameter.state) for parameter in copied), *map(key_of, learning.held)]
+        outputs = {"loss": target.loss.value} | {key: results[key] for key in keys if key in results}
+        step = take_function(b.finish(outputs), TRAIN_STEP)
+        target.describe(step)
+        return step
+
+
+def _bounds_its_gradient(value: SSAValue) -> bool:
+    """Slopes of integer ops are bounded, as their operands are. So a finite loss has finite gradients."""
+    return not spec_of(value).is_float or isinstance(value.owner, Dequantize | View | Transpose)
 
 
 def _graph_ops(function: FuncOp) -> list[GraphOp]:
@@ -127,4 +156,8 @@ def _linear_layers(function: FuncOp) -> list[Linear]:
             raise OpError(
                 op, "autodiff needs channels last; use the pipeline 'train', or run 'prepare' first"
             )
-    return [op for op in ops if isinstance(op, Linear) and isinstance(op.operands[1].owner, Constant)]
+    return [op for op in ops if isinstance(op, Linear) and _has_own_weights(op)]
+
+
+def _has_own_weights(op: Linear) -> bool:
+    return isinstance(op.operands[1].owner, Constant) or bool(held_behind(op.operands[1]))

@@ -16,6 +16,7 @@ from irc_compiler.passes.pipelines.standard import IO_LAYOUT_HELP, Prepare
 from irc_compiler.passes.simplify.float_boundary import StripFloatBoundary
 from irc_compiler.passes.training.autodiff import Autodiff, TrainingOptions
 from irc_compiler.passes.training.identity import FingerprintModel
+from irc_compiler.passes.training.naming import NameParameters
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Train(TrainingOptions, NamedPipeline):
     def passes(self) -> Sequence[ModulePass]:
         return [
             FingerprintModel(),
+            NameParameters(hold=True),
             *[StripFloatBoundary()] * self.quantized_io,
             # Weights that took in a batch norm would learn at another rate than in the source model.
             Prepare(self.io_layout, fold_scales=False),

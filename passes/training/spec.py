@@ -27,9 +27,7 @@ class Layer:
 
 
 def choose_layers(spec: str, ops: list[Linear]) -> list[Layer]:
-    """The layers of which something learns. Where items overlap, the one that asks for more wins."""
-    if not ops:
-        raise IrcError("nothing can learn: the output depends on no convolution or dense layer of constants")
+    """Every layer, with what is asked of it. Where items overlap, the one that asks for more wins."""
     layers: dict[str, Layer] = {}
     for index, op in enumerate(ops):
         name = op.layer or f"layer{index}"
@@ -38,7 +36,11 @@ def choose_layers(spec: str, ops: list[Linear]) -> list[Layer]:
         layers[name] = Layer(name, op)
     for item in spec.split(","):
         _apply(item.strip(), list(layers.values()))
-    return [layer for layer in layers.values() if layer.bias or layer.channels]
+    return list(layers.values())
+
+
+def asks_for_all(spec: str) -> bool:
+    return "all" in map(str.strip, spec.split(","))
 
 
 def _apply(item: str, layers: list[Layer]) -> None:

@@ -16,10 +16,11 @@ MODEL = """
 !w = !quant.uniform<i8:f32:0, {0.25,0.125}>
 func.func @main(%x: tensor<1x2x!a>) -> tensor<1x2x!a> {
   %w0 = graph.constant dense<[[1, 2], [3, 4]]> : tensor<2x2x!w>
-  %h = graph.dense %x, %w0 {layer = "body"} : tensor<1x2x!a>
+  %b0 = graph.constant dense<[0, 0]> : tensor<2xi32>
+  %h = graph.dense %x, %w0, %b0 {layer = "body"} : tensor<1x2x!a>
   %m = graph.clamp %h {clamp = [-100, 100], layer = "middle"} : tensor<1x2x!a>
   %w1 = graph.constant dense<[[5, -6], [7, 8]]> : tensor<2x2x!w>
-  %y = graph.dense %m, %w1 {layer = "head"} : tensor<1x2x!a>
+  %y = graph.dense %m, %w1, %b0 {layer = "head"} : tensor<1x2x!a>
   func.return %y : tensor<1x2x!a>
 }"""
 INPUTS = [np.int8([[4, -9]]), np.float32([[3, -4]])]

@@ -6,6 +6,7 @@ import pytest
 from irc_compiler.frontends.torch import import_module
 from irc_compiler.ir.errors import IrcError
 from irc_compiler.ir.function import TRAIN_STEP, graph_functions, main_function, output_names, outputs_of
+from irc_compiler.ir.graph.linear import Linear
 from irc_compiler.ir.interpreter import interpret
 from irc_compiler.ir.text import parse_module, print_module
 from irc_compiler.ir.types import spec_of
@@ -205,6 +206,11 @@ def test_random_int8_graphs(target, seeds):
         inputs = random_arguments(module, seed)
         label = normal(spec_of(outputs_of(main_function(trained))[0]).shape, 1)
         loss, expected, doubtful = twin_gradients(trained, inputs, label)
+        # A layer with no bias has a state in its place, which must not learn.
+        biased = {op.layer for op in module.walk() if isinstance(op, Linear) and len(op.operands) == 3}
+        expected = {
+            key: g for key, g in expected.items() if key.endswith(".weight") or key[: -len(".bias")] in biased
+        }
         if not doubtful:
             assert_close(gradients_of(trained, [*inputs, label], target), {"loss": loss, **expected})
             checked += 1

@@ -22,7 +22,10 @@ class Descent:
         lanes = gradient.type.lanes
         change = gradient * self.steps.load(step_at, lanes if step_stride else 1)
         old = self.state.load(at, lanes)
-        new = old - change if self.op.input.is_float else self._integers(old.to(I32), change, at)
+        if self.op.input.is_float:
+            new = self.b.select(change.eq(change), old - change, old)
+        else:
+            new = self._integers(old.to(I32), change, at)
         self.state.store(at, new.to(self.state.element))
 
     def _integers(self, old: Value, change: Value, at: Index) -> Value:

@@ -40,10 +40,10 @@ def through_clamp(op: GraphOp, g: Term) -> Term:
     if not _may_clamp(op):
         return g
     y = g.of(op.result)
-    if isinstance(op, Linear | Add):
-        return g.where(y.apply(WithinClamp, *op.operands, element=bool, shape=y.shape))
     if isinstance(op, Clamped) and op.output.is_float:  # as in PyTorch, a ReLU has no slope at zero
         return g.where((y > op.bounds[0]) & (y < op.bounds[1]))
+    if isinstance(op, Linear | Add):
+        return g.where(y.apply(WithinClamp, *op.operands, element=bool, shape=y.shape))
     if isinstance(op, Clamp | Pool):
         x = g.of(op.operands[0])
         free = x if isinstance(op, Clamp) else x.apply(type(op), **op.settings() | {"clamp": _NO_CLAMP})

@@ -8,9 +8,11 @@ import numpy as np
 
 from irc_compiler.ir.graph.base import constant_of
 from irc_compiler.ir.graph.indexing import Broadcast, Gather, ResizeLinear, Slice
+from irc_compiler.ir.graph.logic import Equal
+from irc_compiler.ir.graph.products import MatMul
 from irc_compiler.ir.graph.shape import Concat, Pad, Reshape, ResizeNearest, Transpose
 from irc_compiler.ir.types import Array
-from irc_compiler.passes.training.rules.table import gradient, no_gradient
+from irc_compiler.passes.training.rules.table import gradient
 from irc_compiler.passes.training.terms import Term
 
 
@@ -85,9 +87,12 @@ def slice_(op: Slice, g: Term, index: int) -> Term:
 @gradient(Gather)
 def gather(op: Gather, g: Term, index: int) -> Term:
     indices, shape, axis = constant_of(op.operands[1]), op.input.shape, op.axis
-    if indices is None:
-        raise no_gradient(op)
-    flat = g.reshape(math.prod(shape[:axis]), indices.size, math.prod(shape[axis + 1 :]))
+    flat = g.reshape(math.prod(shape[:axis]), op.inputs[1].size, math.prod(shape[axis + 1 :]))
+    if indices is None:  # as an embedding has: the sum is a product with their one-hot matrix
+        places = Term(g.b, g.b.constant(np.arange(shape[axis], dtype=np.int32)))
+        read = places.take(g.of(op.operands[1]), 0).reshape(1, op.inputs[1].size)
+        one_hot = places.reshape(shape[axis], 1).apply(Equal, read, element=bool).stored()
+        return one_hot.reshape(1, *one_hot.shape).apply(MatMul, flat).reshape(*shape)
     return _scatter(flat, 1, shape[axis], _copies(op.resolved(indices).flat)).reshape(*shape)
 
 

@@ -73,7 +73,7 @@ def import_source(
 
         if options.input_shapes:
             raise IrcError("a PyTorch module takes its shapes from example_inputs, not from input_shapes")
-        module = import_module(model, example_inputs)
+        module = import_module(model, example_inputs, options.train)
     elif example_inputs is not None:
         raise IrcError("example_inputs is for PyTorch modules; for a file, input_shapes fixes the shapes")
     elif isinstance(model, str | os.PathLike):

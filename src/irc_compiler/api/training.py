@@ -13,7 +13,8 @@ from irc_compiler.api.quantized import QuantizedModule
 from irc_compiler.api.sources import import_source, is_lowered, lower_foreign_ops, origin_of
 from irc_compiler.frontends.options import ReadOptions
 from irc_compiler.ir.errors import IrcError
-from irc_compiler.ir.function import TRAIN_STEP, graph_functions
+from irc_compiler.ir.function import TRAIN_STEP, graph_functions, main_function
+from irc_compiler.ir.graph.parameters import class_axis, set_class_axis
 from irc_compiler.passes.pipelines.standard import Compile
 
 if TYPE_CHECKING:
@@ -22,17 +23,25 @@ if TYPE_CHECKING:
 
 def reading_for_training(options: ReadOptions, settings: Mapping[str, Any]) -> ReadOptions:
     """A training graph brings its own gradients, so its reader adds the update."""
-    if options.params is None:
-        return options
     rounding, rate = settings.get("rounding", "stochastic"), settings.get("learning_rate")
     return replace(options, train=True, update_rounding=rounding, learning_rate=rate)
 
 
 def add_training(
-    module: ModuleOp, compilation: Compilation, pipeline: Compile, settings: Mapping[str, Any]
+    module: ModuleOp,
+    compilation: Compilation,
+    pipeline: Compile,
+    settings: Mapping[str, Any],
+    *,
+    checks_steps: bool = False,
 ) -> Compile:
-    """Derive a training step unless there is one. Returns what is left to run."""
+    """Derive a training step unless there is one. Returns what is left to run.
+
+    A caller that `checks_steps` refuses a useless or doubtful step when it is taken. Generated code cannot.
+    """
+    from irc_compiler.passes.training.losses import PRESUMED_LOSS
     from irc_compiler.passes.training.pipeline import Train
+    from irc_compiler.passes.training.update import NOTHING_LEARNS, learns_nothing
 
     if is_lowered(module):
         raise IrcError(
@@ -47,9 +56,19 @@ def add_training(
     if "update" not in settings:
         raise IrcError("say what learns with --update (in Python, `update`), as in bias:4,weights:-1")
     lower_foreign_ops(module, pipeline.target, compilation)
+    main = main_function(module)
+    if compilation.origin.lower().endswith((".onnx", "modelproto")) and class_axis(main) is None:
+        set_class_axis(main, 1)  # as its SoftmaxCrossEntropyLoss has it
     compilation.run(
         [Train(**settings, quantized_io=pipeline.quantized_io, io_layout=pipeline.io_layout)], module
     )
+    if not checks_steps and learns_nothing(module):
+        raise IrcError(f"{compilation.origin}: {NOTHING_LEARNS}")
+    if not checks_steps and PRESUMED_LOSS in graph_functions(module)[TRAIN_STEP].attributes:
+        raise IrcError(
+            f"{compilation.origin}: the model does not end in a softmax, so say what its labels are: "
+            "--loss cross-entropy for classes, or --loss squared-error for values"
+        )
     return replace(pipeline, quantized_io=False, io_layout="model")
 
 
@@ -92,6 +111,10 @@ def compile_trainer(
                 model, compilation, example_inputs, reading_for_training(options, settings)
             )
         pipeline = add_training(
-            module, compilation, Compile(target=target, quantized_io=quantized_io), settings
+            module,
+            compilation,
+            Compile(target=target, quantized_io=quantized_io),
+            settings,
+            checks_steps=True,
         )
         return Trainer(module, pipeline, compilation)

@@ -53,7 +53,7 @@ def _quantization_fields(report: QuantizationReport) -> dict[str, object]:
 def read_graph(arguments: Namespace, compilation: Compilation) -> ModuleOp:
     """Imported, and quantised if there is calibration data."""
     options = read_options(arguments)
-    if arguments.train:
+    if arguments.train and not arguments.calibration:
         options = reading_for_training(options, arguments.training)
     module = import_source(arguments.model, compilation, None, options)
     if arguments.calibration:

@@ -87,7 +87,8 @@ def test_a_step_of_the_shared_graph_is_the_formats_update(shared):
     assert_updated(state, gradients, pickle.loads(params.read_bytes()), json.loads(scales.read_text()))
     assert not np.array_equal(interpret(module, inputs[:1], state=state)[0], expected["logits"])
     ops = step_ops(module)
-    assert (ops["transpose"], ops["slice"], ops["weight_gradient"], ops["less_equal"]) == (1, 0, 4, 0)
+    assert (ops["transpose"], ops["slice"], ops["weight_gradient"]) == (1, 0, 4)
+    assert ops["less_equal"] == 2  # for the loss and the rate, and none for a mask
 
 
 def one_layer(shape, learning, strides, seed=0):

@@ -11,7 +11,7 @@ from irc_compiler.ir.errors import IrcError
 
 REQUIREMENTS = {
     "ai_edge_litert": ("ai-edge-litert",),
-    "onnx": ("onnx>=1.19",),
+    "onnx": ("onnx>=1.22",),
     "onnxruntime": ("onnxruntime",),
     "tflite_micro": ("--pre", "tflite-micro"),
     "torch": ("torch>=2.13",),

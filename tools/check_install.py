@@ -2,23 +2,38 @@
 
     python tools/check_install.py python3.11 python3.12 python3.13
 
-A fresh clone gives a wheel, an sdist and a git URL. For each Python, each of them goes into an environment of
-its own with no extras, and compiles and runs a .tflite file on the host and on an emulated Cortex-M4.
+A fresh clone, without symbolic links as on Windows, gives a wheel, an sdist and a git URL. For each Python,
+each of them goes into an environment of its own with no extras, and compiles and runs a .tflite file on the
+host and on an emulated Cortex-M4. With --lowest, each dependency but torch is held to its lower bound,
+and the tests that lean most on the dependencies run too.
 It needs git, a package index, arm-none-eabi-gcc and qemu-system-arm.
 """
 
 import argparse
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
 import tempfile
 import time
+import tomllib
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 SOURCES = ("wheel", "sdist", "git")
+TESTS_AT_LOWEST = (
+    "tests/capabilities",
+    "tests/frontends/numpy",
+    "tests/frontends/onnx/test_onnx_errors.py",
+    "tests/frontends/onnx/test_onnx_models.py",
+    "tests/frontends/onnx/test_onnx_quantized.py",
+    "tests/report/test_report_command.py",
+    "tests/test_array_files.py",
+    "tests/test_cache.py",
+    "tests/test_command_line.py",
+)
 
 # A padded 3x3 convolution and a pool. The scales make requantising exact, so NumPy can give the answer.
 MAKE_MODEL = """
@@ -55,7 +70,8 @@ def call(*words: str | Path, folder: Path, status: int = 0, **variables: str) ->
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"} | variables
     command = [str(word) for word in words]
     done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
-    require(done.returncode == status, f"status {done.returncode} from {shlex.join(command)}\n{done.stderr}")
+    complaint = f"status {done.returncode} from {shlex.join(command)}\n{done.stdout}{done.stderr}"
+    require(done.returncode == status, complaint)
     return done.stderr if status else done.stdout
 
 
@@ -66,13 +82,28 @@ def require(holds: object, complaint: str) -> None:
 
 def build_sources(scratch: Path) -> dict[str, str]:
     """What to give `pip install`, for each way of getting the project."""
-    call("git", "clone", "-q", ROOT, "clone", folder=scratch)
+    call("git", "clone", "-q", "-c", "core.symlinks=false", ROOT, "clone", folder=scratch)
     call(sys.executable, "-m", "venv", "builder", folder=scratch)
     python = scratch / "builder/bin/python"
     call(python, "-m", "pip", "install", "-q", "build", folder=scratch)
     call(python, "-m", "build", "--sdist", "--wheel", "--outdir", "dist", "clone", folder=scratch)
     (wheel,), (sdist,) = (scratch.glob(f"dist/*{suffix}") for suffix in (".whl", ".tar.gz"))
     return {"wheel": str(wheel), "sdist": str(sdist), "git": f"git+{(scratch / 'clone').as_uri()}"}
+
+
+def lowest_versions(project: Path) -> dict[str, list[str]]:
+    """Requirements such as `numpy==2` for `numpy>=2`, for the base install and for the onnx extra."""
+    settings = tomllib.loads((project / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    groups = {"base": settings["dependencies"], "onnx": settings["optional-dependencies"]["onnx"]}
+    return {name: [re.sub(r">=([^,]+).*", r"==\1", line) for line in lines] for name, lines in groups.items()}
+
+
+def check_tests_at_lowest(python: Path, clone: Path) -> None:
+    pins = lowest_versions(clone)
+    # The pins are repeated, or pip could upgrade a dependency to suit a test tool.
+    packages = [*pins["base"], *pins["onnx"], "pytest", "onnxruntime"]
+    call(python, "-m", "pip", "install", "-q", *packages, folder=clone)
+    call(python, "-m", "pytest", "-q", "--tb=short", *TESTS_AT_LOWEST, folder=clone)
 
 
 def check_use(programs: Path, folder: Path, clone: Path) -> None:
@@ -112,10 +143,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("pythons", nargs="*", default=[sys.executable], metavar="PYTHON")
     parser.add_argument("--source", choices=SOURCES, action="append", help="only this one; may be repeated")
+    parser.add_argument("--lowest", action="store_true", help="hold the dependencies to their lower bounds")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory(prefix="irc-install-") as name:
         scratch = Path(name)
         sources = build_sources(scratch)
+        pins = lowest_versions(scratch / "clone")["base"] if arguments.lowest else []
         for python in arguments.pythons:
             python = os.path.abspath(python) if os.sep in python else python
             version = call(python, "--version", folder=scratch).strip()
@@ -124,9 +157,12 @@ def main() -> None:
                 with tempfile.TemporaryDirectory(dir=scratch) as home:
                     folder, programs = Path(home), Path(home, "venv/bin")
                     call(python, "-m", "venv", "venv", folder=folder)
-                    call(programs / "python", "-m", "pip", "install", "-q", sources[source], folder=folder)
+                    wanted = [sources[source], *pins]
+                    call(programs / "python", "-m", "pip", "install", "-q", *wanted, folder=folder)
                     check_use(programs, folder, scratch / "clone")
                     check_advice(programs, folder)
+                    if arguments.lowest:
+                        check_tests_at_lowest(programs / "python", scratch / "clone")
                 print(f"{version}, from {source}: passed in {time.monotonic() - started:.0f} s", flush=True)
 
 

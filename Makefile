@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test test-fhe test-install lint benchmark
+.PHONY: demo test test-fhe test-windows test-install lint benchmark
 
 demo: $(VENV)/.base
 	$(BIN)/python examples/strokes/classify.py
@@ -22,6 +22,11 @@ $(CONCRETE_VENV)/.installed: examples/fhe/requirements.txt
 	$(CONCRETE_BASE_PYTHON) -m venv $(CONCRETE_VENV)
 	$(CONCRETE_VENV)/bin/pip install -q -r $<
 	touch $@
+
+# It tests what is committed, and needs micromamba and Debian's wine, wine64 and gcc-mingw-w64-x86-64-win32.
+test-windows: $(VENV)/.test
+	$(BIN)/python tools/windows_python.py --version
+	$(BIN)/pytest -q -m windows tests/test_windows.py
 
 # make test-install PYTHONS='python3.11 python3.12 python3.13'; it installs what is committed
 PYTHONS ?= $(PYTHON)

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from functools import cache
 
 import numpy as np
 import pytest
@@ -41,7 +42,7 @@ def pretend(monkeypatch):
         monkeypatch.setattr(binding, "get_process_triple", lambda: triple)
         monkeypatch.setattr(binding, "create_lljit_compiler", lambda **options: create(machine, **options))
         monkeypatch.setattr("platform.machine", lambda: triple.partition("-")[0])
-        monkeypatch.setattr(jit, "runtime", Runtime)
+        monkeypatch.setattr(jit, "runtime", cache(Runtime))
 
     return be
 

@@ -13,6 +13,8 @@ import subprocess
 import sys
 import tempfile
 import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -49,6 +51,20 @@ def wine(*words: str | Path, folder: Path | None = None, given: bytes = b"") -> 
     return subprocess.run(
         command, cwd=folder, env=environment(), input=given, capture_output=True, timeout=MOST_SECONDS
     )
+
+
+@contextmanager
+def kept_running() -> Iterator[None]:
+    """Otherwise each call starts Wine's services, and waits for them to end and let go of its pipes."""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(["wine", "cmd"], env=environment(), **pipes) as shell:
+        shell.stdout.readline()
+        try:
+            yield
+        finally:
+            shell.stdin.write(b"exit\n")
+            shell.stdin.close()
+            shell.wait()
 
 
 def require(done: subprocess.CompletedProcess) -> bytes:
@@ -98,6 +114,7 @@ def install_project() -> None:
             *settings["build-system"]["requires"],
             *settings["project"]["dependencies"],
             *settings["project"]["optional-dependencies"]["onnx"],
+            "pydantic==2.7.0",  # later builds need bcryptprimitives.dll, which Wine 8 lacks
             "colorama",  # tqdm needs it on Windows, and pip judges that by the system that it runs on
         ]
         install_packages(wanted)

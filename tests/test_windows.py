@@ -223,7 +223,7 @@ def test_commands_print_and_write_what_they_do_on_linux(command, folder, capsysb
             (folder / name).unlink()
         assert command("irc", *words) == printed
         assert files_in(folder) == written
-    command("irc", "run", "model.tflite", "--output", "y.npy", "--seed=1")  # it replaces its own file
+    command("irc", "run", "層.mlir", "--output", "y.npy")  # it replaces its own file
     assert files_in(folder)["y.npy"] != written["y.npy"]
     pipeline = "--pass-pipeline=compile{target=cortex-m4}"
     assert opt_main(["層.mlir", pipeline]) == 0
@@ -277,7 +277,7 @@ write_files({{Path(name): content for name, content in generated_files(program, 
 """)
     program, operands, expected = libm_case()
     sources = [HARNESS / "harness.c", HARNESS / "native.c", "model.o" if target == "host" else "model.c"]
-    subprocess.run([compiler, "-O2", "-I.", *sources, "-lntdll", "-o", "model.exe"], check=True)
+    subprocess.run([compiler, "-O2", "-I.", *sources, "-o", "model.exe"], check=True)
     one_run = struct.pack("<4If", 1, 0, 0, 0, 0)
     (folder / "inputs.bin").write_bytes(one_run + _request(program, [[operands]], b""))
     assert tool.wine("model.exe").returncode == 0

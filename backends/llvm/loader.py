@@ -44,5 +44,4 @@ def _pinned_functions() -> dict[str, int]:
     names = [WINDOWS_NAMES.get(name, name) for name in (*math, "memcpy", "memmove", "memset")]
     c_library = ctypes.CDLL("ucrtbase")
     functions = {name: c_library[name] for name in names if hasattr(c_library, name)}
-    functions["__chkstk"] = ctypes.CDLL("ntdll")["__chkstk"]  # touches each page of a large stack frame
     return {name: ctypes.cast(function, ctypes.c_void_p).value or 0 for name, function in functions.items()}

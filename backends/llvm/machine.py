@@ -15,6 +15,25 @@ from irc_compiler.ir.targets import architecture_of, host_architecture
 WINDOWS_NAMES = {"hypotf": "_hypotf"}
 """Functions that Microsoft's <math.h> defines inline, and what its C library exports in their place."""
 
+_STACK_PROBE = """
+    .text
+__chkstk:
+    leaq 8(%rsp), %r10
+    movq %r10, %r11
+    subq %rax, %r11
+1:  subq $4096, %r10
+    cmpq %r11, %r10
+    cmovbq %r11, %r10
+    testb %al, (%r10)
+    cmpq %r11, %r10
+    ja 1b
+    retq
+"""
+"""Windows grows a stack a page at a time, so a frame of rax bytes is first touched from the top down.
+
+MSVC and MinGW name this routine differently. With a private copy, an object links with either.
+"""
+
 
 @activity("Making machine code with LLVM")
 def compile_object(
@@ -30,6 +49,9 @@ def compile_object(
     machine = _target_machine(triple, far=not embed_data and not uses_jitlink(triple))
     with binding.create_context() as context:  # LLVM's shared context would keep every model's constants
         text = emit_llvm(program, name, embed_data=embed_data, linking=linking)
+        if triple.startswith("x86_64") and "-windows-" in triple:
+            binding.initialize_native_asmparser()
+            text += "".join(f'module asm "{line}"\n' for line in _STACK_PROBE.splitlines())
         with binding.parse_assembly(text, context) as module:
             module.triple, module.data_layout = triple, str(machine.target_data)
             module.verify()

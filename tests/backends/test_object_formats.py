@@ -75,7 +75,7 @@ def test_windows_jit_code_reaches_any_address(pretend, read):
 def test_windows_object_needs_only_what_microsofts_libraries_export(pretend, read):
     pretend(WINDOWS)
     needed = {words[-1] for words in read(compile_object(libm_case()[0]), "llvm-nm", "--undefined-only")}
-    assert needed - (C_LIBRARY - {"hypotf"}) == {"_hypotf", "__chkstk", "_fltused"}
+    assert needed - (C_LIBRARY - {"hypotf"}) == {"_hypotf", "_fltused"}
 
 
 def test_mac_object_has_prefixed_names_and_usual_sections(pretend, read):

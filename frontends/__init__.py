@@ -70,8 +70,13 @@ def _read(found: Frontend, data: bytes, path: Path) -> ModuleOp:
 
 
 @activity("Reading the model")
-def load(path: str | os.PathLike[str], options: ReadOptions | None = None) -> ModuleOp:
-    """Read and verify a model, or IR text. Every error names the file."""
+def load(
+    path: str | os.PathLike[str], options: ReadOptions | None = None, *, mark_text: bool = False
+) -> ModuleOp:
+    """Read and verify a model, or IR text. Every error names the file.
+
+    A model is marked with its origin. IR text comes back as it is, unless `mark_text` is set.
+    """
     path = Path(path)
     data = _read_bytes(path)
     found = _format_of(path, data, options)
@@ -79,11 +84,14 @@ def load(path: str | os.PathLike[str], options: ReadOptions | None = None) -> Mo
     if found:
         with _naming(path):
             module = _read(found, data, path)
+        Origin.of_bytes(path.name, data).mark(module)
     else:
-        module = parse_module(_decode_text(data, path), str(path))
+        text = _decode_text(data, path)
+        module = parse_module(text, str(path))
+        if mark_text:
+            Origin.of_text(path.name, text).mark(module)
     with _naming(path):
         verify_module(module)
-    Origin.of_bytes(path.name, data).mark(module)
     return module
 
 

@@ -25,6 +25,11 @@ class Origin:
         return cls(name, hashlib.sha256(data).hexdigest())
 
     @classmethod
+    def of_text(cls, name: str, text: str) -> Self:
+        """Line ends do not count, since git changes them on Windows."""
+        return cls.of_bytes(name, text.replace("\r\n", "\n").encode())
+
+    @classmethod
     def of(cls, module: Operation) -> Self | None:
         name, sha256 = (text_of(module.attributes.get(key)) for key in (_NAME, _HASH))
         return cls(name, sha256) if name and sha256 else None

@@ -26,6 +26,9 @@ config.substitutions.append(("%python", f'"{sys.executable}"'))
 folders = [str(Path(sys.executable).parent), sysconfig.get_path("scripts"), config.environment["PATH"]]
 config.environment["PATH"] = os.pathsep.join(folders)
 
+if "PYTHONPATH" in os.environ:  # as for a second checkout that shares an environment
+    config.environment["PYTHONPATH"] = os.environ["PYTHONPATH"]
+
 # What the tests write is remembered beside it, not in the user's records.
 config.environment["XDG_STATE_HOME"] = config.test_exec_root
 

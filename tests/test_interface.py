@@ -13,7 +13,7 @@ import pytest
 import irc_compiler as irc
 from irc_compiler.cli import opt
 from irc_compiler.cli.main import main
-from irc_compiler.embed import load_model
+from irc_compiler.frontends import load
 from irc_compiler.ir.text import print_module
 from support.needs import need_tool, shared_model
 
@@ -63,7 +63,7 @@ def test_compile_writes_the_same_files_each_time(here, capsys, target, suffixes)
 
 @pytest.mark.parametrize("target", ["host", "cortex-m4"])
 def test_every_stage_prints_parses_and_continues_to_the_same_code(here, capsys, target):
-    Path("0.mlir").write_text(print_module(load_model(STROKES)))
+    Path("0.mlir").write_text(print_module(load(STROKES, mark_text=True)))
     whole = [f"--pass-pipeline=compile{{target={target}}}", "--dump-pass-pipeline", "-o", "whole.mlir"]
     assert opt.main(["0.mlir", *whole]) == 0
     steps = re.findall(r"([\w-]+(?:{.*?})?)[,)]", capsys.readouterr().err.splitlines()[-1])

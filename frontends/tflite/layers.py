@@ -10,6 +10,7 @@ from xdsl.ir import SSAValue
 from irc_compiler.frontends.composite import move_axis
 from irc_compiler.frontends.refusals import refuse_unless
 from irc_compiler.frontends.tflite import hybrid
+from irc_compiler.frontends.tflite.floats import nan_rule
 from irc_compiler.frontends.tflite.node import Converter, Node
 from irc_compiler.ir.graph.base import constant_of
 from irc_compiler.ir.graph.elementwise import Mul
@@ -161,7 +162,7 @@ def _pool(kind: type[Pool], node: Node) -> SSAValue:
             near and source.q.zero_points == target.q.zero_points, "pooling cannot change the quantiser"
         )
     x, size = node.relabelled(node.input()), (node.options["filter_height"], node.options["filter_width"])
-    return node.add(kind, x, window=size, **_window(node, spec_of(x), size))
+    return node.add(kind, x, window=size, **_window(node, spec_of(x), size), **nan_rule(kind, node))
 
 
 def _l2_pool(node: Node) -> SSAValue:

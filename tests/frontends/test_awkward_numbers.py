@@ -61,6 +61,9 @@ def test_nan_in_tflite():
         outputs += [w.op(f"{end}IMUM", pair, w.like(x)) for pair in ([x, two], [two, x])]
         outputs.append(w.op(f"ARG_{end}", [x, axis], w.tensor((5,), np.int32)))
         outputs.append(w.op(f"REDUCE_{end}", [x, axis], w.like(x, (5,)), keep_dims=False))
+    image = w.op("RESHAPE", [x, w.constant([1, 5, 4, 1])], w.like(x, (1, 5, 4, 1)))
+    window = {"filter_height": 1, "filter_width": 4, "stride_h": 1, "stride_w": 1, "padding": "VALID"}
+    outputs.append(w.op("MAX_POOL_2D", [image], w.like(x, (1, 5, 1, 1)), **window))
     data = w.finish(outputs)
     assert_gives(from_tflite(data), [ROWS], run_tflm(data, [ROWS]))
 
@@ -86,7 +89,15 @@ def test_the_ends_of_int64_in_torch():
     def limits(x):
         clamps = x.clamp(-ODD, ODD), x.clamp(max=MOST - 1), x.clamp(min=MOST), (x + 1).clamp(min=-MOST)
         fills = x.masked_fill(x > 0, MOST), torch.full_like(x, ODD) - x, x.minimum(torch.tensor(ODD))
-        return clamps, fills, x == ODD, x < MOST, x[1:MOST], x.byte().clamp(min=-2)
+        return (
+            clamps,
+            fills,
+            x == ODD,
+            x < MOST,
+            x[1:MOST],
+            x.byte().clamp(min=-2),
+            F.pad(x, (1, 0), value=ODD),
+        )
 
     assert_follows_torch(limits, WIDE)
 

@@ -147,7 +147,8 @@ def _pad(c: Call, x: Tensor, pad: Sequence[int], mode: str = "constant", value: 
     """torch lists the last axis first."""
     before, after = ([0] * (x.dim() - len(pad) // 2) + list(pad[side::2])[::-1] for side in (0, 1))
     if mode == "constant":
-        fill = float(torch.tensor(value or 0, dtype=torch.float64).to(c.dtype))
+        given = torch.tensor(value or 0, dtype=torch.int64 if isinstance(value, int) else torch.float64)
+        fill = given.to(c.dtype).item()
         return composite.pad(c.b, c.value(x), before, after, mode, fill)
     if mode == "circular":
         return composite.pad(c.b, c.value(x), before, after, "wrap")

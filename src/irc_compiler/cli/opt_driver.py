@@ -144,7 +144,7 @@ class _Driver:
             with self.timing.measure("(parse)"):
                 module = parse_module(source.text, source.name, ctx) if source.has_code() else ModuleOp([])
             if self.exporter:
-                Origin.of_bytes(Path(source.name).name, source.text.encode()).mark(module)
+                Origin.of_text(Path(source.name).name, source.text).mark(module)
             output = self._transform(module, ctx, report)
         except UsageError:
             raise

@@ -61,7 +61,8 @@ def test_nan_in_tflite():
         outputs += [w.op(f"{end}IMUM", pair, w.like(x)) for pair in ([x, two], [two, x])]
         outputs.append(w.op(f"ARG_{end}", [x, axis], w.tensor((5,), np.int32)))
         outputs.append(w.op(f"REDUCE_{end}", [x, axis], w.like(x, (5,)), keep_dims=False))
-    image = w.op("RESHAPE", [x, w.constant([1, 5, 4, 1])], w.like(x, (1, 5, 4, 1)))
+    no_infinity = outputs[5]  # which the reference's pool would clamp
+    image = w.op("RESHAPE", [no_infinity, w.constant([1, 5, 4, 1])], w.like(x, (1, 5, 4, 1)))
     window = {"filter_height": 1, "filter_width": 4, "stride_h": 1, "stride_w": 1, "padding": "VALID"}
     outputs.append(w.op("MAX_POOL_2D", [image], w.like(x, (1, 5, 1, 1)), **window))
     data = w.finish(outputs)

@@ -71,11 +71,11 @@ def _read(found: Frontend, data: bytes, path: Path) -> ModuleOp:
 
 @activity("Reading the model")
 def load(
-    path: str | os.PathLike[str], options: ReadOptions | None = None, *, mark_text: bool = False
+    path: str | os.PathLike[str], options: ReadOptions | None = None, *, with_origin: bool = False
 ) -> ModuleOp:
     """Read and verify a model, or IR text. Every error names the file.
 
-    A model is marked with its origin. IR text comes back as it is, unless `mark_text` is set.
+    `with_origin` marks the module with the file's name and hash, for generated files to give.
     """
     path = Path(path)
     data = _read_bytes(path)
@@ -84,14 +84,13 @@ def load(
     if found:
         with _naming(path):
             module = _read(found, data, path)
-        Origin.of_bytes(path.name, data).mark(module)
     else:
         text = _decode_text(data, path)
         module = parse_module(text, str(path))
-        if mark_text:
-            Origin.of_text(path.name, text).mark(module)
     with _naming(path):
         verify_module(module)
+    if with_origin:
+        (Origin.of_bytes(path.name, data) if found else Origin.of_text(path.name, text)).mark(module)
     return module
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from xdsl.ir import SSAValue
 
+from irc_compiler.frontends.first_forms import wants_first_form
 from irc_compiler.ir.errors import IrcError
 from irc_compiler.ir.graph.base import GraphOp, constant_of
 from irc_compiler.ir.graph.builder import GraphBuilder
@@ -137,7 +138,7 @@ def ranking(b: GraphBuilder, x: SSAValue, axis: int, count: int, *, largest: boo
 def power(b: GraphBuilder, x: SSAValue, exponent: SSAValue) -> SSAValue:
     """A negative power of an integer is truncated: it is 0, unless the base is 1 or -1."""
     known, dtype = constant_of(exponent), spec_of(x).dtype
-    if dtype.kind != "i" or (known is not None and known.min() >= 0):
+    if dtype.kind != "i" or (known is not None and known.min() >= 0) or wants_first_form():
         return b.add(Pow, x, exponent)
     zero, one = like(b, 0, x), like(b, 1, x)
     is_unit = b.add(Equal, b.add(Abs, x), one, element=bool)

@@ -63,7 +63,7 @@ def test_compile_writes_the_same_files_each_time(here, capsys, target, suffixes)
 
 @pytest.mark.parametrize("target", ["host", "cortex-m4"])
 def test_every_stage_prints_parses_and_continues_to_the_same_code(here, capsys, target):
-    Path("0.mlir").write_text(print_module(load(STROKES, mark_text=True)))
+    Path("0.mlir").write_text(print_module(load(STROKES, with_origin=True)))
     whole = [f"--pass-pipeline=compile{{target={target}}}", "--dump-pass-pipeline", "-o", "whole.mlir"]
     assert opt.main(["0.mlir", *whole]) == 0
     steps = re.findall(r"([\w-]+(?:{.*?})?)[,)]", capsys.readouterr().err.splitlines()[-1])

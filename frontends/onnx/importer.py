@@ -21,6 +21,7 @@ from xdsl.ir import SSAValue
 
 from irc_compiler.frontends.checks import checks_only_if
 from irc_compiler.frontends.composite import reshape
+from irc_compiler.frontends.first_forms import wants_first_form
 from irc_compiler.frontends.inventory import ImportLog
 from irc_compiler.frontends.onnx import (
     arithmetic,
@@ -187,7 +188,8 @@ class Importer:
         if schema:
             definitions.check_signature(proto, schema, given)
             defaults = definitions.default_attributes(schema)
-            if kind not in CONVERTERS and kind != "If":
+            had_no_converter = kind == "MeanVarianceNormalization" and wants_first_form()
+            if had_no_converter or (kind not in CONVERTERS and kind != "If"):
                 body = definitions.body_of(proto, schema, scope.opsets.get(schema.domain, 1), operands)
                 return self._call(body, proto, operands, defaults | given, scope)
         attributes = {name: self._decoded(attribute) for name, attribute in (defaults | given).items()}

@@ -7,9 +7,10 @@ from pathlib import Path
 import onnx
 from google.protobuf.message import DecodeError
 from onnx import ModelProto, TypeProto, ValueInfoProto
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import SSAValue
 
+from irc_compiler.frontends.first_forms import first_forms
 from irc_compiler.frontends.input_shapes import OpenShape, check_given_shapes, shape_text
 from irc_compiler.frontends.inventory import ImportLog
 from irc_compiler.frontends.onnx.definitions import OLDEST_OPSET
@@ -19,9 +20,11 @@ from irc_compiler.frontends.onnx.tensors import dtype_of, supported
 from irc_compiler.frontends.options import ReadOptions
 from irc_compiler.frontends.refusals import refuse_unless
 from irc_compiler.ir.errors import IrcError
-from irc_compiler.ir.function import main_function
+from irc_compiler.ir.function import FINGERPRINT, main_function, outputs_of
+from irc_compiler.ir.graph.parameters import set_class_axis
 from irc_compiler.ir.types import Shape, Spec, spec_of
 from irc_compiler.passes.simplify.dce import erase_unused
+from irc_compiler.passes.training.identity import identity_of
 
 _ANONYMOUS = "?"
 
@@ -41,7 +44,13 @@ def build_module(
     model: ModelProto, options: ReadOptions, folder: Path | None, log: ImportLog | None = None
 ) -> ModuleOp:
     """The log's keys are tensors' names, and nodes' places in the graph."""
-    return import_graph(model, options, folder, log)[0]
+    module = import_graph(model, options, folder, log)[0]
+    if spec_of(outputs_of(main := main_function(module))[0]).rank > 2:
+        set_class_axis(main, 1)  # as its SoftmaxCrossEntropyLoss has it
+    if options.train:
+        with first_forms():
+            module.attributes[FINGERPRINT] = StringAttr(identity_of(import_graph(model, options, folder)[0]))
+    return module
 
 
 def import_graph(

@@ -9,6 +9,7 @@ from xdsl.ir import SSAValue
 
 from irc_compiler.frontends import spatial
 from irc_compiler.frontends.composite import like, reduce, reshape, shape_of
+from irc_compiler.frontends.first_forms import wants_first_form
 from irc_compiler.frontends.onnx.node import Converter, Node
 from irc_compiler.frontends.onnx.reductions import norm
 from irc_compiler.frontends.refusals import refuse_unless
@@ -37,7 +38,7 @@ def _batch_norm(node: Node) -> SSAValue:
     node.irrelevant("momentum", "spatial")  # the shapes of the statistics say what `spatial` does
     scale, bias, mean, variance = (_per_channel(node, index) for index in range(1, 5))
     factor = node.add(Mul, scale, node.add(Rsqrt, node.add(Add, variance, node.attribute("epsilon"))))
-    if _has_large_mean(node):
+    if _has_large_mean(node) and not wants_first_form():
         return node.add(Add, node.add(Mul, node.add(Sub, node.input(), mean), factor), bias)
     shift = node.add(Sub, bias, node.add(Mul, mean, factor))
     return node.add(Add, node.add(Mul, node.input(), factor), shift)

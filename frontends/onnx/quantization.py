@@ -74,7 +74,7 @@ def _dequantized(node: Node, axis: int = 1, block: int = 0) -> SSAValue:
     """Operands: the stored values, the scale and the zero point. Constants under 8 bits are widened."""
     node = node.derived(
         [
-            x.astype(_WIDENED.get(x.dtype.name, x.dtype)) if isinstance(x, np.ndarray) else x
+            x.astype(_WIDENED.get(x.dtype.name, x.dtype), copy=False) if isinstance(x, np.ndarray) else x
             for x in node.operands
         ]
     )

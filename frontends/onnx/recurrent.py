@@ -10,6 +10,7 @@ from xdsl.ir import SSAValue
 
 from irc_compiler.frontends.checks import check_within
 from irc_compiler.frontends.composite import like, reshape, shape_of, sliced, transpose
+from irc_compiler.frontends.first_forms import wants_first_form
 from irc_compiler.frontends.onnx.node import Converter, Node
 from irc_compiler.frontends.recurrence import check_steps, joined
 from irc_compiler.frontends.refusals import refuse_unless
@@ -170,7 +171,8 @@ def _unrolled(cell: _Cell, layer: _Direction, backwards: bool) -> list[SSAValue]
         states = [until_end(t, new, old) for new, old in zip(following, states, strict=True)]
     # In ONNX Runtime an empty sequence has no last state, whatever its first was.
     states = [
-        until_end(0, state, zeros) if node.has(i) else state for i, state in zip(given, states, strict=True)
+        until_end(0, state, zeros) if node.has(i) and not wants_first_form() else state
+        for i, state in zip(given, states, strict=True)
     ]
     return [_stacked(node, [results[t] for t in range(steps)], 0), *states]
 

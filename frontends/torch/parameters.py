@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import SSAValue
 
+from irc_compiler.frontends.first_forms import first_forms
 from irc_compiler.frontends.torch.importer import Importer, tidy
 from irc_compiler.frontends.torch.learning import LearningImporter
 from irc_compiler.ir.errors import IrcError
@@ -44,7 +45,9 @@ def build_marked(importer: Importer, shapes: list[Shape], train: bool) -> Module
     if learning is None or not train:
         return module
     # Saved states know the model by the usual graph.
-    learning.attributes[FINGERPRINT] = StringAttr(identity_of(module))
+    with first_forms():
+        usual = build_marked(Importer(program), shapes, train=False)
+    learning.attributes[FINGERPRINT] = StringAttr(identity_of(usual))
     _finish(learning, live.builder.copies.named, reasons, hold=True)
     return learning
 

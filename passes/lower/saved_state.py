@@ -152,7 +152,8 @@ def emit_first_contents(b: FunctionBuilder, place: Pointer, state: State) -> Non
 
 
 def _header_in_flash(b: FunctionBuilder, layout: _Layout) -> Pointer:
-    return b.data("state_header", np.frombuffer(layout.header, np.uint8))
+    """As unsigned bytes, gcc would take it for a string and copy it out of the weights' section."""
+    return b.data("state_header", np.frombuffer(layout.header, np.int8)).view(U8)
 
 
 def _checksum(data: bytes) -> bytes:

@@ -14,6 +14,9 @@ from irc_compiler.ir.graph.checks import checking_ops
 from irc_compiler.ir.types import spec_of
 from irc_compiler.passes.training.update import fingerprint
 
+_NOT_OF_VERSION_1 = {"nans"}
+"""Properties that frontends did not set then. They must not turn away the states that were saved."""
+
 
 def identity_of(module: ModuleOp) -> str:
     """The module's fingerprint, or else a hash of its structure and weights."""
@@ -29,7 +32,7 @@ def _describe(function: FuncOp) -> Iterator[str | bytes]:
     yield from (f"{spec} {spec.quant}" for spec in map(spec_of, numbers))
     for op in computing:
         yield f"{op.name} {[numbers.get(operand) for operand in op.operands]}"
-        for name in sorted(op.properties) if isinstance(op, GraphOp) else ():
+        for name in sorted(op.properties.keys() - _NOT_OF_VERSION_1) if isinstance(op, GraphOp) else ():
             value = getattr(op, name)
             yield value if isinstance(value, bytes) else f"{name} {value}"
 

@@ -323,3 +323,16 @@ def test_tflite(is_shared, tmp_path):
         y = writer.op("FULLY_CONNECTED", [y, w, bias], writer.like(y))
     (tmp_path / "model.tflite").write_bytes(writer.finish([y]))
     assert_follows_sgd(model, ROWS, tmp_path / "model.tflite")
+
+
+def test_a_state_of_version_1_opens_though_layers_are_imported_otherwise_now():
+    class Spread(nn.Module):
+        def forward(self, x):
+            return x * x.sign() / x.std(1, keepdim=True)
+
+    model = nn.Sequential(nn.BatchNorm1d(2), Spread(), nn.Linear(2, 2)).eval()
+    model[0].running_mean += 1000
+    nn.init.eye_(model[2].weight), nn.init.zeros_(model[2].bias)
+    trainer = irc.compile_trainer(model, "bias:1", example_inputs=(torch.ones(1, 2),), loss="cross-entropy")
+    trainer.state = bytes.fromhex("49524353010000007b99ee9b373503969bf7e67f968ef4963acc033c3acc03bc01000000")
+    np.testing.assert_allclose(trainer.parameters()["2.bias"], [0.008044296875596046, -0.008044296875596046])

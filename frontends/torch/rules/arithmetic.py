@@ -8,6 +8,7 @@ from torch import Tensor
 from xdsl.ir import SSAValue
 
 from irc_compiler.frontends.composite import cast, power
+from irc_compiler.frontends.first_forms import wants_first_form
 from irc_compiler.frontends.torch.call import Call, Operand
 from irc_compiler.frontends.torch.table import converter, expansion, refuse_unless
 from irc_compiler.frontends.torch.tensors import is_known, numpy_type
@@ -71,7 +72,7 @@ def _unary(c: Call, x: Tensor) -> SSAValue:
 @converter("sign", "sgn")
 def _sign(c: Call, x: Tensor) -> SSAValue:
     sign = combine(c, functions.Sign, x)
-    if not c.dtype.is_floating_point:
+    if not c.dtype.is_floating_point or wants_first_form():
         return sign
     is_nan = c.b.add(logic.NotEqual, sign, sign, element=bool)
     return c.b.add(logic.Select, is_nan, c.value(0), sign, element=numpy_type(c.dtype))

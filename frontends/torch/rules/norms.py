@@ -9,6 +9,7 @@ from torch.nn.functional import layer_norm
 from xdsl.ir import SSAValue
 
 from irc_compiler.frontends.composite import reshape
+from irc_compiler.frontends.first_forms import wants_first_form
 from irc_compiler.frontends.torch.call import Call
 from irc_compiler.frontends.torch.table import converter, expansion, refuse_unless
 from irc_compiler.frontends.torch.tensors import STATELESS, is_known
@@ -58,7 +59,8 @@ def _batch_norm(
     known = all(map(is_known, (running_mean, running_var, weight, bias)))
     scale = torch.rsqrt(running_var.to(torch.float64 if known else x.dtype) + eps)
     scale = scale if weight is None else scale * weight
-    if not known or (running_mean * scale).abs().max() > LARGEST_SHIFT:
+    is_far = not known or (running_mean * scale).abs().max() > LARGEST_SHIFT
+    if is_far and not wants_first_form():
         return _per_channel(_per_channel(x, None, -running_mean), scale, bias)  # or digits would cancel
     return _per_channel(x, scale, -running_mean * scale if bias is None else bias - running_mean * scale)
 

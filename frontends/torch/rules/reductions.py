@@ -10,6 +10,7 @@ from torch import Tensor
 from xdsl.ir import SSAValue
 
 from irc_compiler.frontends.composite import along, cast, ranking, reduce, reshape, whole_axis
+from irc_compiler.frontends.first_forms import wants_first_form
 from irc_compiler.frontends.torch.call import Call
 from irc_compiler.frontends.torch.rules.arithmetic import combine
 from irc_compiler.frontends.torch.table import converter, expansion
@@ -92,8 +93,10 @@ def _var(
     axes = dim or list(range(x.dim()))
     count = math.prod(x.shape[axis] for axis in axes) if x.dim() else 1
     centred = x - x.mean(axes, keepdim=True)
-    excess = centred.mean(axes, keepdim)  # what rounding the mean left, which tells far from zero
-    mean = ((centred * centred).mean(axes, keepdim) - excess * excess).clamp(min=0)
+    mean = (centred * centred).mean(axes, keepdim)
+    if not wants_first_form():
+        excess = centred.mean(axes, keepdim)  # what rounding the mean left, which tells far from zero
+        mean = (mean - excess * excess).clamp(min=0)
     freedom = count - (unbiased if correction is None else correction)
     return mean if freedom == count else mean * (count / freedom if freedom > 0 else math.inf)
 

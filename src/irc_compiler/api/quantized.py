@@ -106,7 +106,7 @@ class QuantizedModule(ExportsToFhe):
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], target: str = "host") -> Self:
-        module = frontends.load(path, mark_text=True)
+        module = frontends.load(path, with_origin=True)
         if is_lowered(module):
             raise IrcError(f"{path}: this is already lowered to loops, not a saved graph")
         return cls(module, target)

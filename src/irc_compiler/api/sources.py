@@ -77,7 +77,7 @@ def import_source(
     elif example_inputs is not None:
         raise IrcError("example_inputs is for PyTorch modules; for a file, input_shapes fixes the shapes")
     elif isinstance(model, str | os.PathLike):
-        module = frontends.load(model, options, mark_text=True)
+        module = frontends.load(model, options, with_origin=True)
     elif isinstance(model, ModuleOp):
         verify_module(model)
         module = model.clone()

@@ -70,6 +70,8 @@ def npz_bytes(arrays: Mapping[str, Array]) -> bytes:
     """np.savez takes names as keywords, which a tensor called `file` would break."""
     with zipfile.ZipFile(stream := io.BytesIO(), "w") as archive:
         for name, array in arrays.items():
-            with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
+            entry = zipfile.ZipInfo(f"{name}.npy")
+            entry.create_system = 3  # Unix, so that the bytes are the same on every system
+            with archive.open(entry, "w", force_zip64=True) as member:
                 np.save(member, array)
     return stream.getvalue()

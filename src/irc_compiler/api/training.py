@@ -13,8 +13,7 @@ from irc_compiler.api.quantized import QuantizedModule
 from irc_compiler.api.sources import import_source, is_lowered, lower_foreign_ops, origin_of
 from irc_compiler.frontends.options import ReadOptions
 from irc_compiler.ir.errors import IrcError
-from irc_compiler.ir.function import TRAIN_STEP, graph_functions, main_function
-from irc_compiler.ir.graph.parameters import class_axis, set_class_axis
+from irc_compiler.ir.function import TRAIN_STEP, graph_functions
 from irc_compiler.passes.pipelines.standard import Compile
 
 if TYPE_CHECKING:
@@ -56,9 +55,6 @@ def add_training(
     if "update" not in settings:
         raise IrcError("say what learns with --update (in Python, `update`), as in bias:4,weights:-1")
     lower_foreign_ops(module, pipeline.target, compilation)
-    main = main_function(module)
-    if compilation.origin.lower().endswith((".onnx", "modelproto")) and class_axis(main) is None:
-        set_class_axis(main, 1)  # as its SoftmaxCrossEntropyLoss has it
     compilation.run(
         [Train(**settings, quantized_io=pipeline.quantized_io, io_layout=pipeline.io_layout)], module
     )

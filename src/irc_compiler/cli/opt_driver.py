@@ -16,6 +16,7 @@ from irc_compiler.backends.exporters import find_exporter, run_exporter
 from irc_compiler.cli.opt_expectations import find_mismatches
 from irc_compiler.cli.opt_source import SPLIT_MARKER, Source
 from irc_compiler.cli.status import UsageError
+from irc_compiler.cli.streams import is_closed_pipe
 from irc_compiler.ir.diagnostics import show_in_graph
 from irc_compiler.ir.errors import IrcError, OpError
 from irc_compiler.ir.foreign_code import wraps_exception
@@ -121,7 +122,7 @@ class _Driver:
         for flag in filter(vars(self.arguments).get, _FLAGS_FOR_TEXT):
             raise UsageError(f"--{flag.replace('_', '-')} needs IR text, and {file} is a model")
         with self.timing.measure("(import)"):
-            module = load(Path(file), ReadOptions(signature=self.arguments.signature))
+            module = load(Path(file), ReadOptions(signature=self.arguments.signature), with_origin=True)
         try:
             output = self._transform(module, new_context(), partial(_show, Source(file, "")))
         except OpError as error:
@@ -242,7 +243,7 @@ def _write(destination: str, text: str) -> None:
         return
     try:
         sys.stdout.write(text)
-    except BrokenPipeError:
-        raise
     except OSError as error:
+        if is_closed_pipe(error):
+            raise
         raise IrcError(f"cannot write the output: {error.strerror}") from None

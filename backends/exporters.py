@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
 
-from irc_compiler.ir.errors import IrcError
-from irc_compiler.ir.foreign_code import blaming
 from irc_compiler.ir.loop.program import Program
-from irc_compiler.ir.plugins import Exporter, added, by_name, owner_of
+from irc_compiler.ir.support.errors import IrcError
+from irc_compiler.ir.support.foreign_code import blaming
+from irc_compiler.ir.support.plugins import Exporter, added, by_name, owner_of
 from irc_compiler.passes.base import option
 from irc_compiler.passes.manager.errors import PipelineError
 from irc_compiler.passes.manager.options import read_options

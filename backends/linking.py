@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from irc_compiler.ir.errors import IrcError
+from irc_compiler.ir.support.errors import IrcError
 
 _SECTION_NAME = re.compile(r"\.?[A-Za-z_][A-Za-z0-9_.]*")
 _SPECIAL_SECTION = re.compile(

@@ -4,7 +4,7 @@ from functools import cache
 from importlib import metadata
 
 from irc_compiler.ir.loop.program import Program
-from irc_compiler.ir.outputs import MARK
+from irc_compiler.ir.support.outputs import MARK
 
 
 @cache

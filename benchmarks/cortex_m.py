@@ -15,7 +15,7 @@ from irc_compiler import frontends
 from irc_compiler.api.compiled import CompiledModel
 from irc_compiler.backends.profiling.traced import profile_emulated
 from irc_compiler.cli.arrays import random_inputs
-from irc_compiler.ir.interpreter import interpret
+from irc_compiler.ir.graph.interpreter import interpret
 from irc_compiler.passes.manager import PassManager
 from irc_compiler.passes.pipelines.standard import Compile
 

@@ -10,15 +10,15 @@ from xdsl.dialects.builtin import ModuleOp
 
 from irc_compiler.frontends.inventory import Inventory
 from irc_compiler.frontends.options import ReadOptions
-from irc_compiler.ir.diagnostics import show_in_graph
-from irc_compiler.ir.errors import IrcError, OpError
-from irc_compiler.ir.foreign_code import blaming
-from irc_compiler.ir.limits import MOST_FILE_BYTES
-from irc_compiler.ir.origin import Origin
-from irc_compiler.ir.plugins import Frontend, Plugin, added, by_name, owner_of
-from irc_compiler.ir.progress import activity
+from irc_compiler.ir.core.diagnostics import show_in_graph
+from irc_compiler.ir.core.origin import Origin
+from irc_compiler.ir.core.verify import verify_module
+from irc_compiler.ir.support.errors import IrcError, OpError
+from irc_compiler.ir.support.foreign_code import blaming
+from irc_compiler.ir.support.limits import MOST_FILE_BYTES
+from irc_compiler.ir.support.plugins import Frontend, Plugin, added, by_name, owner_of
+from irc_compiler.ir.support.progress import activity
 from irc_compiler.ir.text import new_context, parse_module
-from irc_compiler.ir.verify import verify_module
 
 __all__ = ["is_model_file", "load"]
 

@@ -10,12 +10,12 @@ from xdsl.ir import SSAValue
 
 from irc_compiler.frontends.composite import like, reshape
 from irc_compiler.frontends.refusals import refuse_unless
+from irc_compiler.ir.core.status import FAULTS
+from irc_compiler.ir.core.types import spec_of
 from irc_compiler.ir.graph.base import constant_of
 from irc_compiler.ir.graph.builder import GraphBuilder
 from irc_compiler.ir.graph.checks import Check
 from irc_compiler.ir.graph.logic import Cast, NotEqual, Select
-from irc_compiler.ir.status import FAULTS
-from irc_compiler.ir.types import spec_of
 
 
 def check_within(b: GraphBuilder, x: SSAValue, low: ArrayLike, high: ArrayLike, fault: str) -> None:

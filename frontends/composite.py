@@ -8,7 +8,7 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from irc_compiler.frontends.first_forms import wants_first_form
-from irc_compiler.ir.errors import IrcError
+from irc_compiler.ir.core.types import DType, Shape, spec_of
 from irc_compiler.ir.graph.base import GraphOp, constant_of
 from irc_compiler.ir.graph.builder import GraphBuilder
 from irc_compiler.ir.graph.channels_first import permuted
@@ -19,7 +19,7 @@ from irc_compiler.ir.graph.logic import And, Cast, Equal, Less, Select
 from irc_compiler.ir.graph.products import MatMul
 from irc_compiler.ir.graph.rowwise import CumSum, TopIndices
 from irc_compiler.ir.graph.shape import Pad, Reshape, Transpose
-from irc_compiler.ir.types import DType, Shape, spec_of
+from irc_compiler.ir.support.errors import IrcError
 
 
 def shape_of(x: SSAValue) -> Shape:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from irc_compiler.frontends.refusals import refuse_unless
-from irc_compiler.ir.types import Shape
+from irc_compiler.ir.core.types import Shape
 
 OpenShape = Sequence[int | str]
 """A string stands for a dimension that the model leaves open."""

@@ -7,10 +7,10 @@ from typing import Self
 
 from xdsl.ir import Block, Operation
 
-from irc_compiler.ir.errors import IrcError
+from irc_compiler.ir.core.types import Spec
 from irc_compiler.ir.graph.base import GraphOp
 from irc_compiler.ir.graph.state import State
-from irc_compiler.ir.types import Spec
+from irc_compiler.ir.support.errors import IrcError
 
 UNKNOWN_OPERATOR = "the operator is not supported"
 

@@ -9,8 +9,8 @@ from typing import Any
 
 from irc_compiler.frontends.judges import CannotJudge
 from irc_compiler.frontends.packages import need_package
-from irc_compiler.ir.errors import IrcError, inert
-from irc_compiler.ir.types import Array
+from irc_compiler.ir.core.types import Array
+from irc_compiler.ir.support.errors import IrcError, inert
 
 _SCRIPT = Path(__file__).with_name("engines.py")
 _LONGEST_REASON = 400

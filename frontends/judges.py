@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
-from irc_compiler.ir.errors import IrcError
+from irc_compiler.ir.core.types import Array, spec_of
 from irc_compiler.ir.graph.base import GraphOp
+from irc_compiler.ir.graph.layers import layer_results
 from irc_compiler.ir.graph.state import State
-from irc_compiler.ir.layers import layer_results
-from irc_compiler.ir.types import Array, spec_of
+from irc_compiler.ir.support.errors import IrcError
 
 
 class CannotJudge(IrcError):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
-from irc_compiler.ir.types import Shape
+from irc_compiler.ir.core.types import Shape
 
 
 @dataclass(frozen=True)

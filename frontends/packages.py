@@ -7,7 +7,7 @@ import shlex
 import sys
 from types import ModuleType
 
-from irc_compiler.ir.errors import IrcError
+from irc_compiler.ir.support.errors import IrcError
 
 REQUIREMENTS = {
     "ai_edge_litert": ("ai-edge-litert",),

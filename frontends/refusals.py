@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from irc_compiler.ir.errors import IrcError, OpError
+from irc_compiler.ir.support.errors import IrcError, OpError
 
 _MOST_LAYERS_NAMED = 20
 """For each cause."""

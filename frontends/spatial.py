@@ -13,7 +13,7 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from irc_compiler.frontends.composite import like, move_axis, pad, reduce, reshape, shape_of, transpose
-from irc_compiler.ir.errors import IrcError
+from irc_compiler.ir.core.types import Array, spec_of
 from irc_compiler.ir.graph.builder import GraphBuilder
 from irc_compiler.ir.graph.channels_first import (
     AvgPool2DNchw,
@@ -25,7 +25,7 @@ from irc_compiler.ir.graph.elementwise import Mul
 from irc_compiler.ir.graph.indexing import Gather
 from irc_compiler.ir.graph.reduce import Mean, ReduceMax, Sum
 from irc_compiler.ir.graph.window import Sweep
-from irc_compiler.ir.types import Array, spec_of
+from irc_compiler.ir.support.errors import IrcError
 
 _UNIT = Sweep(extent=1, taps=1)
 

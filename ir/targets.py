@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cache
 
-from irc_compiler.ir.errors import IrcError
-from irc_compiler.ir.plugins import Chip, added, by_name
+from irc_compiler.ir.support.errors import IrcError
+from irc_compiler.ir.support.plugins import Chip, added, by_name
 
 
 @dataclass(frozen=True)

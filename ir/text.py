@@ -23,14 +23,14 @@ from xdsl.utils.exceptions import ParseError, VerifyException
 from xdsl.utils.lexer import Input, Token
 from xdsl.utils.mlir_lexer import MLIRLexer, MLIRToken, MLIRTokenKind, StringLiteral
 
-from irc_compiler.ir.errors import IrcError
-from irc_compiler.ir.function import FORMAT_VERSION, VERSION
+from irc_compiler.ir.core.function import FORMAT_VERSION, VERSION
+from irc_compiler.ir.core.literals import ElidingPrinter
+from irc_compiler.ir.core.quant import QUANT
 from irc_compiler.ir.graph import GRAPH
-from irc_compiler.ir.limits import MOST_REGION_NESTING, MOST_TEXT_LINES
-from irc_compiler.ir.literals import ElidingPrinter
 from irc_compiler.ir.loop import LOOP
-from irc_compiler.ir.plugins import added, by_name
-from irc_compiler.ir.quant import QUANT
+from irc_compiler.ir.support.errors import IrcError
+from irc_compiler.ir.support.limits import MOST_REGION_NESTING, MOST_TEXT_LINES
+from irc_compiler.ir.support.plugins import added, by_name
 
 
 class ParseFailure(IrcError):

@@ -7,11 +7,11 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.utils.exceptions import VerifyException
 
-from irc_compiler.ir.errors import OpError
-from irc_compiler.ir.function import require_one_block
+from irc_compiler.ir.core.function import require_one_block
+from irc_compiler.ir.core.types import spec_of
 from irc_compiler.ir.graph.base import GraphOp
-from irc_compiler.ir.plugins import lowering_targets
-from irc_compiler.ir.types import spec_of
+from irc_compiler.ir.support.errors import OpError
+from irc_compiler.ir.support.plugins import lowering_targets
 from irc_compiler.passes.base import FunctionPass
 
 

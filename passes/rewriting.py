@@ -18,6 +18,7 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, PatternRewriteWalker, RewritePattern
 
+from irc_compiler.ir.core.types import Shape, Spec, spec_of
 from irc_compiler.ir.graph.base import Constant, Effect, GraphOp
 from irc_compiler.ir.graph.builder import GraphBuilder
 from irc_compiler.ir.graph.channels_first import permuted
@@ -25,7 +26,6 @@ from irc_compiler.ir.graph.linear import Linear
 from irc_compiler.ir.graph.masks import watchers
 from irc_compiler.ir.graph.parameters import PARAMETERS
 from irc_compiler.ir.graph.shape import Reshape, Transpose
-from irc_compiler.ir.types import Shape, Spec, spec_of
 from irc_compiler.passes.base import FunctionPass
 
 G = TypeVar("G", bound=GraphOp)

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from irc_compiler.ir.core.types import Array, Spec
 from irc_compiler.ir.graph.base import GraphOp
 from irc_compiler.ir.graph.elementwise import Table
-from irc_compiler.ir.interpreter import evaluate
-from irc_compiler.ir.types import Array, Spec
+from irc_compiler.ir.graph.interpreter import evaluate
 from irc_compiler.passes.rewriting import trial_op
 
 

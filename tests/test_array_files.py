@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 
 from irc_compiler.api.tensors import TensorInfo, checked_input
-from irc_compiler.ir import array_files
-from irc_compiler.ir.array_files import read_arrays
-from irc_compiler.ir.errors import IrcError
-from irc_compiler.ir.function import main_function
+from irc_compiler.ir.core.function import main_function
+from irc_compiler.ir.core.types import Spec
 from irc_compiler.ir.graph.builder import ModelBuilder
-from irc_compiler.ir.types import Spec
+from irc_compiler.ir.support import array_files
+from irc_compiler.ir.support.array_files import read_arrays
+from irc_compiler.ir.support.errors import IrcError
 from irc_compiler.passes.quantize.samples import Samples
 
 

@@ -14,12 +14,12 @@ from irc_compiler import frontends
 from irc_compiler.backends.c.files import emit_single_file
 from irc_compiler.frontends.tte import read_training_graph
 from irc_compiler.frontends.tte.graph import parse_json
-from irc_compiler.ir.drawing import to_dot
-from irc_compiler.ir.errors import IrcError
-from irc_compiler.ir.function import main_function
+from irc_compiler.ir.core.function import main_function
+from irc_compiler.ir.core.verify import verify_module
 from irc_compiler.ir.graph import builder
+from irc_compiler.ir.graph.drawing import to_dot
+from irc_compiler.ir.support.errors import IrcError
 from irc_compiler.ir.text import parse_module, print_module
-from irc_compiler.ir.verify import verify_module
 from irc_compiler.passes.capabilities.files import load_capabilities
 from irc_compiler.passes.manager import PassManager
 from support import fuzz_seeds

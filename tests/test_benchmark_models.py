@@ -9,9 +9,9 @@ from xdsl.dialects.func import ReturnOp
 
 import irc_compiler as irc
 from irc_compiler.backends.runner import run_c
-from irc_compiler.ir.function import main_function
+from irc_compiler.ir.core.function import main_function
+from irc_compiler.ir.graph.interpreter import interpret
 from irc_compiler.ir.graph.linear import Linear
-from irc_compiler.ir.interpreter import interpret
 from irc_compiler.ir.targets import TARGETS
 from support.backends import STRICT, assert_same, from_tflite, lower, run_on
 from support.needs import need_tool, shared_model

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from irc_compiler import frontends
-from irc_compiler.ir.function import main_function
+from irc_compiler.ir.core.function import main_function
 from support import fuzz_seeds
 from support.needs import need_module
 

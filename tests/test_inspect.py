@@ -8,7 +8,7 @@ import pytest
 
 from irc_compiler import frontends
 from irc_compiler.cli.main import main
-from irc_compiler.ir.function import input_names, main_function, output_names
+from irc_compiler.ir.core.function import input_names, main_function, output_names
 from irc_compiler.ir.graph.base import GraphOp
 from irc_compiler.ir.graph.state import states_of
 from irc_compiler.ir.text import print_module
@@ -74,7 +74,7 @@ def test_ir_with_a_foreign_op_a_malformed_op_and_an_open_dimension(inspect, tmp_
 
 def test_a_plugin_frontend(inspect, tmp_path):
     (plugin := tmp_path / "reversed_text.py").write_text(
-        "from irc_compiler.ir.plugins import Frontend, Plugin\n"
+        "from irc_compiler.ir.support.plugins import Frontend, Plugin\n"
         "from irc_compiler.ir.text import parse_module\n"
         "read = lambda data, path: print('chatter') or parse_module(data[::-1].decode())\n"
         "PLUGIN = Plugin(name='reversed', frontends=[Frontend('reversed', ('.rev',), read)])\n"

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from irc_compiler.backends.llvm.jit import JitProgram
-from irc_compiler.ir.errors import IrcError
-from irc_compiler.ir.interpreter import interpret
+from irc_compiler.ir.graph.interpreter import interpret
 from irc_compiler.ir.loop.program import Program
+from irc_compiler.ir.support.errors import IrcError
 from irc_compiler.ir.text import parse_module
 from irc_compiler.passes.manager import PassManager, Registry
 from irc_compiler.passes.manager.text import parse_pipeline

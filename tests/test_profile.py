@@ -14,12 +14,12 @@ from irc_compiler.backends.profiling.timed import profile_on_host
 from irc_compiler.backends.profiling.traced import profile_emulated
 from irc_compiler.backends.runner import run_c
 from irc_compiler.cli.main import main
+from irc_compiler.ir.core.types import Quant, Spec
 from irc_compiler.ir.graph.builder import ModelBuilder
 from irc_compiler.ir.graph.elementwise import Add
 from irc_compiler.ir.graph.linear import Conv2D, Dense, DepthwiseConv2D
 from irc_compiler.ir.graph.pool import AvgPool2D, MaxPool2D
 from irc_compiler.ir.graph.shape import Reshape
-from irc_compiler.ir.types import Quant, Spec
 from support.backends import lower, random_arguments
 from support.needs import missing, need_tool
 

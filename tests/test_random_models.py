@@ -2,7 +2,7 @@
 
 import pytest
 
-from irc_compiler.ir.interpreter import interpret
+from irc_compiler.ir.graph.interpreter import interpret
 from support.backends import assert_same, from_tflite, lower, run_on, run_sanitized
 from support.random_models import random_model
 from support.reference import random_inputs, run_tflm

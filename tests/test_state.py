@@ -8,8 +8,8 @@ import pytest
 
 from irc_compiler.backends.llvm.jit import JitProgram
 from irc_compiler.backends.runner import run_c
-from irc_compiler.ir.errors import IrcError
-from irc_compiler.ir.interpreter import interpret
+from irc_compiler.ir.graph.interpreter import interpret
+from irc_compiler.ir.support.errors import IrcError
 from irc_compiler.ir.text import parse_module
 from irc_compiler.passes.lower.saved_state import SavedState
 from support.backends import SANITIZED, lower

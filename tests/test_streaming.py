@@ -7,20 +7,20 @@ import pytest
 
 import irc_compiler as irc
 from irc_compiler.backends.runner import run_c
-from irc_compiler.ir import plan
-from irc_compiler.ir.errors import IrcError
-from irc_compiler.ir.function import main_function
+from irc_compiler.ir.core.function import main_function
+from irc_compiler.ir.core.types import Quant, Spec, spec_of
 from irc_compiler.ir.graph.builder import ModelBuilder
 from irc_compiler.ir.graph.elementwise import Add, Logistic, Mul
 from irc_compiler.ir.graph.indexing import ResizeLinear
+from irc_compiler.ir.graph.interpreter import interpret
 from irc_compiler.ir.graph.linear import Conv2D, DepthwiseConv2D
 from irc_compiler.ir.graph.pool import AvgPool2D, MaxPool2D
 from irc_compiler.ir.graph.reduce import Mean
 from irc_compiler.ir.graph.shape import Concat, Pad, ResizeNearest
-from irc_compiler.ir.interpreter import interpret
 from irc_compiler.ir.loop.stack import stack_bytes
-from irc_compiler.ir.streams import mark_stream, ring_rows, set_ring, streams_of
-from irc_compiler.ir.types import Quant, Spec, spec_of
+from irc_compiler.ir.schedule import plan
+from irc_compiler.ir.schedule.streams import mark_stream, ring_rows, set_ring, streams_of
+from irc_compiler.ir.support.errors import IrcError
 from irc_compiler.passes.manager import PassManager
 from irc_compiler.passes.memory.check import CheckMemoryPlan
 from irc_compiler.passes.pipelines.standard import Compile

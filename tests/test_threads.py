@@ -12,8 +12,8 @@ import pytest
 import irc_compiler as irc
 from irc_compiler.backends.llvm.image import Image
 from irc_compiler.backends.llvm.jit import JitProgram
+from irc_compiler.ir.graph.interpreter import interpret
 from irc_compiler.ir.graph.pool import MaxPool2D
-from irc_compiler.ir.interpreter import interpret
 from irc_compiler.ir.text import parse_module, print_module
 from support import float_layers, int8_layers
 from support.backends import assert_same, lower, random_arguments, run_jit

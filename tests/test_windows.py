@@ -268,7 +268,7 @@ def test_exports_build_with_mingw(tool, python, folder, target):
     compiler = need_tool("x86_64-w64-mingw32-gcc")
     python(f"""
 from irc_compiler.api.export import generated_files
-from irc_compiler.ir.files import write_files
+from irc_compiler.ir.support.files import write_files
 from pathlib import Path
 from support.libm_program import libm_case
 program, results = libm_case()[0], []

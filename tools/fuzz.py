@@ -31,11 +31,11 @@ from irc_compiler.cli.arrays import random_inputs, read_inputs
 from irc_compiler.frontends.judges import CannotJudge, Run
 from irc_compiler.frontends.options import ReadOptions
 from irc_compiler.frontends.references import reference_for
-from irc_compiler.ir.errors import IrcError
-from irc_compiler.ir.function import main_function
+from irc_compiler.ir.core.function import main_function
 from irc_compiler.ir.graph.base import GraphOp
-from irc_compiler.ir.interpreter import interpret
+from irc_compiler.ir.graph.interpreter import interpret
 from irc_compiler.ir.loop.program import Program
+from irc_compiler.ir.support.errors import IrcError
 from irc_compiler.passes.capabilities.files import BUILT_IN, load_capabilities, to_toml
 from irc_compiler.passes.manager import PassManager
 from irc_compiler.passes.qdq.fuse import FuseQdq

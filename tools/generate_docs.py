@@ -12,11 +12,11 @@ from functools import cache
 from pathlib import Path
 
 import irc_compiler.passes
+from irc_compiler.ir.core.op import Op
+from irc_compiler.ir.core.properties import Choice
 from irc_compiler.ir.graph import GRAPH
 from irc_compiler.ir.graph.base import GraphOp
 from irc_compiler.ir.loop import LOOP
-from irc_compiler.ir.op import Op
-from irc_compiler.ir.properties import Choice
 from irc_compiler.passes.base import FunctionPass
 from irc_compiler.passes.manager import NamedPipeline, Registry
 from irc_compiler.passes.manager.options import options_of

@@ -8,7 +8,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
 from irc_compiler.backends.runner import run_c
-from irc_compiler.ir.errors import IrcError
+from irc_compiler.ir.support.errors import IrcError
 from support.backends import STRICT, lower, run_jit
 from support.onnx_cases import assert_case_outputs, import_case, is_unattainable, node_cases
 

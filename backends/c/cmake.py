@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from irc_compiler.backends.c.templates import fill_template
-from irc_compiler.ir.errors import IrcError
-from irc_compiler.ir.outputs import MARK
+from irc_compiler.ir.support.errors import IrcError
+from irc_compiler.ir.support.outputs import MARK
 
 _MARK = f"# {MARK}."
 _TAKEN_NAMES = (

@@ -8,10 +8,10 @@ from enum import IntEnum
 import numpy as np
 
 from irc_compiler.backends.c.templates import snippet
-from irc_compiler.ir.literals import float_text
+from irc_compiler.ir.core.literals import float_text
+from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.loop import ops
 from irc_compiler.ir.loop.types import BOOL, F32, F64, I8, I32, INDEX, U8, Type
-from irc_compiler.ir.types import Array
 
 
 class Binding(IntEnum):

@@ -11,10 +11,10 @@ from irc_compiler.backends.c.templates import fill_template
 from irc_compiler.backends.c.text import comment
 from irc_compiler.backends.linking import DEFAULT_LINKING, Linking
 from irc_compiler.backends.stamps import bound_init
+from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.loop.program import Program
 from irc_compiler.ir.loop.structure import ENTRY_POINTS, Global
 from irc_compiler.ir.loop.types import Type
-from irc_compiler.ir.types import Array
 
 _LINE = 110
 _BLOCK = 22 * 4096

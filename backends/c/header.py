@@ -9,14 +9,14 @@ from irc_compiler.backends.c.expressions import Expressions
 from irc_compiler.backends.c.templates import fill_template
 from irc_compiler.backends.c.text import comment
 from irc_compiler.backends.stamps import bound_init, provenance
-from irc_compiler.ir.errors import IrcError
-from irc_compiler.ir.literals import float_text
+from irc_compiler.ir.core.literals import float_text
+from irc_compiler.ir.core.status import FAULTS
+from irc_compiler.ir.core.types import DType, Quant
 from irc_compiler.ir.loop.program import Program
 from irc_compiler.ir.loop.stack import stack_bytes
 from irc_compiler.ir.loop.structure import Port
 from irc_compiler.ir.loop.types import Type
-from irc_compiler.ir.status import FAULTS
-from irc_compiler.ir.types import DType, Quant
+from irc_compiler.ir.support.errors import IrcError
 
 _SYSTEM_HEADERS = ("features", "limits", "math", "stddef", "stdint", "string")
 

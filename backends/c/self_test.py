@@ -10,9 +10,9 @@ import numpy as np
 from irc_compiler.backends.c.expressions import number
 from irc_compiler.backends.c.header import banner, element_type, integer_literal, same_build
 from irc_compiler.backends.c.templates import fill_template
+from irc_compiler.ir.core.types import Array, DType, Spec
 from irc_compiler.ir.loop.program import Program
 from irc_compiler.ir.loop.types import F32, Type
-from irc_compiler.ir.types import Array, DType, Spec
 
 _MOST_LISTED, _GROUPS = 64, 16
 """An output with more elements than the first is stored as this many digests, which bounds the flash."""

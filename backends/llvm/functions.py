@@ -6,10 +6,10 @@ from itertools import count
 import numpy as np
 from xdsl.ir import Block, SSAValue
 
+from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.loop import ops
 from irc_compiler.ir.loop.structure import Address, Call, For, Func, If, Return
 from irc_compiler.ir.loop.types import BOOL, INDEX, Type, held_type, type_of
-from irc_compiler.ir.types import Array
 
 _INTEGER = {"add": "add", "sub": "sub", "mul": "mul", "shl": "shl", "and": "and", "or": "or", "xor": "xor"}
 _SIGNED = {**_INTEGER, "div": "sdiv", "rem": "srem", "shr": "ashr"}

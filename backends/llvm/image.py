@@ -10,9 +10,9 @@ from typing import Self
 import numpy as np
 
 from irc_compiler.backends.llvm.machine import compile_object
-from irc_compiler.ir.errors import IrcError
 from irc_compiler.ir.loop.program import Program
 from irc_compiler.ir.loop.structure import For, Port
+from irc_compiler.ir.support.errors import IrcError
 from irc_compiler.ir.targets import detected_features
 
 

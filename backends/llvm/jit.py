@@ -17,11 +17,11 @@ from irc_compiler.backends.llvm.loader import Library
 from irc_compiler.backends.llvm.module import DATA_ALIGNMENT, OVERREAD_BYTES
 from irc_compiler.backends.llvm.runtime import TEAM_SLOT_BYTES, Batch, Transfer, runtime
 from irc_compiler.backends.llvm.team import Team
+from irc_compiler.ir.core.status import raise_first
+from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.loop.program import Program
 from irc_compiler.ir.loop.structure import ENTRY_POINTS
 from irc_compiler.ir.loop.types import Type
-from irc_compiler.ir.status import raise_first
-from irc_compiler.ir.types import Array
 
 _STATUS = Place("status", 0, (), "uint32", None, 0)
 

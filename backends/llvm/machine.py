@@ -7,9 +7,9 @@ from llvmlite import binding
 from irc_compiler.backends.linking import DEFAULT_LINKING, Linking
 from irc_compiler.backends.llvm.elf import rename_read_only_data
 from irc_compiler.backends.llvm.module import emit_llvm
-from irc_compiler.ir.errors import IrcError
 from irc_compiler.ir.loop.program import Program
-from irc_compiler.ir.progress import activity
+from irc_compiler.ir.support.errors import IrcError
+from irc_compiler.ir.support.progress import activity
 from irc_compiler.ir.targets import architecture_of, host_architecture
 
 WINDOWS_NAMES = {"hypotf": "_hypotf"}

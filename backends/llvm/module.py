@@ -4,9 +4,9 @@ from irc_compiler.backends.c.text import harmless
 from irc_compiler.backends.linking import DEFAULT_LINKING, Linking
 from irc_compiler.backends.llvm.functions import FunctionPrinter, ModuleNeeds
 from irc_compiler.backends.stamps import bound_init, provenance
+from irc_compiler.ir.core.status import FAULTS
 from irc_compiler.ir.loop.program import Program
 from irc_compiler.ir.loop.structure import ENTRY_POINTS, Global
-from irc_compiler.ir.status import FAULTS
 from irc_compiler.ir.targets import TARGETS
 
 DATA_ALIGNMENT = 64

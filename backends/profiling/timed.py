@@ -10,12 +10,12 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from irc_compiler.backends.llvm.jit import JitProgram
 from irc_compiler.backends.profiling.layers import LayerCost, layer_calls
+from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.loop.builder import FunctionBuilder, ProgramBuilder
 from irc_compiler.ir.loop.program import Program
 from irc_compiler.ir.loop.structure import Call, Func
 from irc_compiler.ir.loop.types import I32, PTR
 from irc_compiler.ir.loop.values import Pointer, Value
-from irc_compiler.ir.types import Array
 
 _FEWEST_ROUNDS, _SECONDS = 5, 0.5
 

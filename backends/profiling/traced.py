@@ -10,9 +10,9 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from irc_compiler.backends.profiling.cycle_model import TAKEN_BRANCH, straight_cycles
 from irc_compiler.backends.profiling.layers import LayerCost, layer_calls
 from irc_compiler.backends.runner import run_c
+from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.loop.program import Program
 from irc_compiler.ir.loop.structure import Call, Func
-from irc_compiler.ir.types import Array
 
 _MARK = "profile_mark_"
 _LISTED = re.compile(r"0x([0-9a-f]+):  ([0-9a-f]{4})( [0-9a-f]{4})? +(\S+) *(.*)")

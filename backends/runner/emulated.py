@@ -16,9 +16,9 @@ from irc_compiler.backends.runner.tools import (
     check,
     require_tools,
 )
-from irc_compiler.ir.errors import IrcError
 from irc_compiler.ir.loop.program import Program
-from irc_compiler.ir.progress import activity
+from irc_compiler.ir.support.errors import IrcError
+from irc_compiler.ir.support.progress import activity
 
 _GCC, _QEMU = "arm-none-eabi-gcc", "qemu-system-arm"
 _FAILURES = {

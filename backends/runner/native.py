@@ -13,8 +13,8 @@ from irc_compiler.backends.runner.tools import (
     check,
     require_tools,
 )
-from irc_compiler.ir.errors import IrcError
-from irc_compiler.ir.progress import activity
+from irc_compiler.ir.support.errors import IrcError
+from irc_compiler.ir.support.progress import activity
 
 _COMPILERS = ("gcc", "cc") if sys.platform == "win32" else ("cc", "gcc", "clang")
 """The first that is on PATH is used. MinGW-w64 need not have a `cc`."""

@@ -12,10 +12,10 @@ from irc_compiler.backends.c import emit_c, emit_header
 from irc_compiler.backends.runner.boards import BOARDS
 from irc_compiler.backends.runner.emulated import EmulatedFigures, Tracer, run_emulated
 from irc_compiler.backends.runner.native import run_natively
-from irc_compiler.ir.errors import IrcError
+from irc_compiler.ir.core.types import Array, Spec
 from irc_compiler.ir.loop.program import Program
-from irc_compiler.ir.progress import activity
-from irc_compiler.ir.types import Array, Spec
+from irc_compiler.ir.support.errors import IrcError
+from irc_compiler.ir.support.progress import activity
 
 
 @dataclass(frozen=True)

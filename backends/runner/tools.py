@@ -7,7 +7,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from irc_compiler.ir.errors import IrcError
+from irc_compiler.ir.support.errors import IrcError
 
 HARNESS = Path(__file__).parent
 BUILD_SECONDS = 600

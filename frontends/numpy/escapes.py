@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from irc_compiler.frontends.numpy.tracer import tracers_in
-from irc_compiler.ir.errors import IrcError
+from irc_compiler.ir.support.errors import IrcError
 
 _DEEPEST = 3
 """As in `self.filters[0].last`."""

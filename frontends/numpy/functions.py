@@ -11,9 +11,9 @@ from irc_compiler.frontends.numpy.selection import broadcast, places_of, selecte
 from irc_compiler.frontends.numpy.source import TraceError
 from irc_compiler.frontends.numpy.tracer import Call, Tracer, astype, handles, tracers_in
 from irc_compiler.frontends.numpy.ufuncs import as_operand, matrix_product
+from irc_compiler.ir.core.types import spec_of
 from irc_compiler.ir.graph.logic import Select
 from irc_compiler.ir.graph.shape import Concat, Pad
-from irc_compiler.ir.types import spec_of
 
 
 def _array(x: Any, dtype: Any = None) -> Any:

@@ -13,9 +13,9 @@ from irc_compiler.frontends.numpy.signature import as_numbers, form_of
 from irc_compiler.frontends.numpy.source import TraceError, current_layer
 from irc_compiler.frontends.numpy.tracer import Call, Tracer, handles, tracers_in
 from irc_compiler.frontends.numpy.ufuncs import as_operand, checked, dtype_of, weak_tensor
-from irc_compiler.ir.errors import IrcError
+from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.graph.indexing import Gather
-from irc_compiler.ir.types import Array
+from irc_compiler.ir.support.errors import IrcError
 
 
 class LookupTable:

@@ -7,8 +7,8 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
-from irc_compiler.ir.errors import IrcError
-from irc_compiler.ir.types import ELEMENT_TYPES, Array, DType, Shape, Spec
+from irc_compiler.ir.core.types import ELEMENT_TYPES, Array, DType, Shape, Spec
+from irc_compiler.ir.support.errors import IrcError
 
 Form = Literal["array", "scalar", "python"]
 """An ndarray, a NumPy scalar, or a Python number, which is weak: it takes the other operand's type."""

@@ -4,7 +4,7 @@ import inspect
 import linecache
 import os
 
-from irc_compiler.ir.errors import IrcError
+from irc_compiler.ir.support.errors import IrcError
 
 _LIBRARIES = ("irc_compiler", "numpy")
 

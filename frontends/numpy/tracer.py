@@ -21,9 +21,9 @@ from irc_compiler.frontends.composite import cast, reshape
 from irc_compiler.frontends.numpy.selection import broadcast, overwritten, places_of, selected
 from irc_compiler.frontends.numpy.signature import Form, form_of, held_as, in_form, is_supported
 from irc_compiler.frontends.numpy.source import TraceError, current_layer
+from irc_compiler.ir.core.types import Array, DType, Shape, spec_of
 from irc_compiler.ir.graph.builder import GraphBuilder
 from irc_compiler.ir.graph.ufuncs import RoundToHalf
-from irc_compiler.ir.types import Array, DType, Shape, spec_of
 
 F = TypeVar("F", bound=Callable[..., Any])
 

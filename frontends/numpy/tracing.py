@@ -14,10 +14,10 @@ from irc_compiler.frontends.numpy.signature import Signature, Slot, parameter_na
 from irc_compiler.frontends.numpy.source import TraceError
 from irc_compiler.frontends.numpy.tracer import HANDLERS, Tracer, public_name
 from irc_compiler.frontends.numpy.ufuncs import UFUNCS
-from irc_compiler.ir.errors import IrcError
-from irc_compiler.ir.function import main_function
+from irc_compiler.ir.core.function import main_function
 from irc_compiler.ir.graph.base import GraphOp
 from irc_compiler.ir.graph.builder import ModelBuilder
+from irc_compiler.ir.support.errors import IrcError
 from irc_compiler.ir.text import print_module
 from irc_compiler.passes.bounds.measure import interpret_checked
 from irc_compiler.passes.simplify.dce import erase_unused

@@ -11,14 +11,14 @@ from irc_compiler.frontends.numpy.selection import broadcast
 from irc_compiler.frontends.numpy.signature import held_as
 from irc_compiler.frontends.numpy.source import TraceError
 from irc_compiler.frontends.numpy.tracer import Call, PythonNumber, Tracer, handles, is_weak
+from irc_compiler.ir.core.types import DType, Spec
 from irc_compiler.ir.graph.base import GraphOp
+from irc_compiler.ir.graph.bounds import CHECKED, IN_DOMAIN, NO_OVERFLOW
 from irc_compiler.ir.graph.builder import GraphBuilder
 from irc_compiler.ir.graph.checks import Check
 from irc_compiler.ir.graph.ufuncs import Ufunc
-from irc_compiler.ir.types import DType, Spec
+from irc_compiler.ir.numerics.interval import Interval
 from irc_compiler.passes.bounds.formulas import EXACT, ONLY_IN_TABLES, STAND_INS
-from irc_compiler.passes.bounds.interval import Interval
-from irc_compiler.passes.bounds.marks import CHECKED, IN_DOMAIN, NO_OVERFLOW
 
 UFUNCS = (*EXACT, *STAND_INS, *ONLY_IN_TABLES, "divmod", "matmul", "modf")
 _COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)

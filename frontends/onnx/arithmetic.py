@@ -12,12 +12,12 @@ from irc_compiler.frontends.composite import cast, like, power
 from irc_compiler.frontends.onnx.node import Converter, Node, Value
 from irc_compiler.frontends.onnx.tensors import dtype_of, supported
 from irc_compiler.frontends.refusals import refuse_unless
+from irc_compiler.ir.core.types import DType
 from irc_compiler.ir.graph import functions, logic
 from irc_compiler.ir.graph.base import GraphOp
 from irc_compiler.ir.graph.elementwise import Add, Clamp, HardSwish, LeakyRelu, Logistic, Mul, Sub, Tanh
 from irc_compiler.ir.graph.functions import LIBRARY, Abs, Div, Elu, Maximum, Minimum, Silu, Softplus
 from irc_compiler.ir.graph.logic import Equal, Less, LessEqual, NotEqual, Select
-from irc_compiler.ir.types import DType
 
 
 def direct(kind: type[GraphOp], *attributes: str) -> Converter:

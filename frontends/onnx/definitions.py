@@ -11,7 +11,7 @@ from xdsl.ir import SSAValue
 
 from irc_compiler.frontends.onnx.node import Value
 from irc_compiler.frontends.refusals import refuse_unless
-from irc_compiler.ir.types import Array, spec_of
+from irc_compiler.ir.core.types import Array, spec_of
 
 Schema = Any
 """An `OpSchema`. The stubs of onnx leave out everything about function bodies."""

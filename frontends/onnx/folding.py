@@ -2,11 +2,11 @@
 
 from xdsl.ir import SSAValue
 
+from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.graph.base import Constant, GraphOp, constant_of
 from irc_compiler.ir.graph.builder import ModelBuilder
 from irc_compiler.ir.graph.convert import Dequantize
-from irc_compiler.ir.interpreter import evaluate
-from irc_compiler.ir.types import Array
+from irc_compiler.ir.graph.interpreter import evaluate
 
 MOST_GROWTH = 1 << 16
 """Elements. Shapes are far smaller, and whether to fold what is larger is for `fold-constants` to say."""

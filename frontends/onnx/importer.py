@@ -41,11 +41,11 @@ from irc_compiler.frontends.onnx.folding import FoldingBuilder
 from irc_compiler.frontends.onnx.node import Converter, Node, Value
 from irc_compiler.frontends.onnx.tensors import Unrepresentable, array_of
 from irc_compiler.frontends.refusals import Refusals, reason_of, refuse_unless
-from irc_compiler.ir.errors import IrcError
+from irc_compiler.ir.core.types import Spec, spec_of
 from irc_compiler.ir.graph.base import constant_of
 from irc_compiler.ir.graph.logic import Select
-from irc_compiler.ir.limits import MOST_NESTING, MOST_OPS, check_limit
-from irc_compiler.ir.types import Spec, spec_of
+from irc_compiler.ir.support.errors import IrcError
+from irc_compiler.ir.support.limits import MOST_NESTING, MOST_OPS, check_limit
 
 CONVERTERS: dict[str, Converter] = {
     **arithmetic.CONVERTERS,

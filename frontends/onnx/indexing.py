@@ -11,6 +11,7 @@ from irc_compiler.frontends.composite import cast, like, reduce, reshape, shape_
 from irc_compiler.frontends.onnx.node import Converter, Node
 from irc_compiler.frontends.onnx.tensors import check_size
 from irc_compiler.frontends.refusals import refuse_unless
+from irc_compiler.ir.core.types import Array, Shape
 from irc_compiler.ir.graph.base import GraphOp
 from irc_compiler.ir.graph.elementwise import Add, Mul
 from irc_compiler.ir.graph.functions import Maximum, Minimum
@@ -18,7 +19,6 @@ from irc_compiler.ir.graph.indexing import Gather, GatherElements
 from irc_compiler.ir.graph.logic import Equal, Less, LessEqual, Select
 from irc_compiler.ir.graph.reduce import Sum
 from irc_compiler.ir.graph.shape import Concat
-from irc_compiler.ir.types import Array, Shape
 
 INT64 = np.dtype(np.int64)
 _COMBINERS: dict[str, type[GraphOp] | None] = {

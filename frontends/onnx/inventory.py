@@ -14,7 +14,7 @@ from irc_compiler.frontends.onnx.importer import Importer, Scope, layer_of, name
 from irc_compiler.frontends.onnx.model import build_module, declared_shape, inferred_types, require_graph
 from irc_compiler.frontends.onnx.tensors import dtype_of
 from irc_compiler.frontends.options import ReadOptions
-from irc_compiler.ir.errors import IrcError
+from irc_compiler.ir.support.errors import IrcError
 
 _INVENTED = "unk__"
 """How onnx names a dimension that it cannot infer."""

@@ -19,10 +19,10 @@ from irc_compiler.frontends.onnx.node import in_graph
 from irc_compiler.frontends.onnx.tensors import dtype_of, supported
 from irc_compiler.frontends.options import ReadOptions
 from irc_compiler.frontends.refusals import refuse_unless
-from irc_compiler.ir.errors import IrcError
-from irc_compiler.ir.function import FINGERPRINT, main_function, outputs_of
+from irc_compiler.ir.core.function import FINGERPRINT, main_function, outputs_of
+from irc_compiler.ir.core.types import Shape, Spec, spec_of
 from irc_compiler.ir.graph.parameters import set_class_axis
-from irc_compiler.ir.types import Shape, Spec, spec_of
+from irc_compiler.ir.support.errors import IrcError
 from irc_compiler.passes.simplify.dce import erase_unused
 from irc_compiler.passes.training.identity import identity_of
 

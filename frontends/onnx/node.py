@@ -11,10 +11,10 @@ from irc_compiler.frontends import composite
 from irc_compiler.frontends.onnx.folding import FoldingBuilder, contents_of
 from irc_compiler.frontends.onnx.tensors import Unrepresentable, supported
 from irc_compiler.frontends.refusals import refuse_unless
-from irc_compiler.ir.errors import IrcError
+from irc_compiler.ir.core.types import Array, DType, Quant, Shape, spec_of
 from irc_compiler.ir.graph.base import GraphOp
 from irc_compiler.ir.graph.logic import Cast
-from irc_compiler.ir.types import Array, DType, Quant, Shape, spec_of
+from irc_compiler.ir.support.errors import IrcError
 
 Value = SSAValue | Array
 """An array is known when compiling. It may be empty, or of a type that the IR lacks."""

@@ -12,11 +12,11 @@ from irc_compiler.frontends.composite import reduce, reshape, shape_of, sliced, 
 from irc_compiler.frontends.onnx.folding import contents_of
 from irc_compiler.frontends.onnx.node import Converter, Node
 from irc_compiler.frontends.refusals import refuse_unless
+from irc_compiler.ir.core.types import spec_of
 from irc_compiler.ir.graph.elementwise import Add, Mul
 from irc_compiler.ir.graph.linear import Dense
 from irc_compiler.ir.graph.products import MatMul
 from irc_compiler.ir.graph.reduce import Sum
-from irc_compiler.ir.types import spec_of
 
 _Term = tuple[SSAValue, list[str]]
 """A tensor, and a label for each of its axes."""

@@ -18,6 +18,7 @@ from irc_compiler.frontends.onnx import arithmetic, movement, products, reductio
 from irc_compiler.frontends.onnx.node import Converter, Node, Value, in_graph, relabelled
 from irc_compiler.frontends.onnx.tensors import dtype_of, supported
 from irc_compiler.frontends.refusals import refuse_unless
+from irc_compiler.ir.core.types import DType, Quant, spec_of
 from irc_compiler.ir.graph.convert import Dequantize, Quantize
 from irc_compiler.ir.graph.elementwise import Add, Clamp, LeakyRelu, Logistic, Mul, Sub
 from irc_compiler.ir.graph.functions import LIBRARY, Div
@@ -25,7 +26,6 @@ from irc_compiler.ir.graph.indexing import Gather
 from irc_compiler.ir.graph.linear import Dense
 from irc_compiler.ir.graph.logic import Equal, Select
 from irc_compiler.ir.graph.reduce import Mean, ReduceMax, ReduceMin, Softmax
-from irc_compiler.ir.types import DType, Quant, spec_of
 
 FLOAT32, INT32, UINT8 = np.dtype(np.float32), np.dtype(np.int32), np.dtype(np.uint8)
 _WIDENED = {"int2": np.int8, "int4": np.int8, "uint2": np.uint8, "uint4": np.uint8}

@@ -14,11 +14,11 @@ from irc_compiler.frontends.first_forms import wants_first_form
 from irc_compiler.frontends.onnx.node import Converter, Node
 from irc_compiler.frontends.recurrence import check_steps, joined
 from irc_compiler.frontends.refusals import refuse_unless
-from irc_compiler.ir.errors import IrcError
 from irc_compiler.ir.graph.elementwise import Add, Clamp, LeakyRelu, Logistic, Mul, Sub, Tanh
 from irc_compiler.ir.graph.functions import Elu, HardSigmoid, Softplus
 from irc_compiler.ir.graph.linear import Dense
 from irc_compiler.ir.graph.logic import Less, Select
+from irc_compiler.ir.support.errors import IrcError
 
 _Activation = Callable[[SSAValue], SSAValue]
 _WEIGHTS, _HIDDEN_WEIGHTS, _BIASES, _LENGTHS, _FIRST_STATE, _PEEPHOLES = 1, 2, 3, 4, 5, 7

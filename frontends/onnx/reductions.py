@@ -20,6 +20,7 @@ from irc_compiler.frontends.composite import (
 from irc_compiler.frontends.onnx.indexing import INT64, positions
 from irc_compiler.frontends.onnx.node import Converter, Node
 from irc_compiler.frontends.refusals import refuse_unless
+from irc_compiler.ir.core.types import spec_of
 from irc_compiler.ir.graph.base import GraphOp
 from irc_compiler.ir.graph.elementwise import Add, Clamp, Mul, Sub
 from irc_compiler.ir.graph.functions import LIBRARY, Abs, Pow
@@ -27,7 +28,6 @@ from irc_compiler.ir.graph.indexing import GatherElements
 from irc_compiler.ir.graph.logic import Equal
 from irc_compiler.ir.graph.reduce import Mean, Product, ReduceMax, ReduceMin, Softmax, Sum
 from irc_compiler.ir.graph.rowwise import LogSoftmax, TopIndices
-from irc_compiler.ir.types import spec_of
 
 Reducer = Callable[[Node, SSAValue, Sequence[int]], SSAValue]
 """It keeps the axes, with extent 1."""

@@ -14,8 +14,8 @@ from irc_compiler.frontends.judges import Judge, Reference, Run, is_narrow, vary
 from irc_compiler.frontends.onnx.importer import layer_of, names_read
 from irc_compiler.frontends.onnx.model import import_graph
 from irc_compiler.frontends.options import ReadOptions
-from irc_compiler.ir.function import input_names, main_function
-from irc_compiler.ir.types import Array, spec_of
+from irc_compiler.ir.core.function import input_names, main_function
+from irc_compiler.ir.core.types import Array, spec_of
 
 _STEPPED = (
     *("ArgMax", "ArgMin", "Cast", "Ceil", "DynamicQuantizeLinear", "Equal", "Floor", "Greater", "Hardmax"),

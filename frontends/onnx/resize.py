@@ -11,14 +11,14 @@ from irc_compiler.frontends.onnx.movement import distinct_axes
 from irc_compiler.frontends.onnx.node import Converter, Node
 from irc_compiler.frontends.onnx.tensors import check_size
 from irc_compiler.frontends.refusals import refuse_unless
+from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.graph.base import GraphOp
 from irc_compiler.ir.graph.channels_first import ResizeLinearNchw, ResizeNearestNchw
 from irc_compiler.ir.graph.indexing import Gather, ResizeLinear
 from irc_compiler.ir.graph.linear import Dense
 from irc_compiler.ir.graph.logic import Select
 from irc_compiler.ir.graph.shape import ResizeNearest
-from irc_compiler.ir.limits import MOST_RESIZED_EXTENT
-from irc_compiler.ir.types import Array
+from irc_compiler.ir.support.limits import MOST_RESIZED_EXTENT
 
 _TRANSFORMATIONS = (
     "asymmetric",

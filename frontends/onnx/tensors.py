@@ -8,9 +8,9 @@ import onnx
 from onnx import SparseTensorProto, TensorProto, helper, numpy_helper
 
 from irc_compiler.frontends.refusals import refuse_unless
-from irc_compiler.ir.errors import IrcError
-from irc_compiler.ir.limits import MOST_TENSOR_BYTES
-from irc_compiler.ir.types import ELEMENT_TYPES, Array, DType, Shape
+from irc_compiler.ir.core.types import ELEMENT_TYPES, Array, DType, Shape
+from irc_compiler.ir.support.errors import IrcError
+from irc_compiler.ir.support.limits import MOST_TENSOR_BYTES
 
 
 class Unrepresentable(IrcError):

@@ -8,12 +8,12 @@ from xdsl.ir import SSAValue
 from irc_compiler.frontends.refusals import refuse_unless
 from irc_compiler.frontends.tflite.node import ACTIVATIONS, Converter, Node, normalized_axis
 from irc_compiler.frontends.tflite.tensors import widened_contents
+from irc_compiler.ir.core.types import Array, spec_of
 from irc_compiler.ir.graph.base import GraphOp
 from irc_compiler.ir.graph.convert import Dequantize, Quantize, Requantize
 from irc_compiler.ir.graph.elementwise import Add, HardSwish, LeakyRelu, Logistic, Mul, Sub, Tanh
 from irc_compiler.ir.graph.int16 import Int16Sigmoid, Int16Softmax
 from irc_compiler.ir.graph.reduce import Mean, Softmax
-from irc_compiler.ir.types import Array, spec_of
 
 
 def _unary(kind: type[GraphOp], node: Node) -> SSAValue:

@@ -7,7 +7,7 @@ from xdsl.ir import SSAValue
 from irc_compiler.frontends.composite import pad, reshape, shape_of, sliced, transpose
 from irc_compiler.frontends.refusals import refuse_unless
 from irc_compiler.frontends.tflite.node import Converter, Node
-from irc_compiler.ir.types import spec_of
+from irc_compiler.ir.core.types import spec_of
 
 _INTERLEAVE = (0, 1, 3, 2, 4, 5)
 

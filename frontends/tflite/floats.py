@@ -10,6 +10,7 @@ from xdsl.ir import SSAValue
 from irc_compiler.frontends.composite import along, cast, reduce, reshape, running_sum, shape_of
 from irc_compiler.frontends.refusals import refuse_unless
 from irc_compiler.frontends.tflite.node import Converter, Node, normalized_axis
+from irc_compiler.ir.core.types import spec_of
 from irc_compiler.ir.graph import functions, logic
 from irc_compiler.ir.graph.base import GraphOp
 from irc_compiler.ir.graph.elementwise import Add, Clamp, Mul, Sub
@@ -18,7 +19,6 @@ from irc_compiler.ir.graph.functions import LIBRARY, Div
 from irc_compiler.ir.graph.indexing import GatherElements
 from irc_compiler.ir.graph.reduce import Product, ReduceMax, ReduceMin, Sum
 from irc_compiler.ir.graph.rowwise import LogSoftmax, TopIndices
-from irc_compiler.ir.types import spec_of
 
 _FLOAT = ("float32",)
 _NUMBERS = ("float32", "int32", "int64")

@@ -13,12 +13,12 @@ from xdsl.ir import SSAValue
 from irc_compiler.frontends.composite import like, reduce
 from irc_compiler.frontends.refusals import refuse_unless
 from irc_compiler.frontends.tflite.node import Node
+from irc_compiler.ir.core.types import spec_of
 from irc_compiler.ir.graph.base import constant_of
 from irc_compiler.ir.graph.elementwise import Add, Clamp, Mul, Sub
 from irc_compiler.ir.graph.functions import LIBRARY, Div, Minimum
 from irc_compiler.ir.graph.reduce import ReduceMax, ReduceMin
-from irc_compiler.ir.real import dequantize
-from irc_compiler.ir.types import spec_of
+from irc_compiler.ir.numerics.real import dequantize
 
 _STEPS = 255
 _LEAST_RANGE = 1e-30

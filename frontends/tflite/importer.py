@@ -29,11 +29,11 @@ from irc_compiler.frontends.tflite.domains import DOMAINS
 from irc_compiler.frontends.tflite.node import Converter, Node, Scope
 from irc_compiler.frontends.tflite.reader import Model, Operator, Tensor, default_options
 from irc_compiler.frontends.tflite.tensors import declared_spec, trusted_shape
-from irc_compiler.ir.errors import IrcError
-from irc_compiler.ir.function import FINGERPRINT
+from irc_compiler.ir.core.function import FINGERPRINT
+from irc_compiler.ir.core.types import Array, Shape, spec_of
 from irc_compiler.ir.graph.base import GraphOp
-from irc_compiler.ir.interpreter import evaluate
-from irc_compiler.ir.types import Array, Shape, spec_of
+from irc_compiler.ir.graph.interpreter import evaluate
+from irc_compiler.ir.support.errors import IrcError
 from irc_compiler.passes.training.identity import identity_of
 
 CONVERTERS: dict[str, Converter] = {

@@ -12,6 +12,7 @@ from irc_compiler.frontends.refusals import refuse_unless
 from irc_compiler.frontends.tflite import hybrid
 from irc_compiler.frontends.tflite.floats import nan_rule
 from irc_compiler.frontends.tflite.node import Converter, Node
+from irc_compiler.ir.core.types import Shape, Spec, spec_of
 from irc_compiler.ir.graph.base import constant_of
 from irc_compiler.ir.graph.elementwise import Mul
 from irc_compiler.ir.graph.functions import LIBRARY
@@ -19,7 +20,6 @@ from irc_compiler.ir.graph.linear import Conv2D, Dense, DepthwiseConv2D
 from irc_compiler.ir.graph.pool import AvgPool2D, MaxPool2D, Pool
 from irc_compiler.ir.graph.products import ConvTranspose2D, MatMul
 from irc_compiler.ir.graph.shape import Reshape
-from irc_compiler.ir.types import Shape, Spec, spec_of
 
 _SPARE_PADDING = 1 << 22
 """Elements of padding allowed around even the smallest input. A damaged window asks for far more."""

@@ -9,6 +9,7 @@ from irc_compiler.frontends.checks import check_indices
 from irc_compiler.frontends.composite import cast, like, reduce, reshape, shape_of, sliced
 from irc_compiler.frontends.refusals import refuse_unless
 from irc_compiler.frontends.tflite.node import Converter, Node, normalized_axis
+from irc_compiler.ir.core.types import Shape, spec_of
 from irc_compiler.ir.graph.base import constant_of
 from irc_compiler.ir.graph.convert import Dequantize
 from irc_compiler.ir.graph.elementwise import Add, Clamp, Mul, Sub
@@ -16,7 +17,6 @@ from irc_compiler.ir.graph.functions import Minimum
 from irc_compiler.ir.graph.indexing import Gather
 from irc_compiler.ir.graph.logic import Equal, Select
 from irc_compiler.ir.graph.reduce import Sum
-from irc_compiler.ir.types import Shape, spec_of
 
 _INT32 = np.dtype(np.int32)
 

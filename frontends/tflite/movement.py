@@ -10,11 +10,11 @@ from xdsl.ir import SSAValue
 from irc_compiler.frontends.composite import pad, reshape, shape_of
 from irc_compiler.frontends.refusals import refuse_unless
 from irc_compiler.frontends.tflite.node import Converter, Node, normalized_axis
-from irc_compiler.ir.fixed_point import round_half_away
+from irc_compiler.ir.core.types import Array, spec_of
 from irc_compiler.ir.graph.indexing import Broadcast, ResizeLinear
 from irc_compiler.ir.graph.shape import Concat, Pad, Reshape, ResizeNearest, Transpose
-from irc_compiler.ir.limits import MOST_RESIZED_EXTENT, MOST_TFLITE_RANK
-from irc_compiler.ir.types import Array, spec_of
+from irc_compiler.ir.numerics.fixed_point import round_half_away
+from irc_compiler.ir.support.limits import MOST_RESIZED_EXTENT, MOST_TFLITE_RANK
 
 MOST_FOLDED_ELEMENTS = 1 << 16
 

@@ -13,13 +13,13 @@ from irc_compiler.frontends.refusals import refuse_unless
 from irc_compiler.frontends.tflite.reader import Operator, Tensor, enum_names
 from irc_compiler.frontends.tflite.tensors import contents, declared_spec
 from irc_compiler.frontends.tflite.variables import Variables
-from irc_compiler.ir.errors import IrcError
+from irc_compiler.ir.core.types import Array, Shape, Spec, spec_of
 from irc_compiler.ir.graph.base import GraphOp
 from irc_compiler.ir.graph.builder import ModelBuilder
 from irc_compiler.ir.graph.elementwise import Clamp, Table
 from irc_compiler.ir.graph.logic import Cast
-from irc_compiler.ir.real import quantize
-from irc_compiler.ir.types import Array, Shape, Spec, spec_of
+from irc_compiler.ir.numerics.real import quantize
+from irc_compiler.ir.support.errors import IrcError
 
 ACTIVATIONS = {"RELU": (0.0, math.inf), "RELU6": (0.0, 6.0), "RELU_N1_TO_1": (-1.0, 1.0)}
 _ACTIVATION_NAMES = enum_names(tflite.ActivationFunctionType)

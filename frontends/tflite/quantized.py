@@ -13,7 +13,7 @@ from irc_compiler.frontends.composite import cast, like, move_axis, reduce, resh
 from irc_compiler.frontends.refusals import refuse_unless
 from irc_compiler.frontends.tflite import floats, layers, movement
 from irc_compiler.frontends.tflite.node import Converter, Node, normalized_axis
-from irc_compiler.ir.fixed_point import multiply_by_quantized, quantize_multiplier, round_half_away
+from irc_compiler.ir.core.types import Array, DType, Quant, spec_of
 from irc_compiler.ir.graph import functions, logic, micro
 from irc_compiler.ir.graph.base import GraphOp, constant_of
 from irc_compiler.ir.graph.convert import Requantize
@@ -23,8 +23,8 @@ from irc_compiler.ir.graph.indexing import ResizeLinear
 from irc_compiler.ir.graph.linear import Dense
 from irc_compiler.ir.graph.products import MatMul
 from irc_compiler.ir.graph.reduce import ReduceMax, ReduceMin, Sum
-from irc_compiler.ir.rescale import Rescale
-from irc_compiler.ir.types import Array, DType, Quant, spec_of
+from irc_compiler.ir.numerics.fixed_point import multiply_by_quantized, quantize_multiplier, round_half_away
+from irc_compiler.ir.numerics.rescale import Rescale
 
 _INT32 = np.dtype(np.int32)
 _EVERY_VALUE = np.arange(-128, 128)

@@ -12,9 +12,9 @@ import numpy as np
 import tflite
 from flatbuffers import number_types
 
-from irc_compiler.ir.errors import IrcError
-from irc_compiler.ir.limits import MOST_OPS, MOST_TFLITE_RANK
-from irc_compiler.ir.types import Array, Shape
+from irc_compiler.ir.core.types import Array, Shape
+from irc_compiler.ir.support.errors import IrcError
+from irc_compiler.ir.support.limits import MOST_OPS, MOST_TFLITE_RANK
 
 SCHEMA_VERSION = 3
 _EMPTY_TABLE = b"\x04\x00\x04\x00\x04\x00\x00\x00"

@@ -14,11 +14,11 @@ from irc_compiler.frontends.refusals import refuse_unless
 from irc_compiler.frontends.tflite.layers import with_wide_bias
 from irc_compiler.frontends.tflite.node import Converter, Node
 from irc_compiler.frontends.tflite.tensors import declared_spec
+from irc_compiler.ir.core.types import Quant, Shape, Spec, spec_of
 from irc_compiler.ir.graph.elementwise import Add, Logistic, Mul, Table, Tanh
 from irc_compiler.ir.graph.linear import Dense
 from irc_compiler.ir.graph.recurrent import GATE, LstmCell, LstmHidden, SvdfTime
 from irc_compiler.ir.graph.reduce import Sum
-from irc_compiler.ir.types import Quant, Shape, Spec, spec_of
 
 _INPUT_WEIGHTS, _HIDDEN_WEIGHTS, _BIASES, _HIDDEN, _CELL = range(1, 5), range(5, 9), range(12, 16), 18, 19
 _LSTM_VARIANTS = {"peepholes": range(9, 12), "a projection": range(16, 18), "layer norms": range(20, 24)}

@@ -11,7 +11,7 @@ from irc_compiler.frontends.judges import CannotJudge, Judge, Reference, Run
 from irc_compiler.frontends.options import ReadOptions
 from irc_compiler.frontends.tflite.importer import import_model
 from irc_compiler.frontends.tflite.reader import Operator, Tensor, read_model
-from irc_compiler.ir.types import Array, spec_of
+from irc_compiler.ir.core.types import Array, spec_of
 
 _SUBGRAPHS_FIELD = 8
 """Its place in the vtable of the schema's Model."""

@@ -7,11 +7,11 @@ from xdsl.ir import SSAValue
 from irc_compiler.frontends.composite import reshape
 from irc_compiler.frontends.refusals import refuse_unless
 from irc_compiler.frontends.tflite.node import Converter, Node
-from irc_compiler.ir.errors import IrcError
+from irc_compiler.ir.core.types import Array, Spec, spec_of
 from irc_compiler.ir.graph.base import GraphOp
+from irc_compiler.ir.graph.interpreter import evaluate
 from irc_compiler.ir.graph.logic import Cast
-from irc_compiler.ir.interpreter import evaluate
-from irc_compiler.ir.types import Array, Spec, spec_of
+from irc_compiler.ir.support.errors import IrcError
 
 
 def _variable(node: Node) -> Hashable:

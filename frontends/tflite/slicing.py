@@ -8,8 +8,8 @@ from xdsl.ir import SSAValue
 from irc_compiler.frontends.composite import reshape, shape_of, sliced
 from irc_compiler.frontends.refusals import refuse_unless
 from irc_compiler.frontends.tflite.node import Converter, Node, normalized_axis
-from irc_compiler.ir.errors import IrcError
-from irc_compiler.ir.types import Array, Shape
+from irc_compiler.ir.core.types import Array, Shape
+from irc_compiler.ir.support.errors import IrcError
 
 _Selection = list[int | slice | None]
 """As in a NumPy subscript, with an entry for every axis."""

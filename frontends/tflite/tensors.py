@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from irc_compiler.frontends.tflite.reader import Tensor
-from irc_compiler.ir.errors import IrcError
-from irc_compiler.ir.types import ELEMENT_TYPES, Array, Quant, Shape, Spec
+from irc_compiler.ir.core.types import ELEMENT_TYPES, Array, Quant, Shape, Spec
+from irc_compiler.ir.support.errors import IrcError
 
 _DTYPES = {dtype.name: dtype for dtype in ELEMENT_TYPES}
 

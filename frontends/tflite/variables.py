@@ -6,9 +6,9 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from irc_compiler.frontends.refusals import refuse_unless
+from irc_compiler.ir.core.types import Array, Shape, Spec, spec_of
 from irc_compiler.ir.graph.builder import GraphBuilder
 from irc_compiler.ir.graph.state import Assign
-from irc_compiler.ir.types import Array, Shape, Spec, spec_of
 
 
 class Variables:

@@ -20,8 +20,8 @@ from torch._export.serde import serialize
 from irc_compiler.frontends.torch.program import Graph, Input, Program, Ref, Step, argument_names, leaf_names
 from irc_compiler.frontends.torch.sizes import check_sizes
 from irc_compiler.frontends.torch.table import first_line, refuse_unless
-from irc_compiler.ir.errors import IrcError
-from irc_compiler.ir.limits import MOST_UNPACKED_BYTES
+from irc_compiler.ir.support.errors import IrcError
+from irc_compiler.ir.support.limits import MOST_UNPACKED_BYTES
 
 SCHEMA_MAJOR = 8
 _POSITIONAL = 1

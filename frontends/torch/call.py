@@ -10,9 +10,9 @@ from xdsl.ir import SSAValue
 
 from irc_compiler.frontends.composite import shape_of
 from irc_compiler.frontends.torch.tensors import Tensors, is_known, numpy_type
+from irc_compiler.ir.core.types import Shape
 from irc_compiler.ir.graph.builder import GraphBuilder
 from irc_compiler.ir.graph.indexing import Broadcast
-from irc_compiler.ir.types import Shape
 
 Operand = Tensor | float
 

@@ -12,8 +12,8 @@ from typing import Any
 
 from irc_compiler.frontends.torch.program import Input, Program
 from irc_compiler.frontends.torch.table import refuse_unless
-from irc_compiler.ir.errors import IrcError
-from irc_compiler.ir.types import Shape
+from irc_compiler.ir.core.types import Shape
+from irc_compiler.ir.support.errors import IrcError
 
 _SYMBOL = re.compile(r"Symbol\('(\w+)'[^()]*\)")
 _SIZE = re.compile(r"L((?:\[[^\]]+\])+)\.size\(\)\[(\d+)\]")

@@ -16,7 +16,7 @@ from xdsl.ir import OpResult, SSAValue
 from irc_compiler.frontends.torch.importer import StepResult, import_program
 from irc_compiler.frontends.torch.program import Graph, Program, Step
 from irc_compiler.frontends.torch.steps import HINTS, ON_NUMBERS, assign, aten_operator, resolve
-from irc_compiler.ir.types import Array, Shape
+from irc_compiler.ir.core.types import Array, Shape
 
 
 class EagerProgram:

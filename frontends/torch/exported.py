@@ -30,8 +30,8 @@ from irc_compiler.frontends.torch.program import (
 )
 from irc_compiler.frontends.torch.snapshot import Snapshot
 from irc_compiler.frontends.torch.table import first_line, refuse_unless
-from irc_compiler.ir.errors import IrcError
-from irc_compiler.ir.types import Shape
+from irc_compiler.ir.core.types import Shape
+from irc_compiler.ir.support.errors import IrcError
 
 
 def program_of(model: Any, example_inputs: Any, train: bool = False) -> tuple[Program, dict[str, Shape]]:

@@ -19,10 +19,10 @@ from irc_compiler.frontends.torch.steps import HINTS, LOST, ON_NUMBERS, assign, 
 from irc_compiler.frontends.torch.table import first_line, refuse_unless
 from irc_compiler.frontends.torch.tensors import STATELESS, Tensors, is_known, numpy_type
 from irc_compiler.frontends.torch.tracer import Tracer, Unsupported, check_supported
-from irc_compiler.ir.errors import IrcError, OpError
+from irc_compiler.ir.core.types import Shape, Spec
 from irc_compiler.ir.graph.builder import ModelBuilder
 from irc_compiler.ir.graph.parameters import COPY_OF
-from irc_compiler.ir.types import Shape, Spec
+from irc_compiler.ir.support.errors import IrcError, OpError
 from irc_compiler.passes.manager import PassManager
 from irc_compiler.passes.simplify.dce import Dce
 from irc_compiler.passes.simplify.fold_constants import FoldConstants

@@ -14,8 +14,8 @@ from irc_compiler.frontends.torch.importer import Importer, layer_namer, operato
 from irc_compiler.frontends.torch.program import Program, Ref, Step
 from irc_compiler.frontends.torch.steps import HINTS, LOST, ON_NUMBERS, aten_operator
 from irc_compiler.frontends.torch.tracer import check_supported
-from irc_compiler.ir.errors import IrcError
-from irc_compiler.ir.types import Shape
+from irc_compiler.ir.core.types import Shape
+from irc_compiler.ir.support.errors import IrcError
 
 _NO_LAYERS = (*HINTS, *ON_NUMBERS, "operator.", "higher_order.wrap_", "aten.sym_", "aten._assert_")
 

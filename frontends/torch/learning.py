@@ -19,13 +19,13 @@ from irc_compiler.frontends.torch.program import Program
 from irc_compiler.frontends.torch.table import refuse_unless
 from irc_compiler.frontends.torch.tensors import Tensors, is_known, places_of, sources_in, storage_of
 from irc_compiler.frontends.torch.tracer import Tracer, aten
+from irc_compiler.ir.core.types import spec_of
 from irc_compiler.ir.graph.base import Constant
 from irc_compiler.ir.graph.builder import ModelBuilder
 from irc_compiler.ir.graph.elementwise import Add, Sub
 from irc_compiler.ir.graph.linear import Dense
 from irc_compiler.ir.graph.logic import Equal, Select
 from irc_compiler.ir.graph.parameters import Detach, Source
-from irc_compiler.ir.types import spec_of
 
 _DETACHING = ("detach", "detach_", "detach_copy")
 

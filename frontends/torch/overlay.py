@@ -4,11 +4,11 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from irc_compiler.frontends.composite import reshape, shape_of, sliced
+from irc_compiler.ir.core.types import Array, spec_of
 from irc_compiler.ir.graph.builder import GraphBuilder
 from irc_compiler.ir.graph.indexing import Gather
 from irc_compiler.ir.graph.logic import Select
 from irc_compiler.ir.graph.shape import Concat
-from irc_compiler.ir.types import Array, spec_of
 
 
 def take(b: GraphBuilder, x: SSAValue, sources: Array) -> SSAValue:

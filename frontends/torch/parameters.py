@@ -8,11 +8,11 @@ from xdsl.ir import SSAValue
 from irc_compiler.frontends.first_forms import first_forms
 from irc_compiler.frontends.torch.importer import Importer, tidy
 from irc_compiler.frontends.torch.learning import LearningImporter
-from irc_compiler.ir.errors import IrcError
-from irc_compiler.ir.function import FINGERPRINT, main_function, outputs_of
+from irc_compiler.ir.core.function import FINGERPRINT, main_function, outputs_of
+from irc_compiler.ir.core.types import Shape, spec_of
 from irc_compiler.ir.graph.base import Constant, GraphOp
 from irc_compiler.ir.graph.parameters import Detach, Source, add_obstacles, set_class_axis
-from irc_compiler.ir.types import Shape, spec_of
+from irc_compiler.ir.support.errors import IrcError
 from irc_compiler.passes.simplify.dce import erase_unused
 from irc_compiler.passes.training.identity import identity_of
 from irc_compiler.passes.training.naming import name_parameters

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import torch
 
-from irc_compiler.ir.errors import IrcError
+from irc_compiler.ir.support.errors import IrcError
 
 F = TypeVar("F", bound=Callable[..., Any])
 

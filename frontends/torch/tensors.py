@@ -19,12 +19,12 @@ from xdsl.ir import SSAValue
 from irc_compiler.frontends.composite import cast
 from irc_compiler.frontends.torch.overlay import overlay
 from irc_compiler.frontends.torch.table import refuse_unless
-from irc_compiler.ir.errors import IrcError
+from irc_compiler.ir.core.types import ELEMENT_TYPES, Array, DType
 from irc_compiler.ir.graph.base import Constant
 from irc_compiler.ir.graph.builder import ModelBuilder
 from irc_compiler.ir.graph.parameters import COMPUTED, Source
-from irc_compiler.ir.limits import MOST_TENSOR_BYTES
-from irc_compiler.ir.types import ELEMENT_TYPES, Array, DType
+from irc_compiler.ir.support.errors import IrcError
+from irc_compiler.ir.support.limits import MOST_TENSOR_BYTES
 
 _DTYPES = {getattr(torch, dtype.name): dtype for dtype in ELEMENT_TYPES}
 STATELESS = "a compiled model keeps no state (was it exported in training mode?)"

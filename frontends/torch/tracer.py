@@ -22,8 +22,8 @@ from irc_compiler.frontends.torch.rules import RULES
 from irc_compiler.frontends.torch.sizes import check_pieces, check_sizes
 from irc_compiler.frontends.torch.table import refuse_unless
 from irc_compiler.frontends.torch.tensors import Tensors, is_known, numpy_type
-from irc_compiler.ir.errors import IrcError
-from irc_compiler.ir.types import spec_of
+from irc_compiler.ir.core.types import spec_of
+from irc_compiler.ir.support.errors import IrcError
 
 aten = torch.ops.aten
 

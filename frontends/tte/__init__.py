@@ -19,8 +19,8 @@ from irc_compiler.frontends.tte.importer import (
 from irc_compiler.frontends.tte.inventory import inventory_of
 from irc_compiler.frontends.tte.parameters import read_bytes, read_parameters, read_scales
 from irc_compiler.frontends.tte.training import training_module
-from irc_compiler.ir.errors import IrcError
-from irc_compiler.ir.types import Array
+from irc_compiler.ir.core.types import Array
+from irc_compiler.ir.support.errors import IrcError
 
 __all__ = ["read", "read_inventory", "read_training_graph", "supported_operators"]
 

@@ -11,13 +11,13 @@ from irc_compiler.frontends.refusals import refuse_unless
 from irc_compiler.frontends.tte.context import Context, converts
 from irc_compiler.frontends.tte.graph import Node
 from irc_compiler.frontends.tte.quantized import clamp_mask
+from irc_compiler.ir.core.types import spec_of
 from irc_compiler.ir.graph.base import GraphOp
 from irc_compiler.ir.graph.elementwise import Add, Clamp, Mul, Sub
 from irc_compiler.ir.graph.functions import LIBRARY, Abs, Div, Neg
 from irc_compiler.ir.graph.linear import Dense
 from irc_compiler.ir.graph.logic import And, Less, LessEqual, Select
 from irc_compiler.ir.graph.products import MatMul
-from irc_compiler.ir.types import spec_of
 
 _UNARY: dict[str, type[GraphOp]] = {"negative": Neg, "exp": LIBRARY["exp"], "abs": Abs}
 _BINARY: dict[str, type[GraphOp]] = {"add": Add, "subtract": Sub, "multiply": Mul, "divide": Div}

@@ -14,14 +14,14 @@ from irc_compiler.frontends import composite
 from irc_compiler.frontends.composite import shape_of
 from irc_compiler.frontends.refusals import refuse_unless
 from irc_compiler.frontends.tte.graph import FEEDS, Graph, Node, Tensor
-from irc_compiler.ir.errors import IrcError
+from irc_compiler.ir.core.types import Array, DType, Quant, Shape, spec_of
 from irc_compiler.ir.graph.base import Constant, GraphOp, constant_of
 from irc_compiler.ir.graph.builder import ModelBuilder
 from irc_compiler.ir.graph.channels_first import TO_CHANNELS_FIRST, TO_CHANNELS_LAST, permuted
 from irc_compiler.ir.graph.indexing import Broadcast
 from irc_compiler.ir.graph.logic import Cast
 from irc_compiler.ir.graph.shape import Transpose
-from irc_compiler.ir.types import Array, DType, Quant, Shape, spec_of
+from irc_compiler.ir.support.errors import IrcError
 
 
 class Context:

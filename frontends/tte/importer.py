@@ -11,9 +11,9 @@ from irc_compiler.frontends.refusals import Refusals, reason_of, refuse_unless
 from irc_compiler.frontends.tte import arithmetic, convolutions, movement, quantized, reductions  # noqa: F401
 from irc_compiler.frontends.tte.context import CONVERTERS, Context
 from irc_compiler.frontends.tte.graph import FEEDS, Graph, Node
-from irc_compiler.ir.errors import IrcError
-from irc_compiler.ir.function import main_function
-from irc_compiler.ir.types import Array, spec_of
+from irc_compiler.ir.core.function import main_function
+from irc_compiler.ir.core.types import Array, spec_of
+from irc_compiler.ir.support.errors import IrcError
 from irc_compiler.passes.simplify.dce import erase_unused
 
 _MOST_PARAMETERS_NAMED = 10

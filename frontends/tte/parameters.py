@@ -13,10 +13,10 @@ import numpy as np
 
 from irc_compiler.frontends.refusals import refuse_unless
 from irc_compiler.frontends.tte.graph import parameter_name, parse_json
-from irc_compiler.ir.array_files import unpack_arrays
-from irc_compiler.ir.errors import IrcError
-from irc_compiler.ir.limits import MOST_FILE_BYTES, check_limit
-from irc_compiler.ir.types import Array
+from irc_compiler.ir.core.types import Array
+from irc_compiler.ir.support.array_files import unpack_arrays
+from irc_compiler.ir.support.errors import IrcError
+from irc_compiler.ir.support.limits import MOST_FILE_BYTES, check_limit
 
 _MOST_SHARING = 100
 """Numbers in a nested list, for each byte of the file."""

@@ -19,13 +19,13 @@ from irc_compiler.frontends.tte.context import Context, converts
 from irc_compiler.frontends.tte.convolutions import FLOAT, convolve
 from irc_compiler.frontends.tte.graph import Node, Tensor
 from irc_compiler.frontends.tte.reductions import reduce_along, reduced_axes
+from irc_compiler.ir.core.types import Array, Quant, spec_of
 from irc_compiler.ir.graph.base import GraphOp
 from irc_compiler.ir.graph.convert import Dequantize, Quantize
 from irc_compiler.ir.graph.elementwise import Add, Clamp, Mul
 from irc_compiler.ir.graph.masks import WithinClamp
 from irc_compiler.ir.graph.reduce import Mean
 from irc_compiler.ir.graph.shape import Transpose
-from irc_compiler.ir.types import Array, Quant, spec_of
 
 CONVOLUTION, ADDITION = LAYERS = ("nn.mcuconv2d", "nn.mcuadd")
 _ROUNDING = "half_away"

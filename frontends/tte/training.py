@@ -14,10 +14,10 @@ from irc_compiler.frontends.tte.convolutions import FLOAT, weight_order
 from irc_compiler.frontends.tte.graph import FEEDS, INPUT, LABEL, LOSS, Graph, Node, Tensor
 from irc_compiler.frontends.tte.importer import convert, finish, gradient_module
 from irc_compiler.frontends.tte.quantized import ADDITION, CONVOLUTION, multipliers
-from irc_compiler.ir.errors import IrcError
+from irc_compiler.ir.core.types import Array, Quant, Spec
 from irc_compiler.ir.graph.channels_first import permuted
 from irc_compiler.ir.graph.shape import Concat
-from irc_compiler.ir.types import Array, Quant, Spec
+from irc_compiler.ir.support.errors import IrcError
 from irc_compiler.passes.training import update
 
 DEFAULT_LEARNING_RATE = 0.0008

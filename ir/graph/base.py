@@ -12,11 +12,11 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import AlwaysSpeculatable, EffectInstance, MemoryEffect, MemoryWriteEffect
 
-from irc_compiler.ir.literals import array_bytes, parse_array_literal, print_array
-from irc_compiler.ir.op import Bytes, Op, require
-from irc_compiler.ir.properties import Choice, Floats
-from irc_compiler.ir.rescale import ROUNDINGS
-from irc_compiler.ir.types import Array, Shape, Spec, spec_of
+from irc_compiler.ir.core.literals import array_bytes, parse_array_literal, print_array
+from irc_compiler.ir.core.op import Bytes, Op, require
+from irc_compiler.ir.core.properties import Choice, Floats
+from irc_compiler.ir.core.types import Array, Shape, Spec, spec_of
+from irc_compiler.ir.numerics.rescale import ROUNDINGS
 
 
 def broadcast_shape(*shapes: Shape) -> Shape:

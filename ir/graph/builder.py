@@ -12,15 +12,15 @@ from xdsl.ir import Block, Region, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 from xdsl.utils.exceptions import VerifyException
 
-from irc_compiler.ir.errors import IrcError, OpError
-from irc_compiler.ir.function import NAME, new_module
+from irc_compiler.ir.core.function import NAME, new_module
+from irc_compiler.ir.core.op import name_attribute
+from irc_compiler.ir.core.types import Quant, Shape, Spec, spec_of
+from irc_compiler.ir.core.verify import verify_op
 from irc_compiler.ir.graph.base import Constant, GraphOp
 from irc_compiler.ir.graph.copies import Copies
 from irc_compiler.ir.graph.state import State
-from irc_compiler.ir.limits import MOST_OPS, check_limit
-from irc_compiler.ir.op import name_attribute
-from irc_compiler.ir.types import Quant, Shape, Spec, spec_of
-from irc_compiler.ir.verify import verify_op
+from irc_compiler.ir.support.errors import IrcError, OpError
+from irc_compiler.ir.support.limits import MOST_OPS, check_limit
 
 
 class GraphBuilder:

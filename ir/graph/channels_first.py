@@ -6,14 +6,14 @@ from typing import Any, ClassVar
 
 from xdsl.ir import Block
 
+from irc_compiler.ir.core.op import require
+from irc_compiler.ir.core.types import Array, Shape, Spec
 from irc_compiler.ir.graph.base import GraphOp
 from irc_compiler.ir.graph.indexing import ResizeLinear
 from irc_compiler.ir.graph.linear import Conv2D
 from irc_compiler.ir.graph.pool import AvgPool2D, MaxPool2D
 from irc_compiler.ir.graph.products import ConvTranspose2D
 from irc_compiler.ir.graph.shape import ResizeNearest
-from irc_compiler.ir.op import require
-from irc_compiler.ir.types import Array, Shape, Spec
 
 TO_CHANNELS_LAST, TO_CHANNELS_FIRST = (0, 2, 3, 1), (0, 3, 1, 2)
 

@@ -4,11 +4,11 @@ import numpy as np
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation
 
+from irc_compiler.ir.core.op import require
+from irc_compiler.ir.core.properties import Choice
+from irc_compiler.ir.core.status import FAULTS
+from irc_compiler.ir.core.types import Array, Shape
 from irc_compiler.ir.graph.base import Effect, broadcast_shape
-from irc_compiler.ir.op import require
-from irc_compiler.ir.properties import Choice
-from irc_compiler.ir.status import FAULTS
-from irc_compiler.ir.types import Array, Shape
 
 
 class Check(Effect):

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from irc_compiler.ir.fixed_point import wrap32
+from irc_compiler.ir.core.op import require
+from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.graph.base import Clamped, Elementwise, Rounded
-from irc_compiler.ir.op import require
-from irc_compiler.ir.real import dequantize, quantize
-from irc_compiler.ir.rescale import Rescale
-from irc_compiler.ir.types import Array
+from irc_compiler.ir.numerics.fixed_point import wrap32
+from irc_compiler.ir.numerics.real import dequantize, quantize
+from irc_compiler.ir.numerics.rescale import Rescale
 
 
 class Quantize(Elementwise, Rounded):

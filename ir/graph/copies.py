@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.graph.base import Constant
 from irc_compiler.ir.graph.channels_first import ChannelsFirst
 from irc_compiler.ir.graph.convert import Dequantize
 from irc_compiler.ir.graph.linear import Linear
 from irc_compiler.ir.graph.parameters import COPY_OF, UNNAMED, Source, set_texts
 from irc_compiler.ir.graph.products import MatMul
-from irc_compiler.ir.types import Array
 
 
 class Copies:

@@ -6,15 +6,19 @@ from typing import ClassVar
 
 import numpy as np
 
-from irc_compiler.ir import fixed_functions
-from irc_compiler.ir.fixed_functions import input_radius, saturating_shift_left
-from irc_compiler.ir.fixed_point import multiply_by_quantized, quantize_multiplier, rounding_shift_right
+from irc_compiler.ir.core.op import require
+from irc_compiler.ir.core.properties import Float
+from irc_compiler.ir.core.types import Array, Shape
 from irc_compiler.ir.graph.base import Clamped, Elementwise, Rounded
-from irc_compiler.ir.op import require
-from irc_compiler.ir.properties import Float
-from irc_compiler.ir.real import dequantize, quantize
-from irc_compiler.ir.rescale import Rescale
-from irc_compiler.ir.types import Array, Shape
+from irc_compiler.ir.numerics import fixed_functions
+from irc_compiler.ir.numerics.fixed_functions import input_radius, saturating_shift_left
+from irc_compiler.ir.numerics.fixed_point import (
+    multiply_by_quantized,
+    quantize_multiplier,
+    rounding_shift_right,
+)
+from irc_compiler.ir.numerics.real import dequantize, quantize
+from irc_compiler.ir.numerics.rescale import Rescale
 
 
 def _fixed_point(real: float) -> tuple[int, int]:

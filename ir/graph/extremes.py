@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from irc_compiler.ir.core.properties import Choice
+from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.graph.base import GraphOp
-from irc_compiler.ir.properties import Choice
-from irc_compiler.ir.types import Array
 
 
 class Extreme(GraphOp):

@@ -5,13 +5,13 @@ from typing import ClassVar
 
 import numpy as np
 
+from irc_compiler.ir.core.op import require
+from irc_compiler.ir.core.properties import Choice, Float, Ints
+from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.graph.base import Clamped, Elementwise, GraphOp
 from irc_compiler.ir.graph.reduce import Mean
 from irc_compiler.ir.graph.rowwise import Rowwise
-from irc_compiler.ir.op import require
-from irc_compiler.ir.properties import Choice, Float, Ints
-from irc_compiler.ir.rescale import Curve, Rescale
-from irc_compiler.ir.types import Array
+from irc_compiler.ir.numerics.rescale import Curve, Rescale
 
 
 def _fixed(real: float, fraction_bits: int) -> int:

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
+from irc_compiler.ir.core.properties import Flag, Float
+from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.graph.elementwise import Binary, Unary
 from irc_compiler.ir.graph.extremes import Extreme
-from irc_compiler.ir.properties import Flag, Float
-from irc_compiler.ir.types import Array
 
 
 def erf(x: Array) -> Array:

@@ -7,12 +7,12 @@ import math
 
 import numpy as np
 
+from irc_compiler.ir.core.op import require
+from irc_compiler.ir.core.properties import Choice, Flag, Int, Ints
+from irc_compiler.ir.core.types import Array, Shape
 from irc_compiler.ir.graph.base import GraphOp
 from irc_compiler.ir.graph.state import Writes
 from irc_compiler.ir.graph.window import Sweep
-from irc_compiler.ir.op import require
-from irc_compiler.ir.properties import Choice, Flag, Int, Ints
-from irc_compiler.ir.types import Array, Shape
 
 
 class Backward(GraphOp):

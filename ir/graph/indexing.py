@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from irc_compiler.ir.core.op import require
+from irc_compiler.ir.core.properties import Flag, Floats, Int, Ints
+from irc_compiler.ir.core.types import Array, Shape
 from irc_compiler.ir.graph.base import GraphOp
 from irc_compiler.ir.graph.shape import Movement
-from irc_compiler.ir.op import require
-from irc_compiler.ir.properties import Flag, Floats, Int, Ints
-from irc_compiler.ir.types import Array, Shape
 
 
 class Slice(Movement):

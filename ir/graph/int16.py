@@ -7,12 +7,17 @@ from functools import cache
 
 import numpy as np
 
-from irc_compiler.ir.fixed_point import multiply_by_quantized, quantize_multiplier, round_half_away, wrap32
+from irc_compiler.ir.core.op import require
+from irc_compiler.ir.core.properties import Choice, Float
+from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.graph.base import Elementwise, GraphOp
 from irc_compiler.ir.graph.rowwise import Rowwise
-from irc_compiler.ir.op import require
-from irc_compiler.ir.properties import Choice, Float
-from irc_compiler.ir.types import Array
+from irc_compiler.ir.numerics.fixed_point import (
+    multiply_by_quantized,
+    quantize_multiplier,
+    round_half_away,
+    wrap32,
+)
 
 LOW, HIGH = -32768, 32767
 _RAISED_KNOTS = (

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from irc_compiler.ir.fixed_point import wrap32
+from irc_compiler.ir.core.op import require
+from irc_compiler.ir.core.properties import Choice, Float, Int, Ints
+from irc_compiler.ir.core.types import Array, Shape, Spec
 from irc_compiler.ir.graph.base import Clamped, Rounded, constant_of
 from irc_compiler.ir.graph.window import Windowed
-from irc_compiler.ir.op import require
-from irc_compiler.ir.properties import Choice, Float, Int, Ints
-from irc_compiler.ir.rescale import ROUNDINGS, Curve, Rescale
-from irc_compiler.ir.types import Array, Shape, Spec
+from irc_compiler.ir.numerics.fixed_point import wrap32
+from irc_compiler.ir.numerics.rescale import ROUNDINGS, Curve, Rescale
 
 
 class Linear(Clamped, Rounded):

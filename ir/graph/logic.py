@@ -5,9 +5,9 @@ from typing import ClassVar
 
 import numpy as np
 
+from irc_compiler.ir.core.op import require
+from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.graph.base import Elementwise
-from irc_compiler.ir.op import require
-from irc_compiler.ir.types import Array
 
 
 class Plain(Elementwise):

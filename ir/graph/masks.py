@@ -5,16 +5,16 @@ from dataclasses import replace
 import numpy as np
 from xdsl.ir import Block, Operation
 
-from irc_compiler.ir.fixed_point import wrap32
+from irc_compiler.ir.core.op import require
+from irc_compiler.ir.core.types import Array, Shape, Spec
 from irc_compiler.ir.graph.base import Clamped, Elementwise, GraphOp, SideResult
 from irc_compiler.ir.graph.convert import Requantize
 from irc_compiler.ir.graph.elementwise import Arithmetic, Binary, Clamp
 from irc_compiler.ir.graph.linear import Linear
 from irc_compiler.ir.graph.pool import Pool
-from irc_compiler.ir.op import require
-from irc_compiler.ir.real import dequantize
-from irc_compiler.ir.rescale import Rescale
-from irc_compiler.ir.types import Array, Shape, Spec
+from irc_compiler.ir.numerics.fixed_point import wrap32
+from irc_compiler.ir.numerics.real import dequantize
+from irc_compiler.ir.numerics.rescale import Rescale
 
 
 def packed_shape(shape: Shape) -> Shape:

@@ -5,19 +5,19 @@ from typing import ClassVar
 
 import numpy as np
 
-from irc_compiler.ir.fixed_functions import ONE, exp_of_negative, input_radius, reciprocal
-from irc_compiler.ir.fixed_point import (
+from irc_compiler.ir.core.op import require
+from irc_compiler.ir.core.types import Array
+from irc_compiler.ir.graph.base import Elementwise, GraphOp
+from irc_compiler.ir.graph.rowwise import Rowwise
+from irc_compiler.ir.numerics.fixed_functions import ONE, exp_of_negative, input_radius, reciprocal
+from irc_compiler.ir.numerics.fixed_point import (
     doubling_high_mul,
     multiply_by_quantized,
     quantize_multiplier,
     rounding_shift_right,
     wrap32,
 )
-from irc_compiler.ir.fixed_rows import inverse_square_root, logarithm
-from irc_compiler.ir.graph.base import Elementwise, GraphOp
-from irc_compiler.ir.graph.rowwise import Rowwise
-from irc_compiler.ir.op import require
-from irc_compiler.ir.types import Array
+from irc_compiler.ir.numerics.fixed_rows import inverse_square_root, logarithm
 
 Multiplier = tuple[int, int]
 """(mantissa, shift)."""

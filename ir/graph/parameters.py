@@ -10,10 +10,10 @@ from xdsl.dialects.builtin import ArrayAttr, IntegerAttr, ModuleOp, i64
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Operation
 
+from irc_compiler.ir.core.op import name_attribute
+from irc_compiler.ir.core.properties import text_of
+from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.graph.base import Elementwise
-from irc_compiler.ir.op import name_attribute
-from irc_compiler.ir.properties import text_of
-from irc_compiler.ir.types import Array
 
 PARAMETERS = "irc.parameters"
 """On a layer: the names of its weights and of its bias. Equal names are tied, and an empty one is fixed."""

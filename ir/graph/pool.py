@@ -4,12 +4,12 @@ import functools
 
 import numpy as np
 
+from irc_compiler.ir.core.op import require
+from irc_compiler.ir.core.properties import Flag, Ints
+from irc_compiler.ir.core.types import Array, Shape
 from irc_compiler.ir.graph.base import Clamped
 from irc_compiler.ir.graph.extremes import Extreme
 from irc_compiler.ir.graph.window import Windowed
-from irc_compiler.ir.op import require
-from irc_compiler.ir.properties import Flag, Ints
-from irc_compiler.ir.types import Array, Shape
 
 
 class Pool(Windowed, Clamped):

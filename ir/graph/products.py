@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from irc_compiler.ir.fixed_point import wrap32
+from irc_compiler.ir.core.op import require
+from irc_compiler.ir.core.properties import Flag, Int, Ints
+from irc_compiler.ir.core.types import Array, Shape
 from irc_compiler.ir.graph.base import Clamped, Rounded, broadcast_shape
 from irc_compiler.ir.graph.linear import Linear
-from irc_compiler.ir.op import require
-from irc_compiler.ir.properties import Flag, Int, Ints
-from irc_compiler.ir.rescale import Rescale
-from irc_compiler.ir.types import Array, Shape
+from irc_compiler.ir.numerics.fixed_point import wrap32
+from irc_compiler.ir.numerics.rescale import Rescale
 
 
 class MatMul(Clamped, Rounded):

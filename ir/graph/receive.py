@@ -2,9 +2,9 @@
 
 from xdsl.ir import BlockArgument, SSAValue
 
+from irc_compiler.ir.core.op import require
+from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.graph.base import GraphOp
-from irc_compiler.ir.op import require
-from irc_compiler.ir.types import Array
 
 
 class Receive(GraphOp):

@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from irc_compiler.ir.fixed_point import wrap32
+from irc_compiler.ir.core.op import require
+from irc_compiler.ir.core.types import Array, Quant, Shape, Spec
 from irc_compiler.ir.graph.base import Clamped, GraphOp
 from irc_compiler.ir.graph.int16 import SigmoidTable
-from irc_compiler.ir.op import require
-from irc_compiler.ir.rescale import Rescale
-from irc_compiler.ir.types import Array, Quant, Shape, Spec
+from irc_compiler.ir.numerics.fixed_point import wrap32
+from irc_compiler.ir.numerics.rescale import Rescale
 
 GATE = Quant.per_tensor(2.0**-12, bits=16)
 """Of the sums that enter a gate."""

@@ -5,21 +5,21 @@ from typing import ClassVar
 
 import numpy as np
 
-from irc_compiler.ir.fixed_functions import exp_of_negative, input_radius, reciprocal
-from irc_compiler.ir.fixed_point import (
+from irc_compiler.ir.core.op import require
+from irc_compiler.ir.core.properties import Flag, Float, Ints
+from irc_compiler.ir.core.types import Array, Shape, Spec
+from irc_compiler.ir.graph.base import GraphOp, Rounded
+from irc_compiler.ir.graph.extremes import Extreme
+from irc_compiler.ir.numerics.fixed_functions import exp_of_negative, input_radius, reciprocal
+from irc_compiler.ir.numerics.fixed_point import (
     doubling_high_mul,
     multiply_by_quantized,
     quantize_multiplier,
     rounding_shift_right,
     wrap32,
 )
-from irc_compiler.ir.graph.base import GraphOp, Rounded
-from irc_compiler.ir.graph.extremes import Extreme
-from irc_compiler.ir.op import require
-from irc_compiler.ir.properties import Flag, Float, Ints
-from irc_compiler.ir.real import dequantize, quantize
-from irc_compiler.ir.rescale import Rescale
-from irc_compiler.ir.types import Array, Shape, Spec
+from irc_compiler.ir.numerics.real import dequantize, quantize
+from irc_compiler.ir.numerics.rescale import Rescale
 
 
 def _require_float_or_quantized(x: Spec, y: Spec) -> None:

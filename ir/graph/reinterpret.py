@@ -1,8 +1,8 @@
 """A change of quantiser that moves no bytes."""
 
+from irc_compiler.ir.core.op import require
+from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.graph.base import View
-from irc_compiler.ir.op import require
-from irc_compiler.ir.types import Array
 
 
 class Reinterpret(View):

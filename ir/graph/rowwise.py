@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from irc_compiler.ir.core.op import require
+from irc_compiler.ir.core.properties import Choice, Flag, Float, Int
+from irc_compiler.ir.core.types import Array, Shape
 from irc_compiler.ir.graph.base import GraphOp
-from irc_compiler.ir.op import require
-from irc_compiler.ir.properties import Choice, Flag, Float, Int
-from irc_compiler.ir.types import Array, Shape
 
 
 class Rowwise(GraphOp):

@@ -6,10 +6,10 @@ from itertools import accumulate
 
 import numpy as np
 
+from irc_compiler.ir.core.op import require
+from irc_compiler.ir.core.properties import Int, Ints, Number
+from irc_compiler.ir.core.types import Array, Shape
 from irc_compiler.ir.graph.base import GraphOp, View
-from irc_compiler.ir.op import require
-from irc_compiler.ir.properties import Int, Ints, Number
-from irc_compiler.ir.types import Array, Shape
 
 
 class Movement(GraphOp):

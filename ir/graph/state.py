@@ -2,11 +2,11 @@
 
 from xdsl.ir import Operation, SSAValue
 
-from irc_compiler.ir.errors import OpError
+from irc_compiler.ir.core.op import require
+from irc_compiler.ir.core.properties import Flag, Int, Text
+from irc_compiler.ir.core.types import Array, Shape
 from irc_compiler.ir.graph.base import Effect, Literal, View
-from irc_compiler.ir.op import require
-from irc_compiler.ir.properties import Flag, Int, Text
-from irc_compiler.ir.types import Array, Shape
+from irc_compiler.ir.support.errors import OpError
 
 LEARNING_RATE = "learning_rate"
 """The key of the float32 scalar that `set_learning_rate` writes."""

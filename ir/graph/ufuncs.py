@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from irc_compiler.ir.core.op import require
+from irc_compiler.ir.core.properties import Flag, Text
+from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.graph.base import Elementwise
-from irc_compiler.ir.op import require
-from irc_compiler.ir.properties import Flag, Text
-from irc_compiler.ir.types import Array
 
 
 class RoundToHalf(Elementwise):

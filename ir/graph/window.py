@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from irc_compiler.ir.core.op import require
+from irc_compiler.ir.core.properties import Ints
+from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.graph.base import GraphOp
-from irc_compiler.ir.op import require
-from irc_compiler.ir.properties import Ints
-from irc_compiler.ir.types import Array
 
 
 @dataclass(frozen=True)

@@ -12,11 +12,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from xdsl.ir import Block, Operation, Region, SSAValue
 
+from irc_compiler.ir.core.types import Array, Spec
 from irc_compiler.ir.loop import ops
 from irc_compiler.ir.loop.structure import ENTRY_POINTS, Address, Call, For, Func, Global, If, Return
 from irc_compiler.ir.loop.types import BOOL, CONST_PTR, I8, INDEX, PTR, U8, Type, VariableType, type_of
 from irc_compiler.ir.loop.values import Cursor, Index, Operand, Pointer, Value, Variable
-from irc_compiler.ir.types import Array, Spec
 
 O = TypeVar("O", bound=Operation)  # noqa: E741
 _RIGHT_IDENTITY = {"add": 0, "sub": 0, "shl": 0, "shr": 0, "or": 0, "xor": 0, "mul": 1, "div": 1}

@@ -8,11 +8,11 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import Pure
 
-from irc_compiler.ir.literals import array_bytes, parse_array_literal, print_array
+from irc_compiler.ir.core.literals import array_bytes, parse_array_literal, print_array
+from irc_compiler.ir.core.op import Bytes, Op, require
+from irc_compiler.ir.core.properties import Flag, Int, Ints
+from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.loop.types import BOOL, INDEX, PTR, U8, Type, held_type, type_of
-from irc_compiler.ir.op import Bytes, Op, require
-from irc_compiler.ir.properties import Flag, Int, Ints
-from irc_compiler.ir.types import Array
 
 
 class LoopOp(Op):

@@ -8,8 +8,9 @@ from typing import Self
 from xdsl.ir import Operation
 from xdsl.utils.exceptions import VerifyException
 
-from irc_compiler.ir.errors import IrcError, OpError
-from irc_compiler.ir.limits import MOST_ARENA_BYTES
+from irc_compiler.ir.core.op import require
+from irc_compiler.ir.core.origin import Origin
+from irc_compiler.ir.core.status import STATUS_BYTES
 from irc_compiler.ir.loop.ops import LoopOp
 from irc_compiler.ir.loop.structure import (
     ENTRY_POINTS,
@@ -22,9 +23,8 @@ from irc_compiler.ir.loop.structure import (
     Symbol,
     Watch,
 )
-from irc_compiler.ir.op import require
-from irc_compiler.ir.origin import Origin
-from irc_compiler.ir.status import STATUS_BYTES
+from irc_compiler.ir.support.errors import IrcError, OpError
+from irc_compiler.ir.support.limits import MOST_ARENA_BYTES
 from irc_compiler.ir.targets import TARGETS, Target
 
 

@@ -10,14 +10,14 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import IsolatedFromAbove, IsTerminator, NoTerminator
 
-from irc_compiler.ir.literals import array_bytes, parse_array_literal, print_array
+from irc_compiler.ir.core.literals import array_bytes, parse_array_literal, print_array
+from irc_compiler.ir.core.op import Bytes, parse_operand, parse_operands, require
+from irc_compiler.ir.core.properties import Choice, Flag, Int, Ints, Stored, Text
+from irc_compiler.ir.core.status import FAULTS
+from irc_compiler.ir.core.types import Array, Spec, spec_of
 from irc_compiler.ir.loop.ops import Const, LoopOp
 from irc_compiler.ir.loop.types import BOOL, CONST_PTR, F32, I32, INDEX, PTR, U32, Type, type_of
-from irc_compiler.ir.op import Bytes, parse_operand, parse_operands, require
-from irc_compiler.ir.properties import Choice, Flag, Int, Ints, Stored, Text
-from irc_compiler.ir.rescale import ROUNDINGS
-from irc_compiler.ir.status import FAULTS
-from irc_compiler.ir.types import Array, Spec, spec_of
+from irc_compiler.ir.numerics.rescale import ROUNDINGS
 
 ENTRY_POINTS: dict[str, tuple[list[Type], Type | None]] = {
     "init": ([PTR], None),

@@ -11,7 +11,7 @@ from xdsl.ir import Attribute, ParametrizedAttribute, SSAValue, TypeAttribute
 from xdsl.irdl import irdl_attr_definition
 from xdsl.utils.exceptions import VerifyException
 
-from irc_compiler.ir.types import ELEMENT_TYPES, DType
+from irc_compiler.ir.core.types import ELEMENT_TYPES, DType
 
 
 @irdl_attr_definition

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 from xdsl.ir import SSAValue
 
+from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.graph.base import GraphOp
 from irc_compiler.ir.graph.indexing import Broadcast, Slice
 from irc_compiler.ir.graph.reduce import Sum
 from irc_compiler.ir.graph.shape import Reshape, Transpose
-from irc_compiler.ir.types import Array
 
 
 def moves_before(value: SSAValue) -> list[GraphOp]:

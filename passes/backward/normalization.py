@@ -7,13 +7,13 @@ from itertools import dropwhile
 import numpy as np
 from xdsl.ir import SSAValue
 
+from irc_compiler.ir.core.types import Shape, spec_of
 from irc_compiler.ir.graph.base import constant_of
 from irc_compiler.ir.graph.elementwise import Binary, Mul
 from irc_compiler.ir.graph.functions import Abs, Div
 from irc_compiler.ir.graph.int8_gradients import NormalizeGradient
 from irc_compiler.ir.graph.logic import Cast
 from irc_compiler.ir.graph.reduce import ReduceMax
-from irc_compiler.ir.types import Shape, spec_of
 from irc_compiler.passes.backward.moves import moves_before, only_reshapes
 from irc_compiler.passes.rewriting import Rewrite, RulePass, rule
 

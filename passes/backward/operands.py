@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 from xdsl.ir import SSAValue
 
+from irc_compiler.ir.core.types import spec_of
 from irc_compiler.ir.graph.base import GraphOp
 from irc_compiler.ir.graph.gradients import Backward, InputGradient, WeightGradient
 from irc_compiler.ir.graph.indexing import Slice
 from irc_compiler.ir.graph.logic import Cast
 from irc_compiler.ir.graph.shape import Reshape, Transpose
-from irc_compiler.ir.types import spec_of
 from irc_compiler.passes.rewriting import Rewrite, RulePass, rule
 
 

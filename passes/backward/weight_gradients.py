@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from xdsl.ir import SSAValue
 
+from irc_compiler.ir.core.types import spec_of
 from irc_compiler.ir.graph.base import GraphOp, Literal
 from irc_compiler.ir.graph.channels_first import TO_CHANNELS_LAST
 from irc_compiler.ir.graph.gradients import WeightGradient
 from irc_compiler.ir.graph.linear import Conv2D, Convolution, DepthwiseConv2D
 from irc_compiler.ir.graph.masks import watchers
 from irc_compiler.ir.graph.shape import Concat, Reshape
-from irc_compiler.ir.types import spec_of
 from irc_compiler.passes.backward.moves import is_in_order, moves_before, only_reshapes, origins
 from irc_compiler.passes.backward.operands import stored_integers
 from irc_compiler.passes.rewriting import Rewrite, RulePass, rule

@@ -11,7 +11,9 @@ import numpy as np
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
 
+from irc_compiler.ir.core.types import Array, spec_of
 from irc_compiler.ir.graph.base import Clamped, Constant, GraphOp, View, constant_of
+from irc_compiler.ir.graph.bounds import ASSUMED, CHECKED, NO_OVERFLOW, read_bounds
 from irc_compiler.ir.graph.elementwise import Clamp, Table
 from irc_compiler.ir.graph.functions import Pow
 from irc_compiler.ir.graph.indexing import Indexed
@@ -20,11 +22,9 @@ from irc_compiler.ir.graph.logic import Cast, Select
 from irc_compiler.ir.graph.reduce import ReduceMax, ReduceMin
 from irc_compiler.ir.graph.rowwise import TopIndices
 from irc_compiler.ir.graph.shape import Movement, Pad
-from irc_compiler.ir.types import Array, spec_of
+from irc_compiler.ir.numerics.interval import Interval
 from irc_compiler.passes.bounds.float_rules import float_bounds, truncated
 from irc_compiler.passes.bounds.integer_rules import accumulator_bounds, unwrapped
-from irc_compiler.passes.bounds.interval import Interval
-from irc_compiler.passes.bounds.marks import ASSUMED, CHECKED, NO_OVERFLOW, read_bounds
 from irc_compiler.passes.bounds.pointwise import pointwise_operands, run_pointwise, uniform_constant
 
 __all__ = ["Analysis", "Interval", "accumulator_bounds", "analyze", "graph_ops", "objection"]

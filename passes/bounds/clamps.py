@@ -2,8 +2,8 @@
 
 from xdsl.ir import SSAValue
 
+from irc_compiler.ir.core.types import spec_of
 from irc_compiler.ir.graph.base import Clamped
-from irc_compiler.ir.types import spec_of
 from irc_compiler.passes.rewriting import Rearrangement
 
 Bounds = tuple[float, float]

@@ -3,11 +3,11 @@
 from xdsl.ir import SSAValue
 from xdsl.pattern_rewriter import PatternRewriter
 
+from irc_compiler.ir.core.types import DType, spec_of
 from irc_compiler.ir.graph.base import GraphOp
+from irc_compiler.ir.graph.bounds import MEASURED, PROVED
 from irc_compiler.ir.graph.builder import GraphBuilder
 from irc_compiler.ir.graph.logic import Cast
-from irc_compiler.ir.types import DType, spec_of
-from irc_compiler.passes.bounds.marks import MEASURED, PROVED
 from irc_compiler.passes.rewriting import Rewrite
 
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from xdsl.ir import SSAValue
 
-from irc_compiler.ir.errors import OpError
 from irc_compiler.ir.graph.ufuncs import RoundToHalf, Ufunc
+from irc_compiler.ir.support.errors import OpError
 from irc_compiler.passes.bounds.editing import inherit_bounds
 from irc_compiler.passes.bounds.formulas import EXACT, STAND_INS
 from irc_compiler.passes.rewriting import Rewrite, RulePass, rule

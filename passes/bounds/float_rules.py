@@ -9,7 +9,7 @@ from irc_compiler.ir.graph.base import GraphOp
 from irc_compiler.ir.graph.elementwise import Add, Logistic, Mul, Sub, Tanh
 from irc_compiler.ir.graph.logic import Cast
 from irc_compiler.ir.graph.ufuncs import RoundToHalf
-from irc_compiler.passes.bounds.interval import Interval
+from irc_compiler.ir.numerics.interval import Interval
 
 
 def _library(*names: str) -> tuple[type[GraphOp], ...]:

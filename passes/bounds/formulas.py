@@ -6,13 +6,13 @@ from collections.abc import Callable
 import numpy as np
 from xdsl.ir import SSAValue
 
+from irc_compiler.ir.core.types import spec_of
 from irc_compiler.ir.graph import functions, logic
 from irc_compiler.ir.graph.base import GraphOp
 from irc_compiler.ir.graph.builder import GraphBuilder
 from irc_compiler.ir.graph.elementwise import Add, Mul, Sub, Tanh
 from irc_compiler.ir.graph.functions import LIBRARY, Abs
 from irc_compiler.ir.graph.logic import And, Select
-from irc_compiler.ir.types import spec_of
 from irc_compiler.passes.bounds.editing import converted
 
 Formula = Callable[..., SSAValue]

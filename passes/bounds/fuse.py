@@ -7,19 +7,19 @@ from xdsl.context import Context
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
 
+from irc_compiler.ir.core.types import Array, Shape, Spec, spec_of
 from irc_compiler.ir.graph.base import Constant, GraphOp, constant_of
 from irc_compiler.ir.graph.elementwise import Add, Sub, Tanh
 from irc_compiler.ir.graph.functions import LIBRARY, Atan2, Hypot, Pow
 from irc_compiler.ir.graph.indexing import Broadcast, Gather, Slice
+from irc_compiler.ir.graph.interpreter import evaluate
 from irc_compiler.ir.graph.logic import Cast
 from irc_compiler.ir.graph.shape import Reshape, Transpose
 from irc_compiler.ir.graph.ufuncs import Ufunc
-from irc_compiler.ir.interpreter import evaluate
-from irc_compiler.ir.types import Array, Shape, Spec, spec_of
+from irc_compiler.ir.numerics.interval import Interval
 from irc_compiler.passes.base import option
 from irc_compiler.passes.bounds.analysis import Analysis, graph_ops
 from irc_compiler.passes.bounds.editing import converted, inherit_bounds, rewrite_before
-from irc_compiler.passes.bounds.interval import Interval
 from irc_compiler.passes.bounds.pointwise import pointwise_operands, run_pointwise, uniform_constant
 from irc_compiler.passes.graphs_only import StraightLinePass
 from irc_compiler.passes.rewriting import Rewrite, trial_op

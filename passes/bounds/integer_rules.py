@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.graph import functions, logic
 from irc_compiler.ir.graph.base import GraphOp, constant_of
 from irc_compiler.ir.graph.elementwise import Add, Mul, Sub
@@ -13,8 +14,7 @@ from irc_compiler.ir.graph.linear import Linear
 from irc_compiler.ir.graph.products import MatMul
 from irc_compiler.ir.graph.reduce import Product, Sum
 from irc_compiler.ir.graph.rowwise import CumSum
-from irc_compiler.ir.types import Array
-from irc_compiler.passes.bounds.interval import Interval
+from irc_compiler.ir.numerics.interval import Interval
 
 _ZERO = Interval(0, 0)
 

@@ -9,18 +9,18 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import BlockArgument, SSAValue
 from xdsl.passes import ModulePass
 
-from irc_compiler.ir.array_files import read_arrays
-from irc_compiler.ir.errors import IrcError, OpError
-from irc_compiler.ir.function import input_names, main_function
+from irc_compiler.ir.core.function import input_names, main_function
+from irc_compiler.ir.core.status import FAULTS
+from irc_compiler.ir.core.types import Array, spec_of
 from irc_compiler.ir.graph.base import Constant, GraphOp
+from irc_compiler.ir.graph.bounds import ASSUMED, CHECKED, MEASURED, write_bounds
 from irc_compiler.ir.graph.checks import Check
-from irc_compiler.ir.interpreter import interpret
-from irc_compiler.ir.status import FAULTS
-from irc_compiler.ir.types import Array, spec_of
+from irc_compiler.ir.graph.interpreter import interpret
+from irc_compiler.ir.numerics.interval import Interval
+from irc_compiler.ir.support.array_files import read_arrays
+from irc_compiler.ir.support.errors import IrcError, OpError
 from irc_compiler.passes.base import option
 from irc_compiler.passes.bounds.analysis import objection
-from irc_compiler.passes.bounds.interval import Interval
-from irc_compiler.passes.bounds.marks import ASSUMED, CHECKED, MEASURED, write_bounds
 
 
 def interpret_checked(module: ModuleOp, inputs: Sequence[Array]) -> list[Array]:

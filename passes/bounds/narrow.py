@@ -6,7 +6,9 @@ from xdsl.context import Context
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
 
+from irc_compiler.ir.core.types import DType, Spec, spec_of
 from irc_compiler.ir.graph.base import Clamped, GraphOp, View, constant_of
+from irc_compiler.ir.graph.bounds import CHECKED
 from irc_compiler.ir.graph.elementwise import Clamp, Function
 from irc_compiler.ir.graph.indexing import Indexed
 from irc_compiler.ir.graph.logic import Bitwise, Cast, Compare, Select
@@ -14,11 +16,9 @@ from irc_compiler.ir.graph.products import MatMul
 from irc_compiler.ir.graph.reduce import Fold
 from irc_compiler.ir.graph.rowwise import CumSum
 from irc_compiler.ir.graph.shape import Movement
-from irc_compiler.ir.types import DType, Spec, spec_of
+from irc_compiler.ir.numerics.interval import Interval
 from irc_compiler.passes.bounds.analysis import analyze, graph_ops
 from irc_compiler.passes.bounds.editing import converted, inherit_bounds, rewrite_before
-from irc_compiler.passes.bounds.interval import Interval
-from irc_compiler.passes.bounds.marks import CHECKED
 from irc_compiler.passes.graphs_only import StraightLinePass
 from irc_compiler.passes.rewriting import Rewrite
 from irc_compiler.passes.simplify.dce import erase_unused

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 from xdsl.ir import SSAValue
 
+from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.graph.base import Elementwise, GraphOp, constant_of
 from irc_compiler.ir.graph.elementwise import Table
 from irc_compiler.ir.graph.indexing import Gather
-from irc_compiler.ir.types import Array
 
 
 def pointwise_operands(op: object) -> list[SSAValue] | None:

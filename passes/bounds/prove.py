@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from xdsl.context import Context
 from xdsl.dialects.func import FuncOp
 
-from irc_compiler.ir.errors import OpError
 from irc_compiler.ir.graph.base import Constant
+from irc_compiler.ir.graph.bounds import CHECKED, MEASURED, PROVED, write_bounds
+from irc_compiler.ir.support.errors import OpError
 from irc_compiler.passes.bounds.analysis import Analysis, graph_ops
-from irc_compiler.passes.bounds.marks import CHECKED, MEASURED, PROVED, write_bounds
 from irc_compiler.passes.graphs_only import StraightLinePass
 
 

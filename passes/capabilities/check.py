@@ -9,15 +9,15 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ArrayAttr, StringAttr
 from xdsl.dialects.func import FuncOp
 
-from irc_compiler.ir.errors import OpError
+from irc_compiler.ir.core.quant import storage_range
+from irc_compiler.ir.core.types import Quant, spec_of
 from irc_compiler.ir.graph.base import Clamped, Constant, GraphOp
 from irc_compiler.ir.graph.convert import Dequantize, Quantize, Requantize
 from irc_compiler.ir.graph.elementwise import Clamp, Table
 from irc_compiler.ir.graph.linear import Linear
 from irc_compiler.ir.graph.logic import Cast
-from irc_compiler.ir.plan import flash_constant
-from irc_compiler.ir.quant import storage_range
-from irc_compiler.ir.types import Quant, spec_of
+from irc_compiler.ir.schedule.plan import flash_constant
+from irc_compiler.ir.support.errors import OpError
 from irc_compiler.passes.base import option
 from irc_compiler.passes.capabilities.files import load_capabilities
 from irc_compiler.passes.capabilities.schema import Capabilities, OperatorSet, Quantizer

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import tomli_w
 
-from irc_compiler.ir.errors import IrcError
-from irc_compiler.ir.limits import MOST_CAPABILITY_BYTES
-from irc_compiler.ir.plugins import added
+from irc_compiler.ir.support.errors import IrcError
+from irc_compiler.ir.support.limits import MOST_CAPABILITY_BYTES
+from irc_compiler.ir.support.plugins import added
 from irc_compiler.passes.capabilities.schema import Capabilities
 
 BUILT_IN = ("tflite-int8", "imx500", "affine")

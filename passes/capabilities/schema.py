@@ -15,11 +15,11 @@ from pydantic import (
     model_validator,
 )
 
-from irc_compiler.ir.errors import IrcError
 from irc_compiler.ir.graph import GRAPH
 from irc_compiler.ir.graph.base import Clamped, GraphOp
 from irc_compiler.ir.graph.elementwise import Unary
 from irc_compiler.ir.graph.fixed import Fixed
+from irc_compiler.ir.support.errors import IrcError
 
 _OPS = {op.name.removeprefix("graph."): op for op in GRAPH.operations if issubclass(op, GraphOp)}
 _OPS["unary"] = Unary

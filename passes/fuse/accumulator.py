@@ -3,8 +3,8 @@
 import numpy as np
 from xdsl.ir import SSAValue
 
+from irc_compiler.ir.core.types import Array, Spec
 from irc_compiler.ir.graph.linear import Linear
-from irc_compiler.ir.types import Array, Spec
 from irc_compiler.passes.rewriting import private_producer
 
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from xdsl.ir import SSAValue
 
+from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.graph.convert import Requantize
-from irc_compiler.ir.rescale import Rescale
-from irc_compiler.ir.types import Array
+from irc_compiler.ir.numerics.rescale import Rescale
 from irc_compiler.passes.fuse.accumulator import raw_sum
 from irc_compiler.passes.rewriting import Rewrite, RulePass, rule, trial_op
 

@@ -7,13 +7,13 @@ from xdsl.context import Context
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
 
+from irc_compiler.ir.core.types import Array, Shape, spec_of
 from irc_compiler.ir.graph.base import Clamped, Constant, GraphOp, constant_of
 from irc_compiler.ir.graph.elementwise import Add, Function, Mul, Sub
 from irc_compiler.ir.graph.functions import Div, Neg
 from irc_compiler.ir.graph.linear import Conv2D, Convolution, Dense, DepthwiseConv2D, Linear
 from irc_compiler.ir.graph.products import ConvTranspose2D
 from irc_compiler.ir.graph.shape import Transpose
-from irc_compiler.ir.types import Array, Shape, spec_of
 from irc_compiler.passes.base import FunctionPass
 from irc_compiler.passes.fuse.accumulator import per_channel, raw_sum
 from irc_compiler.passes.rewriting import Rearrangement, Rewrite, apply_rules, private_producer, rule

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from xdsl.ir import SSAValue
 
+from irc_compiler.ir.core.types import Array, spec_of
 from irc_compiler.ir.graph.base import Constant, Elementwise, constant_of
 from irc_compiler.ir.graph.elementwise import Arithmetic, Clamp, Table
 from irc_compiler.ir.graph.functions import Abs, Maximum, Minimum, Neg, Sign
 from irc_compiler.ir.graph.logic import Cast, Plain
-from irc_compiler.ir.types import Array, spec_of
 from irc_compiler.passes.rewriting import Rewrite, RulePass, private_producer, rule
 from irc_compiler.passes.tabulation import clamp_between, evaluate_on, every_value, is_enumerable, is_uniform
 

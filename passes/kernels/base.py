@@ -7,12 +7,12 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 from xdsl.ir import SSAValue
 
+from irc_compiler.ir.core.types import Array, Spec, spec_of
 from irc_compiler.ir.graph.base import GraphOp, SideResult, side_results
 from irc_compiler.ir.loop.builder import FunctionBuilder
 from irc_compiler.ir.loop.types import CONST_PTR, I8, PTR, U8, Type
 from irc_compiler.ir.loop.values import Index, Pointer, Value
 from irc_compiler.ir.targets import Target
-from irc_compiler.ir.types import Array, Spec, spec_of
 
 G = TypeVar("G", bound=GraphOp)
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.graph.linear import Linear
 from irc_compiler.ir.graph.masks import widened
 from irc_compiler.ir.loop.values import Index, Pointer, Value
-from irc_compiler.ir.types import Array
 from irc_compiler.passes.kernels.base import Frame
 from irc_compiler.passes.kernels.masks import MaskWriter, clamp_mask, within
 from irc_compiler.passes.kernels.requantize import Requantizer, clamp

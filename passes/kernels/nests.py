@@ -4,11 +4,11 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from irc_compiler.ir.core.types import Shape
 from irc_compiler.ir.graph.window import Sweep
 from irc_compiler.ir.loop.builder import FunctionBuilder
 from irc_compiler.ir.loop.values import Index, Value
 from irc_compiler.ir.targets import Target
-from irc_compiler.ir.types import Shape
 
 
 @dataclass(frozen=True)

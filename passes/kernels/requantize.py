@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
+from irc_compiler.ir.core.types import Array, Spec
 from irc_compiler.ir.loop.types import F32, F64, I8, I16, I32, I64, INDEX, Type
 from irc_compiler.ir.loop.values import Index, Operand, Value
-from irc_compiler.ir.rescale import Curve, Rescale
-from irc_compiler.ir.types import Array, Spec
+from irc_compiler.ir.numerics.rescale import Curve, Rescale
 from irc_compiler.passes.kernels.base import Frame
 
 _ROUNDER = np.float32(1.5 * 2**23)

@@ -5,7 +5,7 @@ from irc_compiler.ir.graph.pool import AvgPool2D
 from irc_compiler.ir.graph.reduce import Mean
 from irc_compiler.ir.loop.types import I32
 from irc_compiler.ir.loop.values import Value
-from irc_compiler.ir.rows import is_running_sum
+from irc_compiler.ir.schedule.rows import is_running_sum
 from irc_compiler.ir.targets import Target
 from irc_compiler.passes.kernels.base import Frame, Rows
 from irc_compiler.passes.kernels.nests import strips, vector_lanes

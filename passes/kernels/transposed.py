@@ -12,12 +12,12 @@ from typing import Any
 
 import numpy as np
 
+from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.graph.base import constant_of
 from irc_compiler.ir.graph.builder import ModelBuilder
 from irc_compiler.ir.graph.linear import Conv2D
 from irc_compiler.ir.graph.products import ConvTranspose2D
 from irc_compiler.ir.loop.values import Index, Pointer
-from irc_compiler.ir.types import Array
 from irc_compiler.passes.kernels.base import Frame, Kernel, RowKernel, Rows
 from irc_compiler.passes.kernels.dsp.convolution import DspConvolution
 from irc_compiler.passes.kernels.helium.convolution import HeliumConvolution

@@ -10,6 +10,7 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
+from irc_compiler.ir.core.types import spec_of
 from irc_compiler.ir.graph.base import Constant, GraphOp
 from irc_compiler.ir.graph.channels_first import ChannelsFirst, permuted
 from irc_compiler.ir.graph.indexing import ResizeLinear
@@ -17,7 +18,6 @@ from irc_compiler.ir.graph.parameters import class_axis, set_class_axis
 from irc_compiler.ir.graph.products import ConvTranspose2D
 from irc_compiler.ir.graph.shape import Reshape, ResizeNearest, Transpose
 from irc_compiler.ir.graph.window import Windowed
-from irc_compiler.ir.types import spec_of
 from irc_compiler.passes.graphs_only import StraightLinePass
 from irc_compiler.passes.layout.frames import Axes, frame_of
 from irc_compiler.passes.rewriting import Rewrite

@@ -11,9 +11,9 @@ from collections.abc import Hashable, Iterable
 
 import networkx as nx
 
+from irc_compiler.ir.core.types import spec_of
 from irc_compiler.ir.graph.linear import Linear
 from irc_compiler.ir.graph.window import Windowed
-from irc_compiler.ir.types import spec_of
 from irc_compiler.passes.layout.frames import Axes
 from irc_compiler.passes.layout.network import Network, Node, Port, Tensor
 

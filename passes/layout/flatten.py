@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from xdsl.ir import Operation, SSAValue
 
+from irc_compiler.ir.core.types import Shape, spec_of
 from irc_compiler.ir.graph.base import Constant, Elementwise, GraphOp
 from irc_compiler.ir.graph.elementwise import Table
 from irc_compiler.ir.graph.linear import Dense
 from irc_compiler.ir.graph.shape import Concat, Reshape
-from irc_compiler.ir.types import Shape, spec_of
 from irc_compiler.passes.layout.frames import Axes, Frame
 from irc_compiler.passes.rewriting import Rewrite
 from irc_compiler.passes.tabulation import is_uniform

@@ -9,6 +9,7 @@ from typing import Any
 
 from xdsl.ir import Operation
 
+from irc_compiler.ir.core.types import Shape
 from irc_compiler.ir.graph.base import Elementwise, GraphOp
 from irc_compiler.ir.graph.elementwise import Table
 from irc_compiler.ir.graph.indexing import Broadcast, Gather, GatherElements, Slice
@@ -18,7 +19,6 @@ from irc_compiler.ir.graph.products import MatMul
 from irc_compiler.ir.graph.reduce import Reduction, Softmax
 from irc_compiler.ir.graph.rowwise import Rowwise
 from irc_compiler.ir.graph.shape import Concat, Pad, Reshape
-from irc_compiler.ir.types import Shape
 
 Axes = tuple[int, ...]
 

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 
 from xdsl.ir import Block, Operation, SSAValue
 
+from irc_compiler.ir.core.types import Shape, spec_of
 from irc_compiler.ir.graph.base import Constant, GraphOp
 from irc_compiler.ir.graph.masks import watchers
 from irc_compiler.ir.graph.shape import Reshape, Transpose
-from irc_compiler.ir.types import Shape, spec_of
 from irc_compiler.passes.layout.flatten import flatten_frame, readers_of
 from irc_compiler.passes.layout.frames import Axes, Frame, frame_of
 from irc_compiler.passes.tabulation import is_uniform

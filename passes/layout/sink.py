@@ -7,10 +7,10 @@ from xdsl.dialects.builtin import TensorType
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
 
+from irc_compiler.ir.core.types import Shape, spec_of
 from irc_compiler.ir.graph.base import Constant, GraphOp
 from irc_compiler.ir.graph.masks import ClampWatcher
 from irc_compiler.ir.graph.shape import Transpose
-from irc_compiler.ir.types import Shape, spec_of
 from irc_compiler.passes.base import FunctionPass
 from irc_compiler.passes.layout.choice import choose_orders
 from irc_compiler.passes.layout.flatten import reorder_readers

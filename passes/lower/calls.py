@@ -5,12 +5,12 @@ from collections.abc import Callable
 import numpy as np
 from xdsl.ir import SSAValue
 
-from irc_compiler.ir import plan
-from irc_compiler.ir.errors import OpError
 from irc_compiler.ir.graph.base import GraphOp
 from irc_compiler.ir.loop.builder import FunctionBuilder, ProgramBuilder
 from irc_compiler.ir.loop.types import I8, PTR
 from irc_compiler.ir.loop.values import Index, Pointer
+from irc_compiler.ir.schedule import plan
+from irc_compiler.ir.support.errors import OpError
 from irc_compiler.ir.targets import Target
 from irc_compiler.passes.kernels.base import AnyKernel, Data, Frame, Scratch
 

@@ -16,13 +16,13 @@ from typing import Self
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
-from irc_compiler.ir import plan
-from irc_compiler.ir.function import FINGERPRINT
+from irc_compiler.ir.core.function import FINGERPRINT
+from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.graph.state import State, states_of
 from irc_compiler.ir.loop.builder import FunctionBuilder
 from irc_compiler.ir.loop.types import I32, INDEX, U8, U32
 from irc_compiler.ir.loop.values import Pointer, Value
-from irc_compiler.ir.types import Array
+from irc_compiler.ir.schedule import plan
 
 _MAGIC, _VERSION = b"IRCS", 2
 _VERSION_AT, _HEADER_BYTES, _CHECKSUM_BYTES = 4, 24, 4

@@ -10,11 +10,11 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.passes import ModulePass
 
-from irc_compiler.ir.errors import IrcError, OpError
-from irc_compiler.ir.function import graph_functions
+from irc_compiler.ir.core.function import graph_functions
 from irc_compiler.ir.graph.base import GraphOp, Literal, SideResult
 from irc_compiler.ir.graph.receive import Receive
-from irc_compiler.ir.plan import set_scratch_bytes
+from irc_compiler.ir.schedule.plan import set_scratch_bytes
+from irc_compiler.ir.support.errors import IrcError, OpError
 from irc_compiler.ir.targets import Target, find_target
 from irc_compiler.passes import kernels
 from irc_compiler.passes.base import option

@@ -6,17 +6,17 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
 
-from irc_compiler.ir import plan
-from irc_compiler.ir.errors import OpError
-from irc_compiler.ir.function import TRAIN_STEP, graph_functions, outputs_of
+from irc_compiler.ir.core.function import TRAIN_STEP, graph_functions, outputs_of
+from irc_compiler.ir.core.types import spec_of
 from irc_compiler.ir.graph.base import GraphOp, viewed
 from irc_compiler.ir.graph.state import LEARNING_RATE, state_behind, states_of
 from irc_compiler.ir.loop.builder import FunctionBuilder, ProgramBuilder
 from irc_compiler.ir.loop.structure import ENTRY_POINTS, Return
 from irc_compiler.ir.loop.types import F32, I8, U8, U32
 from irc_compiler.ir.loop.values import Pointer, Value
-from irc_compiler.ir.types import spec_of
-from irc_compiler.passes.bounds.inputs import keeps_status
+from irc_compiler.ir.schedule import plan
+from irc_compiler.ir.schedule.inputs import keeps_status
+from irc_compiler.ir.support.errors import OpError
 from irc_compiler.passes.lower.saved_state import SavedState, emit_first_contents
 
 

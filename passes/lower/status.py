@@ -1,18 +1,18 @@
-"""The code that keeps a model's status word, which `ir/status.py` describes."""
+"""The code that keeps a model's status word, which `ir/core/status.py` describes."""
 
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
 
-from irc_compiler.ir import plan
-from irc_compiler.ir.function import input_names
+from irc_compiler.ir.core.function import input_names
+from irc_compiler.ir.core.status import CHECK_NUMBER_SHIFT, FAULTS
+from irc_compiler.ir.core.types import spec_of
 from irc_compiler.ir.graph.checks import Check
 from irc_compiler.ir.graph.receive import is_received
 from irc_compiler.ir.loop.structure import Watch
 from irc_compiler.ir.loop.types import U8, U32
 from irc_compiler.ir.loop.values import Pointer, Value
-from irc_compiler.ir.status import CHECK_NUMBER_SHIFT, FAULTS
-from irc_compiler.ir.types import spec_of
-from irc_compiler.passes.bounds.inputs import expected_bounds
+from irc_compiler.ir.schedule import plan
+from irc_compiler.ir.schedule.inputs import expected_bounds
 from irc_compiler.passes.kernels.base import stored_type
 from irc_compiler.passes.lower.calls import Caller
 

@@ -3,18 +3,18 @@
 import numpy as np
 from xdsl.ir import SSAValue
 
-from irc_compiler.ir import plan
-from irc_compiler.ir.errors import OpError
+from irc_compiler.ir.core.types import spec_of
 from irc_compiler.ir.graph.base import GraphOp
 from irc_compiler.ir.graph.receive import Receive
 from irc_compiler.ir.loop.builder import ProgramBuilder
 from irc_compiler.ir.loop.structure import ENTRY_POINTS, Func
 from irc_compiler.ir.loop.types import I8, I64, INDEX
 from irc_compiler.ir.loop.values import Index, Pointer, Value
-from irc_compiler.ir.rows import is_row_local, is_running_sum, reaches, row_bytes, step_count
-from irc_compiler.ir.streams import Stream, ring_rows
+from irc_compiler.ir.schedule import plan
+from irc_compiler.ir.schedule.rows import is_row_local, is_running_sum, reaches, row_bytes, step_count
+from irc_compiler.ir.schedule.streams import Stream, ring_rows
+from irc_compiler.ir.support.errors import OpError
 from irc_compiler.ir.targets import Target
-from irc_compiler.ir.types import spec_of
 from irc_compiler.passes.kernels.base import RowKernel, Rows
 from irc_compiler.passes.kernels.running_sum import emit_running_sum
 from irc_compiler.passes.lower.calls import Argument, Caller

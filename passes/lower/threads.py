@@ -9,16 +9,16 @@ becomes, with `@part` finding the rows and the scratch that belong to `%part`,
 
 from xdsl.ir import SSAValue
 
-from irc_compiler.ir import plan
-from irc_compiler.ir.errors import IrcError
+from irc_compiler.ir.core.types import spec_of
 from irc_compiler.ir.graph.base import Elementwise, GraphOp, side_results
 from irc_compiler.ir.graph.state import Writes
 from irc_compiler.ir.loop.structure import For
 from irc_compiler.ir.loop.types import INDEX
 from irc_compiler.ir.loop.values import Pointer, Value
-from irc_compiler.ir.rows import is_image, is_row_local, reaches
+from irc_compiler.ir.schedule import plan
+from irc_compiler.ir.schedule.rows import is_image, is_row_local, reaches
+from irc_compiler.ir.support.errors import IrcError
 from irc_compiler.ir.targets import Target
-from irc_compiler.ir.types import spec_of
 from irc_compiler.passes.kernels.base import AnyKernel, RowKernel, Rows, Scratch
 from irc_compiler.passes.lower.calls import Argument, Caller
 from irc_compiler.passes.rewriting import trial_op

@@ -9,9 +9,7 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
-from irc_compiler.ir import plan
-from irc_compiler.ir.errors import OpError
-from irc_compiler.ir.function import (
+from irc_compiler.ir.core.function import (
     TRAIN_STEP,
     graph_functions,
     input_names,
@@ -26,11 +24,13 @@ from irc_compiler.ir.graph.shape import Concat
 from irc_compiler.ir.graph.state import State, states_of
 from irc_compiler.ir.loop.builder import FunctionBuilder, ProgramBuilder
 from irc_compiler.ir.loop.structure import Model, Port
-from irc_compiler.ir.progress import counted
-from irc_compiler.ir.streams import streams_of
+from irc_compiler.ir.schedule import plan
+from irc_compiler.ir.schedule.inputs import expected_bounds, keeps_status
+from irc_compiler.ir.schedule.streams import streams_of
+from irc_compiler.ir.support.errors import OpError
+from irc_compiler.ir.support.progress import counted
 from irc_compiler.ir.targets import Target
 from irc_compiler.passes.base import option
-from irc_compiler.passes.bounds.inputs import expected_bounds, keeps_status
 from irc_compiler.passes.lower.calls import Caller
 from irc_compiler.passes.lower.select import FEATURES, TARGET, selected_kernel, selected_target
 from irc_compiler.passes.lower.state import add_state_entry_points, saved_for_backward

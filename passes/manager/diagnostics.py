@@ -12,7 +12,7 @@ from typing import Literal
 from xdsl.dialects.builtin import FileLineColLoc, StringAttr
 from xdsl.ir import Operation
 
-from irc_compiler.ir.errors import LAYER, IrcError, OpError
+from irc_compiler.ir.support.errors import LAYER, IrcError, OpError
 from irc_compiler.ir.text import ParseFailure
 
 Severity = Literal["error", "warning", "remark"]

@@ -8,8 +8,8 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
-from irc_compiler.ir.errors import OpError
-from irc_compiler.ir.verify import verify_module
+from irc_compiler.ir.core.verify import verify_module
+from irc_compiler.ir.support.errors import OpError
 from irc_compiler.passes.base import Analysis, name_of
 
 if TYPE_CHECKING:

@@ -10,8 +10,8 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 from xdsl.utils.exceptions import DiagnosticException
 
-from irc_compiler.ir.errors import IrcError
-from irc_compiler.ir.foreign_code import describe_exception
+from irc_compiler.ir.support.errors import IrcError
+from irc_compiler.ir.support.foreign_code import describe_exception
 from irc_compiler.ir.text import new_context
 from irc_compiler.passes.base import name_of
 from irc_compiler.passes.manager.analyses import caching_analyses, invalidate_after, invalidate_analyses

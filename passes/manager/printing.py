@@ -8,9 +8,9 @@ from typing import Literal, TextIO
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from irc_compiler.ir.errors import OpError
+from irc_compiler.ir.core.verify import verify_module
+from irc_compiler.ir.support.errors import OpError
 from irc_compiler.ir.text import print_module
-from irc_compiler.ir.verify import verify_module
 from irc_compiler.passes.base import name_of
 from irc_compiler.passes.manager.instrumentation import Instrumentation
 from irc_compiler.passes.manager.options import format_pass

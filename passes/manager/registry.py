@@ -13,9 +13,9 @@ from xdsl.passes import ModulePass
 from xdsl.transforms import get_all_passes
 
 import irc_compiler.passes
-from irc_compiler.ir.errors import IrcError
-from irc_compiler.ir.foreign_code import class_problem
-from irc_compiler.ir.plugins import Plugin, active_plugins, added, by_name, plugins_in_use
+from irc_compiler.ir.support.errors import IrcError
+from irc_compiler.ir.support.foreign_code import class_problem
+from irc_compiler.ir.support.plugins import Plugin, active_plugins, added, by_name, plugins_in_use
 from irc_compiler.passes.base import XDSL_PREFIX
 from irc_compiler.passes.manager.errors import PipelineError
 

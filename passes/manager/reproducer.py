@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING
 from xdsl.dialects.builtin import ModuleOp, StringAttr, UnregisteredOp
 from xdsl.passes import ModulePass
 
-from irc_compiler.ir.errors import IrcError, inert
-from irc_compiler.ir.outputs import MARK, write_outputs
-from irc_compiler.ir.plugins import plugin_flags
+from irc_compiler.ir.support.errors import IrcError, inert
+from irc_compiler.ir.support.outputs import MARK, write_outputs
+from irc_compiler.ir.support.plugins import plugin_flags
 from irc_compiler.ir.text import print_module
 from irc_compiler.passes.manager.diagnostics import emit_warning
 from irc_compiler.passes.manager.instrumentation import Instrumentation

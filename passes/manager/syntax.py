@@ -14,7 +14,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
-from irc_compiler.ir.limits import MOST_NESTING
+from irc_compiler.ir.support.limits import MOST_NESTING
 from irc_compiler.passes.manager.errors import PipelineError, Position
 
 _NAME = re.compile(r"[\w.-]+")

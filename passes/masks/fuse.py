@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 from xdsl.ir import SSAValue
 
+from irc_compiler.ir.core.types import spec_of
 from irc_compiler.ir.graph.base import constant_of
 from irc_compiler.ir.graph.elementwise import Mul
 from irc_compiler.ir.graph.indexing import Broadcast
 from irc_compiler.ir.graph.logic import Select
 from irc_compiler.ir.graph.masks import Masked, UnpackMask, packed_shape
 from irc_compiler.ir.graph.shape import Reshape
-from irc_compiler.ir.types import spec_of
 from irc_compiler.passes.rewriting import Rewrite, RulePass, private_producer, rule
 
 

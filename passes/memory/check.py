@@ -11,19 +11,19 @@ from xdsl.context import Context
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Operation, SSAValue
 
-from irc_compiler.ir import plan
-from irc_compiler.ir.errors import OpError
+from irc_compiler.ir.core.status import STATUS_BYTES
+from irc_compiler.ir.core.types import spec_of
 from irc_compiler.ir.graph.base import Constant, Elementwise, GraphOp, SideResult, View, side_results
 from irc_compiler.ir.graph.elementwise import Table
 from irc_compiler.ir.graph.receive import is_received
 from irc_compiler.ir.graph.shape import Concat
 from irc_compiler.ir.graph.state import State, Writes
-from irc_compiler.ir.status import STATUS_BYTES
-from irc_compiler.ir.streams import Stream, ring_rows, stored_bytes, streams_of
-from irc_compiler.ir.types import spec_of
-from irc_compiler.passes.bounds.inputs import keeps_status
+from irc_compiler.ir.schedule import plan
+from irc_compiler.ir.schedule.check_rows import RowSimulation
+from irc_compiler.ir.schedule.inputs import keeps_status
+from irc_compiler.ir.schedule.streams import Stream, ring_rows, stored_bytes, streams_of
+from irc_compiler.ir.support.errors import OpError
 from irc_compiler.passes.graphs_only import StraightLinePass
-from irc_compiler.passes.memory.check_rows import RowSimulation
 
 
 @dataclass(frozen=True)

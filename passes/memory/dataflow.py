@@ -6,15 +6,15 @@ from dataclasses import dataclass, field
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 
-from irc_compiler.ir.errors import OpError
-from irc_compiler.ir.function import outputs_of, require_one_block
+from irc_compiler.ir.core.function import outputs_of, require_one_block
+from irc_compiler.ir.core.types import spec_of
 from irc_compiler.ir.graph.base import Elementwise, GraphOp, Literal, SideResult, View, side_results
 from irc_compiler.ir.graph.elementwise import Table
 from irc_compiler.ir.graph.receive import is_received
 from irc_compiler.ir.graph.state import Writes, state_behind
-from irc_compiler.ir.plan import WORD_ALIGNMENT, scratch_bytes
-from irc_compiler.ir.streams import Stream, stored_bytes, streams_of
-from irc_compiler.ir.types import spec_of
+from irc_compiler.ir.schedule.plan import WORD_ALIGNMENT, scratch_bytes
+from irc_compiler.ir.schedule.streams import Stream, stored_bytes, streams_of
+from irc_compiler.ir.support.errors import OpError
 
 
 @dataclass(eq=False)

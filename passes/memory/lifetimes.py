@@ -13,9 +13,9 @@ from xdsl.ir import Operation, SSAValue
 
 from irc_compiler.ir.graph.receive import Receive
 from irc_compiler.ir.graph.shape import Concat
-from irc_compiler.ir.plan import WORD_ALIGNMENT, scratch_bytes
-from irc_compiler.ir.rows import is_running_sum
-from irc_compiler.ir.streams import Stream, ring_rows
+from irc_compiler.ir.schedule.plan import WORD_ALIGNMENT, scratch_bytes
+from irc_compiler.ir.schedule.rows import is_running_sum
+from irc_compiler.ir.schedule.streams import Stream, ring_rows
 from irc_compiler.passes.memory.dataflow import Buffer, Dataflow, Step
 
 SCRATCH_ALIGNMENT = 8

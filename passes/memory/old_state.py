@@ -8,12 +8,12 @@ from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import SSAValue
 from xdsl.rewriter import InsertPoint
 
+from irc_compiler.ir.core.types import spec_of
 from irc_compiler.ir.graph.base import GraphOp, View
 from irc_compiler.ir.graph.builder import GraphBuilder
 from irc_compiler.ir.graph.indexing import Broadcast
 from irc_compiler.ir.graph.logic import Cast
 from irc_compiler.ir.graph.state import Assign
-from irc_compiler.ir.types import spec_of
 from irc_compiler.passes.graphs_only import StraightLinePass
 
 

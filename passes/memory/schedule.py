@@ -7,12 +7,12 @@ from xdsl.context import Context
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, OpResult
 
-from irc_compiler.ir.errors import OpError
 from irc_compiler.ir.graph.base import GraphOp, side_results
 from irc_compiler.ir.graph.receive import Receive
 from irc_compiler.ir.graph.state import Writes
-from irc_compiler.ir.plan import clear_plan
-from irc_compiler.ir.streams import clear_streams
+from irc_compiler.ir.schedule.plan import clear_plan
+from irc_compiler.ir.schedule.streams import clear_streams
+from irc_compiler.ir.support.errors import OpError
 from irc_compiler.passes.base import option
 from irc_compiler.passes.graphs_only import StraightLinePass
 from irc_compiler.passes.memory.dataflow import Dataflow

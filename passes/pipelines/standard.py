@@ -6,8 +6,8 @@ from typing import Literal
 
 from xdsl.passes import ModulePass
 
-from irc_compiler.ir.errors import IrcError
-from irc_compiler.ir.plugins import Chip
+from irc_compiler.ir.support.errors import IrcError
+from irc_compiler.ir.support.plugins import Chip
 from irc_compiler.ir.targets import find_target
 from irc_compiler.passes.backward.normalization import FuseGradientNormalization
 from irc_compiler.passes.backward.operands import FuseBackwardOperands

@@ -3,12 +3,12 @@
 import numpy as np
 from xdsl.ir import SSAValue
 
+from irc_compiler.ir.core.types import spec_of
 from irc_compiler.ir.graph.base import GraphOp
 from irc_compiler.ir.graph.convert import Quantize, Requantize
 from irc_compiler.ir.graph.elementwise import Clamp, Table
 from irc_compiler.ir.graph.shape import Pad
-from irc_compiler.ir.real import dequantize, quantize
-from irc_compiler.ir.types import spec_of
+from irc_compiler.ir.numerics.real import dequantize, quantize
 from irc_compiler.passes.qdq.operands import (
     as_signed,
     is_onnx_quantize,

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from xdsl.ir import SSAValue
 
+from irc_compiler.ir.core.types import Array, Quant, spec_of
 from irc_compiler.ir.graph.base import GraphOp
 from irc_compiler.ir.graph.channels_first import AvgPool2DNchw, ChannelsFirst, Conv2DNchw, ResizeLinearNchw
 from irc_compiler.ir.graph.convert import Quantize, Requantize
@@ -14,7 +15,6 @@ from irc_compiler.ir.graph.linear import Dense, DepthwiseConv2D, Linear
 from irc_compiler.ir.graph.pool import AvgPool2D
 from irc_compiler.ir.graph.products import MatMul
 from irc_compiler.ir.graph.reduce import Mean, Softmax
-from irc_compiler.ir.types import Array, Quant, spec_of
 from irc_compiler.passes.qdq.hoisting import source_of
 from irc_compiler.passes.qdq.operands import (
     ROUNDING,

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 from xdsl.ir import SSAValue
 
+from irc_compiler.ir.core.types import Array, Quant, spec_of
 from irc_compiler.ir.graph.base import GraphOp, constant_of
 from irc_compiler.ir.graph.convert import Dequantize, Quantize
 from irc_compiler.ir.graph.shape import Movement, Pad, Reshape, Transpose
-from irc_compiler.ir.real import quantize
-from irc_compiler.ir.types import Array, Quant, spec_of
+from irc_compiler.ir.numerics.real import quantize
 from irc_compiler.passes.rewriting import Rewrite
 
 ROUNDING = "half_even"

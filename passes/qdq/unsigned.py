@@ -6,6 +6,7 @@ and read, and then cancel, so that they remain at the model's boundary alone.
 
 from xdsl.ir import SSAValue
 
+from irc_compiler.ir.core.types import Quant, Spec, spec_of
 from irc_compiler.ir.graph.base import GraphOp, constant_of
 from irc_compiler.ir.graph.channels_first import MaxPool2DNchw, ResizeNearestNchw
 from irc_compiler.ir.graph.convert import Dequantize, Quantize, Requantize
@@ -13,7 +14,6 @@ from irc_compiler.ir.graph.indexing import Indexed
 from irc_compiler.ir.graph.pool import MaxPool2D
 from irc_compiler.ir.graph.reduce import ReduceMax, ReduceMin
 from irc_compiler.ir.graph.shape import Movement, Pad, Reshape
-from irc_compiler.ir.types import Quant, Spec, spec_of
 from irc_compiler.passes.qdq.operands import ROUNDING, as_signed, is_activation, is_onnx_quantize
 from irc_compiler.passes.rewriting import Rewrite, rule
 

@@ -3,6 +3,7 @@
 import numpy as np
 from xdsl.ir import SSAValue
 
+from irc_compiler.ir.core.types import Quant, spec_of
 from irc_compiler.ir.graph.base import GraphOp
 from irc_compiler.ir.graph.convert import Requantize
 from irc_compiler.ir.graph.elementwise import Add, Additive, Arithmetic, Clamp, Mul, Sub
@@ -10,7 +11,6 @@ from irc_compiler.ir.graph.fixed import FixedBinary
 from irc_compiler.ir.graph.functions import Div
 from irc_compiler.ir.graph.logic import Cast, Compare
 from irc_compiler.ir.graph.products import MatMul
-from irc_compiler.ir.types import Quant, spec_of
 from irc_compiler.passes.quantize.chains import Chain
 from irc_compiler.passes.quantize.float_graph import known_array
 from irc_compiler.passes.quantize.integer_graph import Formula, IntegerGraph, NoIntegerForm

@@ -10,13 +10,13 @@ from xdsl.context import Context
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import SSAValue
 
-from irc_compiler.ir.errors import IrcError, OpError
-from irc_compiler.ir.function import outputs_of
+from irc_compiler.ir.core.function import outputs_of
+from irc_compiler.ir.core.types import Array, spec_of
 from irc_compiler.ir.graph.base import GraphOp
 from irc_compiler.ir.graph.elementwise import Sigmoid
 from irc_compiler.ir.graph.reduce import Softmax
 from irc_compiler.ir.graph.rowwise import LogSoftmax, TopIndices
-from irc_compiler.ir.types import Array, spec_of
+from irc_compiler.ir.support.errors import IrcError, OpError
 from irc_compiler.passes.base import option
 from irc_compiler.passes.capabilities.files import load_capabilities
 from irc_compiler.passes.capabilities.schema import Capabilities

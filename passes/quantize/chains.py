@@ -5,13 +5,13 @@ from typing import Any, Self
 
 import numpy as np
 
+from irc_compiler.ir.core.types import Array, Quant
 from irc_compiler.ir.graph.base import Clamped, GraphOp
 from irc_compiler.ir.graph.elementwise import Clamp
 from irc_compiler.ir.graph.functions import PRelu
 from irc_compiler.ir.graph.linear import Linear
 from irc_compiler.ir.graph.products import MatMul
-from irc_compiler.ir.rescale import Curve
-from irc_compiler.ir.types import Array, Quant
+from irc_compiler.ir.numerics.rescale import Curve
 from irc_compiler.passes.bounds.clamps import clamp_in_turn
 from irc_compiler.passes.capabilities.schema import Capabilities
 from irc_compiler.passes.fuse.accumulator import per_channel

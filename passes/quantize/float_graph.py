@@ -6,17 +6,17 @@ from collections.abc import Iterator, Sequence
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 
-from irc_compiler.ir.errors import IrcError
+from irc_compiler.ir.core.types import Array, spec_of
 from irc_compiler.ir.graph.base import Constant, GraphOp, View, constant_of
 from irc_compiler.ir.graph.convert import Dequantize
 from irc_compiler.ir.graph.elementwise import Clamp
 from irc_compiler.ir.graph.indexing import Indexed
+from irc_compiler.ir.graph.interpreter import evaluate
 from irc_compiler.ir.graph.logic import Select
 from irc_compiler.ir.graph.pool import MaxPool2D
 from irc_compiler.ir.graph.reduce import ReduceMax, ReduceMin
 from irc_compiler.ir.graph.shape import Movement
-from irc_compiler.ir.interpreter import evaluate
-from irc_compiler.ir.types import Array, spec_of
+from irc_compiler.ir.support.errors import IrcError
 
 Selecting = View | Movement | Indexed | MaxPool2D | ReduceMax | ReduceMin | Clamp | Select
 """Ops that pick among their operands' values, so that saturating before them is as saturating after."""

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from irc_compiler.ir.types import Array
+from irc_compiler.ir.core.types import Array
 from irc_compiler.passes.quantize.quantizers import Range, Scheme
 
 _BINS = 8192

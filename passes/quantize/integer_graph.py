@@ -9,13 +9,13 @@ from xdsl.dialects.builtin import ArrayAttr, StringAttr
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
 
+from irc_compiler.ir.core.types import Array, Quant, Spec, spec_of
 from irc_compiler.ir.graph.base import GraphOp
 from irc_compiler.ir.graph.convert import Dequantize, Quantize, Requantize
 from irc_compiler.ir.graph.elementwise import Clamp, Table, Unary
 from irc_compiler.ir.graph.logic import Cast
 from irc_compiler.ir.graph.parameters import PARAMETERS
-from irc_compiler.ir.real import dequantize
-from irc_compiler.ir.types import Array, Quant, Spec, spec_of
+from irc_compiler.ir.numerics.real import dequantize
 from irc_compiler.passes.capabilities.check import COMPUTES, fuses_clamp
 from irc_compiler.passes.capabilities.schema import Capabilities, OperatorSet
 from irc_compiler.passes.quantize.float_graph import Selecting, computed_ops, known_array, users_of

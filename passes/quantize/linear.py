@@ -6,11 +6,11 @@ from typing import Self
 import numpy as np
 from xdsl.ir import SSAValue
 
-from irc_compiler.ir.errors import OpError
+from irc_compiler.ir.core.types import Array, Quant, spec_of
 from irc_compiler.ir.graph.base import Constant
 from irc_compiler.ir.graph.convert import Dequantize
 from irc_compiler.ir.graph.linear import Linear
-from irc_compiler.ir.types import Array, Quant, spec_of
+from irc_compiler.ir.support.errors import OpError
 from irc_compiler.passes.capabilities.schema import OperatorSet
 from irc_compiler.passes.quantize.chains import Chain
 from irc_compiler.passes.quantize.float_graph import is_known, known_array

@@ -14,11 +14,11 @@ from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
-from irc_compiler.ir.errors import IrcError
-from irc_compiler.ir.function import main_function
+from irc_compiler.ir.core.function import main_function
+from irc_compiler.ir.core.types import Array, spec_of
 from irc_compiler.ir.graph.base import GraphOp
-from irc_compiler.ir.real import dequantize
-from irc_compiler.ir.types import Array, spec_of
+from irc_compiler.ir.numerics.real import dequantize
+from irc_compiler.ir.support.errors import IrcError
 from irc_compiler.passes.base import option
 from irc_compiler.passes.graphs_only import require_graph_ops
 from irc_compiler.passes.quantize.calibrate import DATA_HELP

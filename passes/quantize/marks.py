@@ -4,7 +4,7 @@ from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, FloatAttr, IntegerA
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
 
-from irc_compiler.ir.errors import IrcError, OpError
+from irc_compiler.ir.support.errors import IrcError, OpError
 from irc_compiler.passes.quantize.quantizers import Range
 
 RANGE = "irc.range"

@@ -7,7 +7,6 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
 from xdsl.rewriter import Rewriter
 
-from irc_compiler.ir.errors import OpError
 from irc_compiler.ir.graph.base import GraphOp, View
 from irc_compiler.ir.graph.checks import Check
 from irc_compiler.ir.graph.elementwise import Binary
@@ -19,6 +18,7 @@ from irc_compiler.ir.graph.products import MatMul
 from irc_compiler.ir.graph.reduce import Mean, ReduceMax, ReduceMin, Softmax, Sum
 from irc_compiler.ir.graph.rowwise import LogSoftmax, Normalize, TopIndices
 from irc_compiler.ir.graph.shape import Concat, Movement
+from irc_compiler.ir.support.errors import OpError
 from irc_compiler.passes.base import option
 from irc_compiler.passes.capabilities.files import load_capabilities
 from irc_compiler.passes.graphs_only import StraightLinePass

@@ -6,7 +6,7 @@ from typing import Literal, get_args, get_type_hints
 
 from xdsl.passes import ModulePass
 
-from irc_compiler.ir.errors import IrcError
+from irc_compiler.ir.support.errors import IrcError
 from irc_compiler.passes.base import option
 from irc_compiler.passes.capabilities.check import CheckCapabilities
 from irc_compiler.passes.capabilities.files import load_capabilities

@@ -6,9 +6,9 @@ from typing import Self
 
 import numpy as np
 
-from irc_compiler.ir.errors import IrcError
-from irc_compiler.ir.quant import storage_range
-from irc_compiler.ir.types import Array, Quant
+from irc_compiler.ir.core.quant import storage_range
+from irc_compiler.ir.core.types import Array, Quant
+from irc_compiler.ir.support.errors import IrcError
 from irc_compiler.passes.capabilities.schema import Capabilities, Quantizer
 
 Range = tuple[float, float]

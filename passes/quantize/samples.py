@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 from xdsl.dialects.func import FuncOp
 
-from irc_compiler.ir.array_files import read_arrays
-from irc_compiler.ir.errors import IrcError
-from irc_compiler.ir.function import input_names
-from irc_compiler.ir.progress import counted
-from irc_compiler.ir.types import Array, Spec, spec_of
+from irc_compiler.ir.core.function import input_names
+from irc_compiler.ir.core.types import Array, Spec, spec_of
+from irc_compiler.ir.support.array_files import read_arrays
+from irc_compiler.ir.support.errors import IrcError
+from irc_compiler.ir.support.progress import counted
 
 
 class Samples:

@@ -3,13 +3,13 @@
 import numpy as np
 from xdsl.ir import SSAValue
 
+from irc_compiler.ir.core.types import Quant, spec_of
 from irc_compiler.ir.graph.base import Clamped, GraphOp
 from irc_compiler.ir.graph.convert import Requantize
 from irc_compiler.ir.graph.fixed import FixedLogSoftmax, FixedNormalize, FixedSum
 from irc_compiler.ir.graph.reduce import Mean, Softmax, Sum
 from irc_compiler.ir.graph.rowwise import LogSoftmax, Normalize
 from irc_compiler.ir.graph.shape import Pad
-from irc_compiler.ir.types import Quant, spec_of
 from irc_compiler.passes.capabilities.check import allows
 from irc_compiler.passes.quantize.integer_graph import IntegerGraph, NoIntegerForm
 from irc_compiler.passes.quantize.linear import LARGEST_SUM

@@ -4,11 +4,11 @@ import math
 
 from xdsl.ir import SSAValue
 
+from irc_compiler.ir.core.types import spec_of
 from irc_compiler.ir.graph.base import Clamped, GraphOp, constant_of
 from irc_compiler.ir.graph.elementwise import Add, Binary, Clamp, HardSwish, Logistic, Mul, Sub
 from irc_compiler.ir.graph.functions import Div, HardSigmoid, Maximum, Minimum, Pow, Silu
 from irc_compiler.ir.graph.logic import Cast
-from irc_compiler.ir.types import spec_of
 from irc_compiler.passes.bounds.clamps import clamp_in_turn
 from irc_compiler.passes.rewriting import Rewrite, private_producer, rule
 

@@ -7,9 +7,9 @@ from xdsl.context import Context
 from xdsl.dialects.func import FuncOp
 from xdsl.rewriter import Rewriter
 
-from irc_compiler.ir.errors import LAYER
 from irc_compiler.ir.graph.base import GraphOp
 from irc_compiler.ir.graph.parameters import COPY_OF, PARAMETERS
+from irc_compiler.ir.support.errors import LAYER
 from irc_compiler.passes.base import FunctionPass
 
 

@@ -8,9 +8,9 @@ from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import BlockArgument, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from irc_compiler.ir.function import set_input_rounding
+from irc_compiler.ir.core.function import set_input_rounding
+from irc_compiler.ir.core.types import Quant, Spec, spec_of
 from irc_compiler.ir.graph.convert import Dequantize, Quantize
-from irc_compiler.ir.types import Quant, Spec, spec_of
 from irc_compiler.passes.base import FunctionPass
 from irc_compiler.passes.rewriting import Rearrangement
 from irc_compiler.passes.simplify.dce import erase_unused

@@ -8,10 +8,10 @@ from xdsl.ir import SSAValue
 
 from irc_compiler.ir.graph.base import Constant, Effect, GraphOp
 from irc_compiler.ir.graph.channels_first import ChannelsFirst
+from irc_compiler.ir.graph.interpreter import evaluate
 from irc_compiler.ir.graph.linear import Linear
 from irc_compiler.ir.graph.parameters import Detach
 from irc_compiler.ir.graph.products import MatMul
-from irc_compiler.ir.interpreter import evaluate
 from irc_compiler.passes.base import FunctionPass, option
 from irc_compiler.passes.rewriting import Rearrangement, Rewrite, Rule, apply_rules, private_producer
 

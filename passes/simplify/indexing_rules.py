@@ -3,10 +3,10 @@
 import numpy as np
 from xdsl.ir import SSAValue
 
+from irc_compiler.ir.core.types import spec_of
 from irc_compiler.ir.graph.base import Elementwise, broadcast_shape, constant_of
 from irc_compiler.ir.graph.elementwise import Table
 from irc_compiler.ir.graph.indexing import Broadcast, Gather, Slice
-from irc_compiler.ir.types import spec_of
 from irc_compiler.passes.rewriting import Rewrite, rule
 from irc_compiler.passes.tabulation import is_uniform
 

@@ -3,10 +3,10 @@
 import numpy as np
 from xdsl.ir import SSAValue
 
+from irc_compiler.ir.core.types import Spec
 from irc_compiler.ir.graph.base import Constant
 from irc_compiler.ir.graph.linear import Conv2D, Dense, DepthwiseConv2D
 from irc_compiler.ir.graph.products import MatMul
-from irc_compiler.ir.types import Spec
 from irc_compiler.passes.rewriting import Rewrite, rule, trial_op
 
 

@@ -5,11 +5,11 @@ from typing import Self
 
 import numpy as np
 
+from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.graph.base import GraphOp
 from irc_compiler.ir.graph.linear import Conv2D, DepthwiseConv2D, Linear
-from irc_compiler.ir.rows import is_running_sum
+from irc_compiler.ir.schedule.rows import is_running_sum
 from irc_compiler.ir.targets import Target
-from irc_compiler.ir.types import Array
 
 _PER_MAC, _PER_DEPTHWISE_MAC, _PER_RESULT = 1.0, 2.0, 7
 _PER_CALL = 70

@@ -6,12 +6,12 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from irc_compiler.ir.errors import IrcError
-from irc_compiler.ir.function import TRAIN_STEP, graph_functions, input_names, main_function
+from irc_compiler.ir.core.function import TRAIN_STEP, graph_functions, input_names, main_function
+from irc_compiler.ir.core.types import spec_of
 from irc_compiler.ir.graph.receive import Receive, is_received
 from irc_compiler.ir.graph.shape import Transpose
-from irc_compiler.ir.rows import is_image
-from irc_compiler.ir.types import spec_of
+from irc_compiler.ir.schedule.rows import is_image
+from irc_compiler.ir.support.errors import IrcError
 from irc_compiler.passes.graphs_only import require_graph_ops
 
 

@@ -7,11 +7,11 @@ from itertools import accumulate
 
 from xdsl.ir import SSAValue
 
+from irc_compiler.ir.core.types import spec_of
 from irc_compiler.ir.graph.receive import Receive
-from irc_compiler.ir.rows import is_running_sum, row_bytes, step_count
-from irc_compiler.ir.streams import Member, Timetable
+from irc_compiler.ir.schedule.rows import is_running_sum, row_bytes, step_count
+from irc_compiler.ir.schedule.streams import Member, Timetable
 from irc_compiler.ir.targets import Target
-from irc_compiler.ir.types import spec_of
 from irc_compiler.passes.kernels.running_sum import running_sum_bytes
 from irc_compiler.passes.memory.dataflow import Buffer, Dataflow
 from irc_compiler.passes.streaming.costs import OpCost

@@ -10,16 +10,16 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import BlockArgument, SSAValue
 
-from irc_compiler.ir import plan
-from irc_compiler.ir.errors import IrcError
-from irc_compiler.ir.function import graph_functions
+from irc_compiler.ir.core.function import graph_functions
+from irc_compiler.ir.core.types import spec_of
 from irc_compiler.ir.graph.base import GraphOp
 from irc_compiler.ir.graph.receive import Receive
-from irc_compiler.ir.limits import MOST_ARENA_BYTES
 from irc_compiler.ir.loop.program import Program
 from irc_compiler.ir.loop.stack import stack_bytes
-from irc_compiler.ir.streams import clear_streams, mark_stream, set_ring
-from irc_compiler.ir.types import spec_of
+from irc_compiler.ir.schedule import plan
+from irc_compiler.ir.schedule.streams import clear_streams, mark_stream, set_ring
+from irc_compiler.ir.support.errors import IrcError
+from irc_compiler.ir.support.limits import MOST_ARENA_BYTES
 from irc_compiler.passes.base import option
 from irc_compiler.passes.graphs_only import StraightLinePass
 from irc_compiler.passes.kernels.running_sum import running_sum_bytes

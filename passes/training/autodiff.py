@@ -10,8 +10,7 @@ from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
-from irc_compiler.ir.errors import IrcError, OpError
-from irc_compiler.ir.function import (
+from irc_compiler.ir.core.function import (
     FINGERPRINT,
     TRAIN_STEP,
     graph_functions,
@@ -19,6 +18,7 @@ from irc_compiler.ir.function import (
     main_function,
     outputs_of,
 )
+from irc_compiler.ir.core.types import Spec, spec_of
 from irc_compiler.ir.graph.base import Constant, GraphOp, View
 from irc_compiler.ir.graph.builder import ModelBuilder
 from irc_compiler.ir.graph.channels_first import ChannelsFirst
@@ -27,7 +27,7 @@ from irc_compiler.ir.graph.linear import Linear
 from irc_compiler.ir.graph.parameters import CANNOT_LEARN, PARAMETERS, Detach, class_axis
 from irc_compiler.ir.graph.shape import Transpose
 from irc_compiler.ir.graph.state import Assign, states_of
-from irc_compiler.ir.types import Spec, spec_of
+from irc_compiler.ir.support.errors import IrcError, OpError
 from irc_compiler.passes.base import option
 from irc_compiler.passes.simplify.cse import Cse
 from irc_compiler.passes.simplify.dce import Dce

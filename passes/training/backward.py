@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 from xdsl.ir import SSAValue
 
+from irc_compiler.ir.core.types import Array, spec_of
 from irc_compiler.ir.graph.base import GraphOp
 from irc_compiler.ir.graph.parameters import Detach
 from irc_compiler.ir.graph.rowwise import TopIndices
-from irc_compiler.ir.types import Array, spec_of
 from irc_compiler.passes.training.losses import Objective
 from irc_compiler.passes.training.parameters import Learning, Parameter
 from irc_compiler.passes.training.rules import rule_for

@@ -8,10 +8,10 @@ from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.dialects.func import FuncOp
 from xdsl.passes import ModulePass
 
-from irc_compiler.ir.function import FINGERPRINT, main_function
+from irc_compiler.ir.core.function import FINGERPRINT, main_function
+from irc_compiler.ir.core.types import spec_of
 from irc_compiler.ir.graph.base import GraphOp
 from irc_compiler.ir.graph.checks import checking_ops
-from irc_compiler.ir.types import spec_of
 from irc_compiler.passes.training.update import fingerprint
 
 _NOT_OF_VERSION_1 = {"nans"}

@@ -9,7 +9,7 @@ from xdsl.dialects.builtin import UnitAttr
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
 
-from irc_compiler.ir.errors import IrcError
+from irc_compiler.ir.core.types import Array, Shape
 from irc_compiler.ir.graph.base import GraphOp
 from irc_compiler.ir.graph.convert import Dequantize, Quantize, Requantize
 from irc_compiler.ir.graph.fixed import FixedLogSoftmax
@@ -17,7 +17,7 @@ from irc_compiler.ir.graph.parameters import set_class_axis
 from irc_compiler.ir.graph.reduce import Softmax
 from irc_compiler.ir.graph.rowwise import LogSoftmax
 from irc_compiler.ir.graph.shape import Reshape, Transpose
-from irc_compiler.ir.types import Array, Shape
+from irc_compiler.ir.support.errors import IrcError
 from irc_compiler.passes.training.rules import rule_for
 from irc_compiler.passes.training.terms import Term
 

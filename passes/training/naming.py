@@ -12,7 +12,8 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
-from irc_compiler.ir.function import TRAIN_STEP, graph_functions, main_function, outputs_of
+from irc_compiler.ir.core.function import TRAIN_STEP, graph_functions, main_function, outputs_of
+from irc_compiler.ir.core.types import spec_of
 from irc_compiler.ir.graph.base import Constant, GraphOp, View
 from irc_compiler.ir.graph.channels_first import ChannelsFirst
 from irc_compiler.ir.graph.convert import Dequantize, Quantize, Requantize
@@ -36,7 +37,6 @@ from irc_compiler.ir.graph.parameters import (
 from irc_compiler.ir.graph.products import MatMul
 from irc_compiler.ir.graph.shape import Transpose
 from irc_compiler.ir.graph.state import State
-from irc_compiler.ir.types import spec_of
 from irc_compiler.passes.base import option
 from irc_compiler.passes.layout.boundary import is_channels_first
 from irc_compiler.passes.rewriting import Rewrite

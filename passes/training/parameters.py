@@ -12,15 +12,15 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from irc_compiler.ir.errors import IrcError, OpError
-from irc_compiler.ir.function import main_function
+from irc_compiler.ir.core.function import main_function
+from irc_compiler.ir.core.types import DType, Quant, spec_of
 from irc_compiler.ir.graph.base import Constant, GraphOp, constant_of
 from irc_compiler.ir.graph.builder import GraphBuilder
 from irc_compiler.ir.graph.linear import Linear
 from irc_compiler.ir.graph.parameters import LATER_SHIFT, obstacles, parameter_names
 from irc_compiler.ir.graph.shape import Concat
 from irc_compiler.ir.graph.state import State
-from irc_compiler.ir.types import DType, Quant, spec_of
+from irc_compiler.ir.support.errors import IrcError, OpError
 from irc_compiler.passes.training.naming import is_held
 from irc_compiler.passes.training.spec import Layer
 

@@ -5,8 +5,8 @@ import re
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from irc_compiler.ir.errors import IrcError
 from irc_compiler.ir.graph.linear import Linear
+from irc_compiler.ir.support.errors import IrcError
 
 FORMS = "all, bias:K, weights:LAYER or weights:LAYER@FRACTION"
 

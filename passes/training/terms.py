@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from xdsl.ir import SSAValue
 
+from irc_compiler.ir.core.types import Array, Shape, Spec, spec_of
 from irc_compiler.ir.graph.base import GraphOp
 from irc_compiler.ir.graph.builder import GraphBuilder
 from irc_compiler.ir.graph.convert import Dequantize
@@ -18,7 +19,6 @@ from irc_compiler.ir.graph.indexing import Broadcast, Gather, Slice
 from irc_compiler.ir.graph.logic import And, Cast, Less, LessEqual, Select
 from irc_compiler.ir.graph.reduce import Sum
 from irc_compiler.ir.graph.shape import Pad, Reshape, Transpose
-from irc_compiler.ir.types import Array, Shape, Spec, spec_of
 
 
 @dataclass(frozen=True, eq=False)

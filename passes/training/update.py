@@ -12,8 +12,8 @@ from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
 
-from irc_compiler.ir.errors import IrcError
-from irc_compiler.ir.function import FINGERPRINT, TRAIN_STEP, main_function, new_module
+from irc_compiler.ir.core.function import FINGERPRINT, TRAIN_STEP, main_function, new_module
+from irc_compiler.ir.core.types import Array, spec_of
 from irc_compiler.ir.graph.base import viewed
 from irc_compiler.ir.graph.builder import GraphBuilder
 from irc_compiler.ir.graph.checks import Check
@@ -22,7 +22,7 @@ from irc_compiler.ir.graph.functions import Abs
 from irc_compiler.ir.graph.gradients import Descend, Descending, WeightGradient
 from irc_compiler.ir.graph.reduce import ReduceMax, ReduceMin
 from irc_compiler.ir.graph.state import LEARNING_RATE, Assign, State
-from irc_compiler.ir.types import Array, spec_of
+from irc_compiler.ir.support.errors import IrcError
 from irc_compiler.passes.training.terms import Term
 
 Rounding = Literal["stochastic", "nearest", "truncate"]

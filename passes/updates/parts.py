@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from xdsl.ir import SSAValue
 
+from irc_compiler.ir.core.types import spec_of
 from irc_compiler.ir.graph.gradients import InputGradient
 from irc_compiler.ir.graph.shape import Concat, Reshape
-from irc_compiler.ir.types import spec_of
 from irc_compiler.passes.rewriting import Rewrite, RulePass, rule
 
 

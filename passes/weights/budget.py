@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from xdsl.dialects.func import FuncOp
 
-from irc_compiler.ir.errors import IrcError
+from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.graph.linear import Linear
-from irc_compiler.ir.progress import counted
-from irc_compiler.ir.types import Array
+from irc_compiler.ir.support.errors import IrcError
+from irc_compiler.ir.support.progress import counted
 from irc_compiler.passes.weights.layers import Layer
 from irc_compiler.passes.weights.replay import Replay, graph_ops
 from irc_compiler.passes.weights.sequence import fit, fitted_parameters, measure, shared_moments

@@ -7,13 +7,13 @@ from xdsl.context import Context
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 
+from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.graph.base import Clamped
 from irc_compiler.ir.graph.elementwise import Clamp, LeakyRelu
 from irc_compiler.ir.graph.linear import Linear
 from irc_compiler.ir.graph.pool import Pool
 from irc_compiler.ir.graph.reduce import Mean
 from irc_compiler.ir.graph.shape import Reshape, ResizeNearest
-from irc_compiler.ir.types import Array
 from irc_compiler.passes.base import option
 from irc_compiler.passes.capabilities.files import load_capabilities
 from irc_compiler.passes.capabilities.schema import Capabilities

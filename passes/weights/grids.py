@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from irc_compiler.ir.quant import storage_range
-from irc_compiler.ir.types import Array, Quant
+from irc_compiler.ir.core.quant import storage_range
+from irc_compiler.ir.core.types import Array, Quant
 from irc_compiler.passes.capabilities.schema import Quantizer
 
 _MOST_CLUSTERED = 1 << 17

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from irc_compiler.ir.types import Array
+from irc_compiler.ir.core.types import Array
 
 _BLOCK = 128
 

@@ -7,10 +7,10 @@ from typing import Literal
 import numpy as np
 from xdsl.dialects.func import FuncOp
 
-from irc_compiler.ir.errors import OpError
+from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.graph.base import constant_of
 from irc_compiler.ir.graph.linear import Linear
-from irc_compiler.ir.types import Array
+from irc_compiler.ir.support.errors import OpError
 from irc_compiler.passes.capabilities.schema import Capabilities, OperatorSet
 from irc_compiler.passes.weights.grids import Format
 from irc_compiler.passes.weights.matrices import groups_of, to_matrix

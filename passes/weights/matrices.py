@@ -8,9 +8,9 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.graph.linear import Conv2D, Convolution, DepthwiseConv2D, Linear
 from irc_compiler.ir.graph.products import ConvTranspose2D
-from irc_compiler.ir.types import Array
 
 _CHUNK_ELEMENTS = 1 << 23
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.graph.linear import Linear
-from irc_compiler.ir.types import Array
 from irc_compiler.passes.weights.hessian import Hessian
 from irc_compiler.passes.weights.matrices import patches
 

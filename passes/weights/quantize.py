@@ -10,10 +10,10 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import IntegerAttr, i64
 from xdsl.dialects.func import FuncOp
 
-from irc_compiler.ir.errors import IrcError
+from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.graph.convert import Dequantize
 from irc_compiler.ir.graph.linear import Linear
-from irc_compiler.ir.types import Array
+from irc_compiler.ir.support.errors import IrcError
 from irc_compiler.passes.base import option
 from irc_compiler.passes.capabilities.files import load_capabilities
 from irc_compiler.passes.graphs_only import StraightLinePass

@@ -8,12 +8,12 @@ import numpy as np
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
 
-from irc_compiler.ir.errors import OpError
-from irc_compiler.ir.function import outputs_of
+from irc_compiler.ir.core.function import outputs_of
+from irc_compiler.ir.core.types import Array, spec_of
 from irc_compiler.ir.graph.base import GraphOp
+from irc_compiler.ir.graph.interpreter import evaluate
 from irc_compiler.ir.graph.linear import Linear
-from irc_compiler.ir.interpreter import evaluate
-from irc_compiler.ir.types import Array, spec_of
+from irc_compiler.ir.support.errors import OpError
 from irc_compiler.passes.quantize.samples import Samples
 from irc_compiler.passes.weights.matrices import weighted_sums
 

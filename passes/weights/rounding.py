@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from irc_compiler.ir.types import Array
+from irc_compiler.ir.core.types import Array
 from irc_compiler.passes.weights.grids import Format, Grid, covering_grid
 from irc_compiler.passes.weights.objective import Objective
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 from xdsl.dialects.func import FuncOp
 
-from irc_compiler.ir.errors import OpError
+from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.graph.linear import Linear
-from irc_compiler.ir.progress import counted
-from irc_compiler.ir.types import Array
+from irc_compiler.ir.support.errors import OpError
+from irc_compiler.ir.support.progress import counted
 from irc_compiler.passes.weights.layers import Layer
 from irc_compiler.passes.weights.matrices import from_matrix
 from irc_compiler.passes.weights.objective import Moments, Objective

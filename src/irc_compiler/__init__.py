@@ -4,7 +4,7 @@ import importlib
 import time
 from typing import TYPE_CHECKING
 
-from irc_compiler.ir.errors import IrcError
+from irc_compiler.ir.support.errors import IrcError
 
 if TYPE_CHECKING:
     from irc_compiler.api.artifacts import CompilationArtifacts

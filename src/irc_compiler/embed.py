@@ -2,11 +2,11 @@
 
 from irc_compiler.api.graphs import GraphBuilder, load_model, properties_of, tensor_info, tensor_type
 from irc_compiler.cli.opt import main as opt_main
-from irc_compiler.ir.errors import IrcError, OpError
+from irc_compiler.ir.core.verify import verify_module
 from irc_compiler.ir.graph.base import constant_of
-from irc_compiler.ir.plugins import Chip, Exporter, Frontend, Plugin, use_plugins
+from irc_compiler.ir.support.errors import IrcError, OpError
+from irc_compiler.ir.support.plugins import Chip, Exporter, Frontend, Plugin, use_plugins
 from irc_compiler.ir.text import new_context, parse_module, print_module
-from irc_compiler.ir.verify import verify_module
 from irc_compiler.passes.base import FunctionPass, option
 from irc_compiler.passes.manager import (
     Instrumentation,

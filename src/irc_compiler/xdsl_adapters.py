@@ -20,12 +20,12 @@ from xdsl.utils.target import Target
 
 from irc_compiler.backends.exporters import OF_LOWERED_MODULES
 from irc_compiler.frontends.options import ReadOptions
-from irc_compiler.ir.errors import IrcError
-from irc_compiler.ir.op import Op
-from irc_compiler.ir.plugins import by_name
-from irc_compiler.ir.properties import text_of
+from irc_compiler.ir.core.op import Op
+from irc_compiler.ir.core.properties import text_of
+from irc_compiler.ir.core.verify import verify_module
+from irc_compiler.ir.support.errors import IrcError
+from irc_compiler.ir.support.plugins import by_name
 from irc_compiler.ir.text import check_version
-from irc_compiler.ir.verify import verify_module
 from irc_compiler.passes.manager import PassManager, Registry, values
 from irc_compiler.passes.manager.options import options_of, read_options
 from irc_compiler.passes.manager.syntax import parse_elements

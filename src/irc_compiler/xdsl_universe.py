@@ -36,7 +36,7 @@ UNIVERSE = Universe(
     all_dialects={
         "graph": partial(pkgutil.resolve_name, "irc_compiler.ir.graph:GRAPH"),
         "loop": partial(pkgutil.resolve_name, "irc_compiler.ir.loop:LOOP"),
-        "quant": partial(pkgutil.resolve_name, "irc_compiler.ir.quant:QUANT"),
+        "quant": partial(pkgutil.resolve_name, "irc_compiler.ir.core.quant:QUANT"),
     },
     all_passes=_offered("as_pass", _pass_names()),
     all_frontends=_offered("as_frontend", ["onnx", "tflite", "torch"]),

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from irc_compiler.backends.runner import run_c
-from irc_compiler.ir.interpreter import interpret
+from irc_compiler.ir.graph.interpreter import interpret
 from irc_compiler.ir.loop.stack import stack_bytes
 from support.backends import STRICT, assert_same, lower, random_arguments
 from support.firmware_models import float_model, int8_model

@@ -3,7 +3,9 @@
 import numpy as np
 import pytest
 
-from irc_compiler.ir.function import new_module
+from irc_compiler.ir.core.function import new_module
+from irc_compiler.ir.core.types import Spec
+from irc_compiler.ir.core.verify import verify_module
 from irc_compiler.ir.loop import ops
 from irc_compiler.ir.loop.builder import FunctionBuilder, ProgramBuilder
 from irc_compiler.ir.loop.program import Program
@@ -11,8 +13,6 @@ from irc_compiler.ir.loop.structure import Model, Port
 from irc_compiler.ir.loop.types import F32, F64, I8, I16, I32, I64, PTR, U8, U16, U32, U64
 from irc_compiler.ir.loop.values import Pointer
 from irc_compiler.ir.text import parse_module, print_module
-from irc_compiler.ir.types import Spec
-from irc_compiler.ir.verify import verify_module
 from support.backends import assert_same, run_jit, run_sanitized
 
 COUNT = 12

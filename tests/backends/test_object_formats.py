@@ -14,8 +14,8 @@ from irc_compiler.backends.llvm.image import Image
 from irc_compiler.backends.llvm.jit import JitProgram
 from irc_compiler.backends.llvm.machine import compile_object
 from irc_compiler.backends.llvm.runtime import Runtime
-from irc_compiler.ir.errors import IrcError
-from irc_compiler.ir.interpreter import interpret
+from irc_compiler.ir.graph.interpreter import interpret
+from irc_compiler.ir.support.errors import IrcError
 from irc_compiler.ir.targets import host_architecture
 from support import int8_layers
 from support.backends import assert_same, lower, random_arguments

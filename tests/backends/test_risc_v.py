@@ -8,7 +8,7 @@ from irc_compiler.backends.c import emit_c, emit_header
 from irc_compiler.backends.runner import run_c
 from irc_compiler.backends.runner.run import _request
 from irc_compiler.backends.runner.tools import HARNESS
-from irc_compiler.ir.interpreter import interpret
+from irc_compiler.ir.graph.interpreter import interpret
 from irc_compiler.ir.text import parse_module
 from support import float_layers
 from support.backends import STRICT, assert_same, from_tflite, lower, random_arguments

@@ -10,7 +10,7 @@ from xdsl.dialects.builtin import ModuleOp
 import irc_compiler as irc
 from irc_compiler.backends.runner import run_c
 from irc_compiler.cli.main import main
-from irc_compiler.ir.errors import IrcError
+from irc_compiler.ir.core.types import Spec
 from irc_compiler.ir.loop import ops
 from irc_compiler.ir.loop.builder import FunctionBuilder, ProgramBuilder
 from irc_compiler.ir.loop.program import Program
@@ -18,7 +18,7 @@ from irc_compiler.ir.loop.stack import stack_bytes
 from irc_compiler.ir.loop.structure import Model, Port
 from irc_compiler.ir.loop.types import F32, F64, I64, PTR
 from irc_compiler.ir.loop.values import Pointer
-from irc_compiler.ir.types import Spec
+from irc_compiler.ir.support.errors import IrcError
 from support import int16_models
 from support.backends import from_tflite, lower, random_arguments
 from support.c_programs import STROKES

@@ -5,7 +5,7 @@ import pytest
 
 from irc_compiler.frontends.onnx import import_model
 from irc_compiler.frontends.torch import import_module
-from irc_compiler.ir.interpreter import interpret
+from irc_compiler.ir.graph.interpreter import interpret
 from irc_compiler.ir.text import parse_module, print_module
 from support.backends import assert_same, from_tflite, run_on
 from support.execution import run_passes

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from irc_compiler.frontends import is_model_file, load, tflite
-from irc_compiler.ir.errors import IrcError
+from irc_compiler.ir.support.errors import IrcError
 from irc_compiler.ir.text import print_module
 from support.random_models import random_model
 from support.tflite_writer import ModelWriter

@@ -7,8 +7,8 @@ from irc_compiler.backends.runner import run_c
 from irc_compiler.frontends import tflite
 from irc_compiler.frontends.options import ReadOptions
 from irc_compiler.frontends.tflite import blocks, floats, slicing
-from irc_compiler.ir.errors import IrcError
-from irc_compiler.ir.interpreter import interpret
+from irc_compiler.ir.graph.interpreter import interpret
+from irc_compiler.ir.support.errors import IrcError
 from support.backends import assert_same, lower, random_arguments, run_jit, run_on
 from support.needs import shared_model
 from support.reference import run_litert

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from irc_compiler.frontends import tflite
-from irc_compiler.ir.function import input_names, main_function, output_names
+from irc_compiler.ir.core.function import input_names, main_function, output_names
 from irc_compiler.ir.graph.base import GraphOp
-from irc_compiler.ir.interpreter import interpret
+from irc_compiler.ir.graph.interpreter import interpret
 from support.exactness import assert_interpreter_is_exact
 from support.reference import random_inputs
 from support.tflite_writer import ModelWriter

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from irc_compiler.ir.errors import IrcError
+from irc_compiler.ir.graph.interpreter import interpret
 from irc_compiler.ir.graph.linear import Linear
-from irc_compiler.ir.interpreter import interpret
+from irc_compiler.ir.support.errors import IrcError
 from irc_compiler.ir.targets import find_target
 from irc_compiler.passes.lower.select import candidates
 from support.backends import assert_same, from_tflite, run_on

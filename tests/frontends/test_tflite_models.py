@@ -6,9 +6,9 @@ import pytest
 from irc_compiler import frontends
 from irc_compiler.frontends import tflite
 from irc_compiler.frontends.tflite.reader import read_model
-from irc_compiler.ir.errors import IrcError
-from irc_compiler.ir.function import main_function
-from irc_compiler.ir.interpreter import interpret
+from irc_compiler.ir.core.function import main_function
+from irc_compiler.ir.graph.interpreter import interpret
+from irc_compiler.ir.support.errors import IrcError
 from irc_compiler.ir.text import parse_module, print_module
 from support.exactness import assert_interpreter_is_exact
 from support.needs import shared_model

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import irc_compiler as irc
-from irc_compiler.ir.errors import IrcError
-from irc_compiler.ir.function import main_function
-from irc_compiler.ir.interpreter import interpret
+from irc_compiler.ir.core.function import main_function
+from irc_compiler.ir.graph.interpreter import interpret
+from irc_compiler.ir.support.errors import IrcError
 from support.backends import assert_same, from_tflite, run_on
 from support.needs import need_module
 from support.random_operators import FLOAT_TOLERANCE

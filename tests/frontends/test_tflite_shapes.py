@@ -8,8 +8,8 @@ import pytest
 
 from irc_compiler.frontends import tflite
 from irc_compiler.frontends.options import ReadOptions
-from irc_compiler.ir.errors import IrcError
-from irc_compiler.ir.interpreter import interpret
+from irc_compiler.ir.graph.interpreter import interpret
+from irc_compiler.ir.support.errors import IrcError
 from support.backends import random_arguments
 from support.reference import run_litert, run_tflm
 from support.tflite_writer import ModelWriter

@@ -10,7 +10,7 @@ import irc_compiler as irc
 from irc_compiler.backends.runner import run_c
 from irc_compiler.frontends.tflite.importer import import_model
 from irc_compiler.frontends.tflite.reader import read_model
-from irc_compiler.ir.interpreter import interpret
+from irc_compiler.ir.graph.interpreter import interpret
 from support.backends import SANITIZED, assert_same, from_tflite, lower, run_calls
 from support.needs import need_module, need_tool, shared_model
 from support.random_operators import random_graphs

@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 
 from irc_compiler.backends.exporters import CExporter
+from irc_compiler.ir.core.types import ELEMENT_TYPES, Quant, Spec
+from irc_compiler.ir.core.verify import verify_module
 from irc_compiler.ir.graph.builder import ModelBuilder
 from irc_compiler.ir.graph.elementwise import Add
-from irc_compiler.ir.interpreter import interpret
+from irc_compiler.ir.graph.interpreter import interpret
 from irc_compiler.ir.loop.program import Program
 from irc_compiler.ir.text import parse_module, print_module
-from irc_compiler.ir.types import ELEMENT_TYPES, Quant, Spec
-from irc_compiler.ir.verify import verify_module
 from irc_compiler.passes.manager import PassManager
 from support.backends import assert_same, random_arguments, run_jit
 from support.execution import benchmark, run_passes

@@ -13,7 +13,7 @@ from xdsl.xdsl_opt_main import xDSLOptMain
 from irc_compiler import passes
 from irc_compiler.backends.llvm.jit import JitProgram
 from irc_compiler.cli import opt
-from irc_compiler.ir.interpreter import interpret
+from irc_compiler.ir.graph.interpreter import interpret
 from irc_compiler.ir.loop.program import Program
 from irc_compiler.ir.text import parse_module, print_module
 from irc_compiler.passes.manager import PassManager, Registry, values
@@ -56,7 +56,7 @@ def test_users_of_xdsl_import_next_to_nothing_of_ours():
     script = "import sys, xdsl.universe as u; print(*u.Universe.get_multiverse().all_passes, *sys.modules)"
     words = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert "irc-compile" in words
-    assert not {"numpy", "irc_compiler.ir.op", "irc_compiler.passes.manager"} & set(words)
+    assert not {"numpy", "irc_compiler.ir.core.op", "irc_compiler.passes.manager"} & set(words)
 
 
 def test_every_pass_is_offered():

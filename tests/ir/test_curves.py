@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
+from irc_compiler.ir.core.types import Quant, Spec
 from irc_compiler.ir.graph.builder import ModelBuilder
+from irc_compiler.ir.graph.interpreter import interpret
 from irc_compiler.ir.graph.linear import Dense
-from irc_compiler.ir.interpreter import interpret
-from irc_compiler.ir.types import Quant, Spec
 from support.backends import assert_matches_interpreter
 
 

@@ -3,15 +3,15 @@
 import numpy as np
 import pytest
 
-from irc_compiler.ir import fixed_functions
+from irc_compiler.ir.core.types import Quant
 from irc_compiler.ir.graph.builder import ModelBuilder
 from irc_compiler.ir.graph.convert import Dequantize, Quantize, Requantize
 from irc_compiler.ir.graph.elementwise import Add, HardSwish, LeakyRelu, Logistic, Mul, Sub, Table, Tanh
+from irc_compiler.ir.graph.interpreter import interpret
 from irc_compiler.ir.graph.pool import AvgPool2D, MaxPool2D
 from irc_compiler.ir.graph.reduce import Mean, Softmax
 from irc_compiler.ir.graph.shape import Pad, Transpose
-from irc_compiler.ir.interpreter import interpret
-from irc_compiler.ir.types import Quant
+from irc_compiler.ir.numerics import fixed_functions
 
 ROUNDED = {"tflite": [1, 2, 3, 0, -1], "half_even": [0, 2, 2, 0, -2], "half_away": [1, 2, 3, -1, -2]}
 """Of 0.5, 1.5, 2.5, -0.5 and -1.5."""

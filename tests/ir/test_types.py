@@ -1,6 +1,6 @@
 import numpy as np
 
-from irc_compiler.ir.types import Quant, Spec
+from irc_compiler.ir.core.types import Quant, Spec
 
 
 def test_a_quantised_element_differs_from_its_plain_storage():

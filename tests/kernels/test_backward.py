@@ -5,15 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 
-from irc_compiler.ir.function import main_function
+from irc_compiler.ir.core.function import main_function
+from irc_compiler.ir.core.types import Spec
 from irc_compiler.ir.graph.builder import ModelBuilder
 from irc_compiler.ir.graph.elementwise import Add, Mul
 from irc_compiler.ir.graph.gradients import Descend, DescendWeights, InputGradient, WeightGradient
+from irc_compiler.ir.graph.interpreter import interpret
 from irc_compiler.ir.graph.reduce import Sum
 from irc_compiler.ir.graph.shape import Concat, Reshape
 from irc_compiler.ir.graph.window import Sweep
-from irc_compiler.ir.interpreter import interpret
-from irc_compiler.ir.types import Spec
 from irc_compiler.passes.manager import PassManager
 from irc_compiler.passes.memory.dataflow import Dataflow
 from irc_compiler.passes.memory.ordering import peak_of

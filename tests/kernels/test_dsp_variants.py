@@ -9,12 +9,12 @@ from xdsl.builder import Builder
 from xdsl.rewriter import InsertPoint
 
 from irc_compiler.backends.runner import run_c
-from irc_compiler.ir.function import main_function
+from irc_compiler.ir.core.function import main_function
+from irc_compiler.ir.core.types import Quant
 from irc_compiler.ir.graph.builder import GraphBuilder
+from irc_compiler.ir.graph.interpreter import interpret
 from irc_compiler.ir.graph.linear import Conv2D, Dense, DepthwiseConv2D, Linear
-from irc_compiler.ir.interpreter import interpret
-from irc_compiler.ir.rescale import Curve
-from irc_compiler.ir.types import Quant
+from irc_compiler.ir.numerics.rescale import Curve
 from irc_compiler.passes.kernels.base import RowKernel
 from irc_compiler.passes.kernels.dsp.codings import Bytes, Fields, Lookup
 from irc_compiler.passes.kernels.dsp.epilogue import Channels

@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 
 from irc_compiler.backends.runner import run_c
+from irc_compiler.ir.core.types import Spec
 from irc_compiler.ir.graph.builder import ModelBuilder
+from irc_compiler.ir.graph.interpreter import interpret
 from irc_compiler.ir.graph.linear import Dense
 from irc_compiler.ir.graph.window import Windowed
-from irc_compiler.ir.interpreter import interpret
 from irc_compiler.ir.loop.types import F32
 from irc_compiler.ir.targets import detected_features
-from irc_compiler.ir.types import Spec
 from irc_compiler.passes.kernels.base import RowKernel, Rows
 from irc_compiler.passes.kernels.floats.winograd import FloatWinograd
 from support.backends import (

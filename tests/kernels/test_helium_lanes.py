@@ -8,11 +8,11 @@ import pytest
 from irc_compiler.backends.c.files import emit_single_file
 from irc_compiler.backends.profiling.traced import profile_emulated
 from irc_compiler.backends.runner import run_c
+from irc_compiler.ir.core.types import Spec
 from irc_compiler.ir.graph.convert import Dequantize, Quantize, Requantize
 from irc_compiler.ir.graph.elementwise import Add, Sub
 from irc_compiler.ir.graph.linear import DepthwiseConv2D
 from irc_compiler.ir.graph.pool import AvgPool2D, MaxPool2D
-from irc_compiler.ir.types import Spec
 from irc_compiler.passes.kernels.base import RowKernel
 from irc_compiler.passes.kernels.dsp.add import fit_plane
 from support.backends import STRICT, lower, random_arguments

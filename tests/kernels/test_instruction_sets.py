@@ -9,10 +9,10 @@ from irc_compiler.backends.c import emit_header
 from irc_compiler.backends.llvm.jit import JitProgram
 from irc_compiler.backends.llvm.machine import compile_object
 from irc_compiler.ir import targets
-from irc_compiler.ir.errors import IrcError
 from irc_compiler.ir.graph.builder import ModelBuilder
+from irc_compiler.ir.graph.interpreter import interpret
 from irc_compiler.ir.graph.linear import Conv2D, Dense, DepthwiseConv2D
-from irc_compiler.ir.interpreter import interpret
+from irc_compiler.ir.support.errors import IrcError
 from irc_compiler.ir.targets import detected_features, find_target, host_architecture
 from support import float_layers
 from support.backends import assert_same, from_tflite, lower, random_arguments

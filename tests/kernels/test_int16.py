@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 
+from irc_compiler.ir.core.types import Quant, Spec
+from irc_compiler.ir.graph.interpreter import interpret
 from irc_compiler.ir.graph.linear import Conv2D, Dense, DepthwiseConv2D
 from irc_compiler.ir.graph.logic import Cast
 from irc_compiler.ir.graph.products import ConvTranspose2D, MatMul
 from irc_compiler.ir.graph.recurrent import SvdfTime
-from irc_compiler.ir.interpreter import interpret
 from irc_compiler.ir.targets import find_target
-from irc_compiler.ir.types import Quant, Spec
 from irc_compiler.passes.kernels.base import RowKernel
 from irc_compiler.passes.lower.select import candidates
 from support.backends import (

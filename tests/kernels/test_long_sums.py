@@ -3,16 +3,16 @@
 import numpy as np
 import pytest
 
+from irc_compiler.ir.core.types import Spec
 from irc_compiler.ir.graph.builder import ModelBuilder
+from irc_compiler.ir.graph.interpreter import interpret
 from irc_compiler.ir.graph.linear import Conv2D, Dense, DepthwiseConv2D
 from irc_compiler.ir.graph.pool import AvgPool2D
 from irc_compiler.ir.graph.products import ConvTranspose2D, MatMul
 from irc_compiler.ir.graph.reduce import Mean, Softmax, Sum
 from irc_compiler.ir.graph.rowwise import CumSum, LogSoftmax, Normalize
 from irc_compiler.ir.graph.shape import Reshape, Transpose
-from irc_compiler.ir.interpreter import interpret
 from irc_compiler.ir.text import print_module
-from irc_compiler.ir.types import Spec
 from support.backends import run_on
 from support.execution import run_passes
 

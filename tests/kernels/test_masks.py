@@ -3,17 +3,17 @@
 import numpy as np
 import pytest
 
-from irc_compiler.ir.function import main_function
+from irc_compiler.ir.core.function import main_function
+from irc_compiler.ir.core.types import Spec
 from irc_compiler.ir.graph.base import Constant
 from irc_compiler.ir.graph.convert import Requantize
 from irc_compiler.ir.graph.elementwise import Add, Clamp, Mul, Sub
+from irc_compiler.ir.graph.interpreter import interpret
 from irc_compiler.ir.graph.linear import Conv2D, Dense, Linear
 from irc_compiler.ir.graph.logic import Select
 from irc_compiler.ir.graph.masks import ClampMask, WithinClamp
 from irc_compiler.ir.graph.pool import AvgPool2D, MaxPool2D
 from irc_compiler.ir.graph.shape import Pad
-from irc_compiler.ir.interpreter import interpret
-from irc_compiler.ir.types import Spec
 from irc_compiler.passes.kernels.base import RowKernel
 from irc_compiler.passes.lower.select import KERNEL, SelectKernels
 from irc_compiler.passes.manager import PassManager

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from irc_compiler.ir.graph.builder import ModelBuilder
+from irc_compiler.ir.graph.interpreter import interpret
 from irc_compiler.ir.graph.linear import Conv2D, Dense, DepthwiseConv2D
 from irc_compiler.ir.graph.products import ConvTranspose2D
-from irc_compiler.ir.interpreter import interpret
 from irc_compiler.ir.loop.structure import Call, Global
 from irc_compiler.ir.targets import detected_features
 from support.backends import assert_same, lower, random_arguments, run_emulated, run_jit, run_sanitized

@@ -5,18 +5,18 @@ import itertools
 import numpy as np
 import pytest
 
-from irc_compiler.ir.errors import OpError
+from irc_compiler.ir.core.types import ELEMENT_TYPES, Quant, Spec
 from irc_compiler.ir.graph import GRAPH
 from irc_compiler.ir.graph.builder import ModelBuilder
 from irc_compiler.ir.graph.elementwise import Function, LeakyRelu
 from irc_compiler.ir.graph.functions import Gelu
 from irc_compiler.ir.graph.indexing import Broadcast, Gather, GatherElements, ResizeLinear, Slice
+from irc_compiler.ir.graph.interpreter import interpret
 from irc_compiler.ir.graph.logic import Cast, Compare, Plain, Select
 from irc_compiler.ir.graph.products import ConvTranspose2D, MatMul
 from irc_compiler.ir.graph.reduce import Mean, Product, ReduceMax, ReduceMin, Softmax, Sum
 from irc_compiler.ir.graph.rowwise import CumSum, LogSoftmax, Normalize, TopIndices
-from irc_compiler.ir.interpreter import interpret
-from irc_compiler.ir.types import ELEMENT_TYPES, Quant, Spec
+from irc_compiler.ir.support.errors import OpError
 from support.backends import assert_matches_interpreter, random_arguments, run_on
 
 pytestmark = pytest.mark.parametrize("target", ["host", "c"])

@@ -5,16 +5,16 @@ import pytest
 from xdsl.dialects.builtin import ModuleOp
 
 from irc_compiler.backends.runner import run_c
+from irc_compiler.ir.core.types import Quant, Spec
 from irc_compiler.ir.graph.builder import ModelBuilder
+from irc_compiler.ir.graph.interpreter import interpret
 from irc_compiler.ir.graph.linear import Conv2D, Dense, DepthwiseConv2D
-from irc_compiler.ir.interpreter import interpret
 from irc_compiler.ir.loop.builder import FunctionBuilder, ProgramBuilder
 from irc_compiler.ir.loop.program import Program
 from irc_compiler.ir.loop.structure import Call, Model, Port
 from irc_compiler.ir.loop.types import I8, INDEX, PTR
 from irc_compiler.ir.loop.values import Pointer
 from irc_compiler.ir.targets import find_target
-from irc_compiler.ir.types import Quant, Spec
 from irc_compiler.passes.kernels.base import Data, Frame, Rows
 from irc_compiler.passes.kernels.portable.convolution import PortableConv
 from irc_compiler.passes.kernels.portable.dense import PortableDense

@@ -3,14 +3,14 @@
 import numpy as np
 import pytest
 
-from irc_compiler.ir.function import main_function
+from irc_compiler.ir.core.function import main_function
+from irc_compiler.ir.core.types import Spec
 from irc_compiler.ir.graph.builder import ModelBuilder
 from irc_compiler.ir.graph.elementwise import Add, Sub
+from irc_compiler.ir.graph.interpreter import interpret
 from irc_compiler.ir.graph.linear import Conv2D, Dense, DepthwiseConv2D
 from irc_compiler.ir.graph.pool import AvgPool2D, MaxPool2D
-from irc_compiler.ir.interpreter import interpret
 from irc_compiler.ir.targets import detected_features, find_target
-from irc_compiler.ir.types import Spec
 from irc_compiler.passes.kernels.base import Rows
 from irc_compiler.passes.kernels.vector.add import exact_plane
 from irc_compiler.passes.kernels.vector.linear import VectorDense

@@ -9,7 +9,7 @@ from xdsl.dialects.builtin import StringAttr
 from xdsl.passes import ModulePass
 from xdsl.utils.exceptions import PassFailedException
 
-from irc_compiler.ir.errors import IrcError, OpError
+from irc_compiler.ir.support.errors import IrcError, OpError
 from irc_compiler.passes.base import FunctionPass, option
 from irc_compiler.passes.manager import NamedPipeline, Registry
 

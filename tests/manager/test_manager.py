@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from irc_compiler.ir.errors import OpError
+from irc_compiler.ir.support.errors import OpError
 from irc_compiler.ir.text import new_context, parse_module, print_module
 from irc_compiler.passes.manager import (
     Instrumentation,

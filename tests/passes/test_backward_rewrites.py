@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from irc_compiler.ir.function import new_module
-from irc_compiler.ir.interpreter import interpret
+from irc_compiler.ir.core.function import new_module
+from irc_compiler.ir.core.verify import verify_module
+from irc_compiler.ir.graph.interpreter import interpret
 from irc_compiler.ir.text import parse_module
-from irc_compiler.ir.verify import verify_module
 from irc_compiler.passes.backward import PASSES
 from irc_compiler.passes.manager import PassManager, Registry
 from support.backends import assert_same, random_arguments, run_on

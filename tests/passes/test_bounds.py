@@ -6,15 +6,15 @@ import numpy as np
 import pytest
 
 from irc_compiler.frontends.numpy import trace
-from irc_compiler.ir.function import main_function, outputs_of
+from irc_compiler.ir.core.function import main_function, outputs_of
+from irc_compiler.ir.core.types import Quant, Spec
+from irc_compiler.ir.graph.bounds import ASSUMED, write_bounds
 from irc_compiler.ir.graph.builder import ModelBuilder
 from irc_compiler.ir.graph.functions import Div
+from irc_compiler.ir.graph.interpreter import interpret
 from irc_compiler.ir.graph.linear import Dense
-from irc_compiler.ir.interpreter import interpret
-from irc_compiler.ir.types import Quant, Spec
 from irc_compiler.passes.bounds.analysis import Interval, analyze
 from irc_compiler.passes.bounds.fuse import FuseTables
-from irc_compiler.passes.bounds.marks import ASSUMED, write_bounds
 from irc_compiler.passes.bounds.measure import measure_bounds
 from irc_compiler.passes.bounds.narrow import NarrowIntegers
 from irc_compiler.passes.manager import PassManager

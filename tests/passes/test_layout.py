@@ -4,16 +4,16 @@ import numpy as np
 import pytest
 
 from irc_compiler.frontends import composite
-from irc_compiler.ir.function import main_function, outputs_of
+from irc_compiler.ir.core.function import main_function, outputs_of
+from irc_compiler.ir.core.types import Quant, Spec, spec_of
 from irc_compiler.ir.graph.base import Constant
 from irc_compiler.ir.graph.channels_first import ChannelsFirst, Conv2DNchw, ConvTranspose2DNchw, MaxPool2DNchw
 from irc_compiler.ir.graph.elementwise import Add, Mul
+from irc_compiler.ir.graph.interpreter import interpret
 from irc_compiler.ir.graph.linear import Dense
 from irc_compiler.ir.graph.reduce import Mean
 from irc_compiler.ir.graph.shape import Concat, Pad, Reshape, Transpose
-from irc_compiler.ir.interpreter import interpret
 from irc_compiler.ir.text import parse_module, print_module
-from irc_compiler.ir.types import Quant, Spec, spec_of
 from support.execution import assert_same, benchmark, inputs_for, lit_functions, lit_module, run_passes
 from support.nchw_graphs import Layers, nchw_graph
 from support.random_graphs import rewrite_graph

@@ -4,11 +4,11 @@ import networkx as nx
 import numpy as np
 import pytest
 
-from irc_compiler.ir import plan
-from irc_compiler.ir.errors import OpError
-from irc_compiler.ir.function import main_function
+from irc_compiler.ir.core.function import main_function
 from irc_compiler.ir.graph.base import View
-from irc_compiler.ir.interpreter import interpret
+from irc_compiler.ir.graph.interpreter import interpret
+from irc_compiler.ir.schedule import plan
+from irc_compiler.ir.support.errors import OpError
 from irc_compiler.ir.text import parse_module, print_module
 from irc_compiler.passes.memory.dataflow import Dataflow
 from irc_compiler.passes.memory.ordering import dependency_graph, peak_of

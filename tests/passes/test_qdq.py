@@ -2,7 +2,7 @@
 
 import pytest
 
-from irc_compiler.ir.interpreter import interpret
+from irc_compiler.ir.graph.interpreter import interpret
 from support.backends import run_on
 from support.execution import assert_same, inputs_for, lit_functions, lit_module, run_passes
 

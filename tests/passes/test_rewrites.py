@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
-from irc_compiler.ir.function import input_names, main_function, output_names, outputs_of
+from irc_compiler.ir.core.function import input_names, main_function, output_names, outputs_of
+from irc_compiler.ir.core.types import spec_of
+from irc_compiler.ir.graph.interpreter import interpret
 from irc_compiler.ir.graph.linear import Linear
-from irc_compiler.ir.interpreter import interpret
-from irc_compiler.ir.real import dequantize, quantize
+from irc_compiler.ir.numerics.real import dequantize, quantize
 from irc_compiler.ir.text import parse_module, print_module
-from irc_compiler.ir.types import spec_of
 from support.execution import (
     BENCHMARKS,
     OPTIMIZE,

@@ -3,19 +3,19 @@
 import numpy as np
 import pytest
 
-from irc_compiler.ir.errors import IrcError
-from irc_compiler.ir.function import main_function
+from irc_compiler.ir.core.function import main_function
+from irc_compiler.ir.core.types import Spec
 from irc_compiler.ir.graph.builder import ModelBuilder
 from irc_compiler.ir.graph.elementwise import Add, Clamp, HardSwish, LeakyRelu, Logistic, Mul, Sub, Tanh
 from irc_compiler.ir.graph.functions import Div, Maximum, Minimum, PRelu, Silu
 from irc_compiler.ir.graph.indexing import Gather
+from irc_compiler.ir.graph.interpreter import interpret
 from irc_compiler.ir.graph.linear import Conv2D, Dense, DepthwiseConv2D, Linear
 from irc_compiler.ir.graph.pool import AvgPool2D, MaxPool2D
 from irc_compiler.ir.graph.reduce import Softmax, Sum
 from irc_compiler.ir.graph.rowwise import CumSum, LogSoftmax, Normalize, TopIndices
 from irc_compiler.ir.graph.shape import Transpose
-from irc_compiler.ir.interpreter import interpret
-from irc_compiler.ir.types import Spec
+from irc_compiler.ir.support.errors import IrcError
 from irc_compiler.passes.quantize.histogram import Histogram
 from irc_compiler.passes.quantize.loss import layer_snr
 from irc_compiler.passes.quantize.samples import Samples

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from irc_compiler.frontends.torch import import_module
-from irc_compiler.ir.interpreter import interpret
+from irc_compiler.ir.graph.interpreter import interpret
 from support.backends import assert_matches_interpreter
 from support.quantized import assert_integer_only, decibels, quantized
 from support.torch_checks import Calling, ops_of, torch

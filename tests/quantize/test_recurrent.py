@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from irc_compiler.frontends.onnx import import_model
-from irc_compiler.ir.interpreter import interpret
+from irc_compiler.ir.graph.interpreter import interpret
 from irc_compiler.passes.manager import PassManager
 from irc_compiler.passes.quantize.pipeline import Quantize
 from support.backends import lower

@@ -10,13 +10,13 @@ import numpy as np
 import pytest
 
 from irc_compiler.cli.main import main
-from irc_compiler.ir.errors import inert
+from irc_compiler.ir.core.types import Spec
 from irc_compiler.ir.graph.builder import ModelBuilder
 from irc_compiler.ir.graph.elementwise import Clamp
 from irc_compiler.ir.graph.linear import Dense
-from irc_compiler.ir.plugins import Chip, Plugin, use_plugins
+from irc_compiler.ir.support.errors import inert
+from irc_compiler.ir.support.plugins import Chip, Plugin, use_plugins
 from irc_compiler.ir.text import print_module
-from irc_compiler.ir.types import Spec
 from support.needs import need_tool
 
 STROKES = Path(__file__).parents[2] / "examples/strokes/strokes.mlir"

@@ -8,8 +8,8 @@ import pytest
 
 from irc_compiler import frontends
 from irc_compiler.api.training import add_training
-from irc_compiler.ir import plan
-from irc_compiler.ir.function import graph_functions, outputs_of
+from irc_compiler.ir.core.function import graph_functions, outputs_of
+from irc_compiler.ir.core.types import Spec
 from irc_compiler.ir.graph.base import Elementwise, SideResult, viewed
 from irc_compiler.ir.graph.builder import ModelBuilder
 from irc_compiler.ir.graph.elementwise import Add, Clamp
@@ -18,8 +18,8 @@ from irc_compiler.ir.graph.receive import is_received
 from irc_compiler.ir.graph.shape import Concat, Pad, Reshape
 from irc_compiler.ir.graph.state import state_behind, states_of
 from irc_compiler.ir.loop.program import Program
-from irc_compiler.ir.streams import computing_ops, stored_bytes, streams_of
-from irc_compiler.ir.types import Spec
+from irc_compiler.ir.schedule import plan
+from irc_compiler.ir.schedule.streams import computing_ops, stored_bytes, streams_of
 from irc_compiler.passes.pipelines.standard import Compile
 from irc_compiler.report.drawing.arena_picture import ArenaPicture
 from irc_compiler.report.drawing.graph_picture import GraphPicture

@@ -5,11 +5,11 @@ Every tensor takes the interpreter's value, and the gradient of the smooth funct
 
 import numpy as np
 
-from irc_compiler.ir.function import main_function, outputs_of
+from irc_compiler.ir.core.function import main_function, outputs_of
+from irc_compiler.ir.core.types import spec_of
 from irc_compiler.ir.graph.base import Clamped, Literal
+from irc_compiler.ir.graph.interpreter import interpret
 from irc_compiler.ir.graph.state import State
-from irc_compiler.ir.interpreter import interpret
-from irc_compiler.ir.types import spec_of
 from support.torch_checks import torch
 
 functional = torch.nn.functional

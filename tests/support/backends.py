@@ -6,11 +6,11 @@ from irc_compiler.backends.llvm.jit import JitProgram
 from irc_compiler.backends.runner import run_c
 from irc_compiler.frontends.tflite.importer import import_model
 from irc_compiler.frontends.tflite.reader import read_model
-from irc_compiler.ir.function import main_function
-from irc_compiler.ir.interpreter import interpret
+from irc_compiler.ir.core.function import main_function
+from irc_compiler.ir.core.types import spec_of
+from irc_compiler.ir.core.verify import verify_module
+from irc_compiler.ir.graph.interpreter import interpret
 from irc_compiler.ir.loop.program import Program
-from irc_compiler.ir.types import spec_of
-from irc_compiler.ir.verify import verify_module
 from irc_compiler.passes.manager import PassManager
 from irc_compiler.passes.pipelines.standard import Compile
 from support.needs import need_tool

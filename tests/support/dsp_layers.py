@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from irc_compiler.backends.runner import run_c
-from irc_compiler.ir.function import main_function
+from irc_compiler.ir.core.function import main_function
+from irc_compiler.ir.core.types import Quant, Spec, spec_of
 from irc_compiler.ir.graph.builder import ModelBuilder
+from irc_compiler.ir.graph.interpreter import interpret
 from irc_compiler.ir.graph.linear import Conv2D, DepthwiseConv2D
-from irc_compiler.ir.interpreter import interpret
 from irc_compiler.ir.loop.types import INDEX
-from irc_compiler.ir.types import Quant, Spec, spec_of
 from irc_compiler.passes.kernels.base import Rows
 from irc_compiler.passes.lower import select
 from support.backends import SANITIZED, STRICT, assert_same, lower, random_arguments

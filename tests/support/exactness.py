@@ -4,8 +4,8 @@ import numpy as np
 
 from irc_compiler.frontends.tflite.importer import import_model
 from irc_compiler.frontends.tflite.reader import read_model
-from irc_compiler.ir.interpreter import interpret
-from irc_compiler.ir.verify import verify_module
+from irc_compiler.ir.core.verify import verify_module
+from irc_compiler.ir.graph.interpreter import interpret
 from support.reference import random_inputs, tflm_tensors
 
 

@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 
 from irc_compiler import frontends
-from irc_compiler.ir import plan
-from irc_compiler.ir.function import main_function, new_module, outputs_of
+from irc_compiler.ir.core.function import main_function, new_module, outputs_of
+from irc_compiler.ir.core.types import spec_of
 from irc_compiler.ir.graph.base import View
-from irc_compiler.ir.interpreter import evaluate, interpret
+from irc_compiler.ir.graph.interpreter import evaluate, interpret
+from irc_compiler.ir.schedule import plan
 from irc_compiler.ir.text import parse_module
-from irc_compiler.ir.types import spec_of
 from irc_compiler.passes.manager.manager import PassManager
 from support.needs import shared_model
 from support.random_models import random_model

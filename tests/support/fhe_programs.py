@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 import irc_compiler as irc
-from irc_compiler.ir.errors import OpError
+from irc_compiler.ir.support.errors import OpError
 from support.needs import need_module
 from support.numpy_programs import INTEGERS, random_program
 

@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from irc_compiler.ir.core.types import Quant, Spec
 from irc_compiler.ir.graph.builder import ModelBuilder
 from irc_compiler.ir.graph.elementwise import Add
 from irc_compiler.ir.graph.linear import Conv2D, Dense, DepthwiseConv2D
 from irc_compiler.ir.graph.pool import AvgPool2D, MaxPool2D
 from irc_compiler.ir.graph.shape import Reshape
-from irc_compiler.ir.types import Quant, Spec
 
 
 def int8_model():

@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from irc_compiler.ir.core.types import Spec
 from irc_compiler.ir.graph.builder import ModelBuilder
 from irc_compiler.ir.graph.linear import Conv2D, Dense, DepthwiseConv2D
 from irc_compiler.ir.graph.products import ConvTranspose2D, MatMul
-from irc_compiler.ir.types import Spec
 
 
 @dataclass(frozen=True)

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from irc_compiler.ir.core.types import Quant, Spec
 from irc_compiler.ir.graph.builder import ModelBuilder
 from irc_compiler.ir.graph.linear import Conv2D, Dense, DepthwiseConv2D
-from irc_compiler.ir.types import Quant, Spec
 
 
 def int8(scale=1.0, zero_point=0):

@@ -4,14 +4,14 @@ import math
 
 import numpy as np
 
-from irc_compiler.ir.function import new_module
+from irc_compiler.ir.core.function import new_module
+from irc_compiler.ir.core.types import Spec
 from irc_compiler.ir.loop import ops
 from irc_compiler.ir.loop.builder import FunctionBuilder, ProgramBuilder
 from irc_compiler.ir.loop.program import Program
 from irc_compiler.ir.loop.structure import Model, Port
 from irc_compiler.ir.loop.types import F32, F64, I8, INDEX, PTR
 from irc_compiler.ir.loop.values import Pointer
-from irc_compiler.ir.types import Spec
 
 KINDS = [kind for kind, op in ops.ARITHMETIC.items() if issubclass(op, ops.Math)]
 STACK_BYTES = 16 * 4096

@@ -4,7 +4,7 @@ import numpy as np
 
 from irc_compiler.frontends import composite
 from irc_compiler.frontends.composite import shape_of
-from irc_compiler.ir.errors import IrcError
+from irc_compiler.ir.core.types import Spec
 from irc_compiler.ir.graph.builder import ModelBuilder
 from irc_compiler.ir.graph.channels_first import (
     AvgPool2DNchw,
@@ -21,7 +21,7 @@ from irc_compiler.ir.graph.linear import Dense
 from irc_compiler.ir.graph.products import MatMul
 from irc_compiler.ir.graph.reduce import Mean, ReduceMax, Softmax, Sum
 from irc_compiler.ir.graph.shape import Concat
-from irc_compiler.ir.types import Spec
+from irc_compiler.ir.support.errors import IrcError
 
 
 class Layers:

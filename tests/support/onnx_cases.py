@@ -12,7 +12,7 @@ from functools import cache
 import numpy as np
 
 from irc_compiler.frontends.onnx import import_model
-from irc_compiler.ir.errors import IrcError
+from irc_compiler.ir.support.errors import IrcError
 from support.onnx_models import onnx
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from irc_compiler.frontends.onnx import import_model
-from irc_compiler.ir.interpreter import interpret
+from irc_compiler.ir.graph.interpreter import interpret
 from support.backends import assert_same, random_arguments, run_on
 from support.needs import need_module
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from irc_compiler.ir.rescale import Curve
-from irc_compiler.ir.types import Quant, Spec
+from irc_compiler.ir.core.types import Quant, Spec
+from irc_compiler.ir.numerics.rescale import Curve
 
 WEIGHTS = ("i4", "i2", "table4", "table2", "affine4", "affine8", "unsigned3", "i8")
 ENDINGS = ("tflite", "half_even", "half_away", "curve", "accumulator", "i5", "i16")

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from irc_compiler.ir import plan
-from irc_compiler.ir.errors import OpError
+from irc_compiler.ir.core.types import Quant, Spec, spec_of
 from irc_compiler.ir.graph.base import Constant, View
 from irc_compiler.ir.graph.builder import ModelBuilder
 from irc_compiler.ir.graph.convert import Dequantize, Quantize, Requantize
@@ -12,8 +11,9 @@ from irc_compiler.ir.graph.linear import Conv2D, Dense, DepthwiseConv2D
 from irc_compiler.ir.graph.pool import AvgPool2D, MaxPool2D
 from irc_compiler.ir.graph.reduce import Mean
 from irc_compiler.ir.graph.shape import Concat, Pad, Reshape, Transpose
-from irc_compiler.ir.rescale import ROUNDINGS
-from irc_compiler.ir.types import Quant, Spec, spec_of
+from irc_compiler.ir.numerics.rescale import ROUNDINGS
+from irc_compiler.ir.schedule import plan
+from irc_compiler.ir.support.errors import OpError
 
 QUANTS = (Quant.per_tensor(0.05, -3), Quant.per_tensor(0.1, 7), Quant.per_tensor(0.073, -20))
 

@@ -1,9 +1,9 @@
 """Holds imported PyTorch code to what PyTorch computes."""
 
 from irc_compiler.frontends.torch import import_module
-from irc_compiler.ir.function import main_function
-from irc_compiler.ir.interpreter import interpret
-from irc_compiler.ir.verify import verify_module
+from irc_compiler.ir.core.function import main_function
+from irc_compiler.ir.core.verify import verify_module
+from irc_compiler.ir.graph.interpreter import interpret
 from support.backends import assert_same
 from support.needs import need_module
 

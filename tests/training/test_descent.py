@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from irc_compiler.ir.errors import IrcError
-from irc_compiler.ir.function import FINGERPRINT, TRAIN_STEP
+from irc_compiler.ir.core.function import FINGERPRINT, TRAIN_STEP
+from irc_compiler.ir.graph.interpreter import interpret
 from irc_compiler.ir.graph.state import states_of
-from irc_compiler.ir.interpreter import interpret
+from irc_compiler.ir.support.errors import IrcError
 from irc_compiler.ir.text import parse_module
 from irc_compiler.passes.manager import PassManager
 from irc_compiler.passes.training.pipeline import Train

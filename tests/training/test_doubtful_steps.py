@@ -6,7 +6,7 @@ import pytest
 import irc_compiler as irc
 from irc_compiler.backends.runner import run_c
 from irc_compiler.cli.main import main
-from irc_compiler.ir.status import FAULTS
+from irc_compiler.ir.core.status import FAULTS
 from support.needs import need_tool
 
 # The first layer's gradient is 1e20 times the second's, and comes after it.

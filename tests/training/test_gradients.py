@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 
 from irc_compiler.frontends.torch import import_module
-from irc_compiler.ir.errors import IrcError
-from irc_compiler.ir.function import TRAIN_STEP, graph_functions, main_function, output_names, outputs_of
+from irc_compiler.ir.core.function import TRAIN_STEP, graph_functions, main_function, output_names, outputs_of
+from irc_compiler.ir.core.types import spec_of
+from irc_compiler.ir.core.verify import verify_module
+from irc_compiler.ir.graph.interpreter import interpret
 from irc_compiler.ir.graph.linear import Linear
-from irc_compiler.ir.interpreter import interpret
+from irc_compiler.ir.support.errors import IrcError
 from irc_compiler.ir.text import parse_module, print_module
-from irc_compiler.ir.types import spec_of
-from irc_compiler.ir.verify import verify_module
 from irc_compiler.passes.manager import PassManager
 from irc_compiler.passes.training.pipeline import Train
 from support.autograd_twin import twin_gradients

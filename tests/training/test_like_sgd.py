@@ -8,8 +8,8 @@ import pytest
 import irc_compiler as irc
 from irc_compiler.backends.runner import run_c
 from irc_compiler.frontends.torch import import_module
-from irc_compiler.ir.function import TRAIN_STEP
-from irc_compiler.ir.interpreter import interpret
+from irc_compiler.ir.core.function import TRAIN_STEP
+from irc_compiler.ir.graph.interpreter import interpret
 from irc_compiler.ir.text import print_module
 from irc_compiler.passes.manager import PassManager
 from irc_compiler.passes.training.pipeline import Train

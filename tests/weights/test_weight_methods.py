@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 from xdsl.context import Context
 
-from irc_compiler.ir.errors import IrcError
+from irc_compiler.ir.core.types import Spec, spec_of
 from irc_compiler.ir.graph.builder import ModelBuilder
 from irc_compiler.ir.graph.elementwise import Clamp
+from irc_compiler.ir.graph.interpreter import interpret
 from irc_compiler.ir.graph.linear import Conv2D, Dense, DepthwiseConv2D, Linear
 from irc_compiler.ir.graph.products import ConvTranspose2D
-from irc_compiler.ir.interpreter import interpret
-from irc_compiler.ir.types import Spec, spec_of
+from irc_compiler.ir.support.errors import IrcError
 from irc_compiler.passes.capabilities.files import to_toml
 from irc_compiler.passes.capabilities.schema import Capabilities
 from irc_compiler.passes.weights import objective

@@ -21,8 +21,8 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "tests"))
 
 from irc_compiler.backends.c import emit_header
 from irc_compiler.backends.llvm.machine import compile_object
-from irc_compiler.ir.interpreter import interpret
-from irc_compiler.ir.layers import also_return, layer_results
+from irc_compiler.ir.graph.interpreter import interpret
+from irc_compiler.ir.graph.layers import also_return, layer_results
 from support.backends import assert_same, from_tflite, lower, random_arguments
 from support.random_models import random_model
 

@@ -11,10 +11,10 @@ from xdsl.ir import SSAValue
 from irc_compiler.frontends.composite import move_axis, reshape, shape_of
 from irc_compiler.frontends.torch.call import Call
 from irc_compiler.frontends.torch.table import converter, refuse_unless
+from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.graph.channels_first import ResizeLinearNchw, ResizeNearestNchw
 from irc_compiler.ir.graph.linear import Dense
-from irc_compiler.ir.limits import MOST_RESIZED_EXTENT, MOST_TENSOR_BYTES, check_limit
-from irc_compiler.ir.types import Array
+from irc_compiler.ir.support.limits import MOST_RESIZED_EXTENT, MOST_TENSOR_BYTES, check_limit
 
 _NEAREST = [
     f"{name}{rank}d" for name in ("upsample_nearest", "_upsample_nearest_exact") for rank in (1, 2, 3)

@@ -6,12 +6,12 @@ from itertools import product
 
 import numpy as np
 
-from irc_compiler.ir.fixed_point import multiply_by_quantized
+from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.graph.elementwise import Additive, Sub
 from irc_compiler.ir.loop.builder import FunctionBuilder
 from irc_compiler.ir.loop.types import I8, I32
 from irc_compiler.ir.loop.values import Index, Pointer, Value
-from irc_compiler.ir.types import Array
+from irc_compiler.ir.numerics.fixed_point import multiply_by_quantized
 from irc_compiler.passes.kernels.base import Frame, Kernel
 from irc_compiler.passes.kernels.dsp.intrinsics import MULTIPLY_HIGH, saturate
 from irc_compiler.passes.kernels.requantize import clamp_to

@@ -11,9 +11,9 @@ from typing import ClassVar, Protocol
 
 import numpy as np
 
+from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.loop.types import I32, U8
 from irc_compiler.ir.loop.values import Pointer, Value
-from irc_compiler.ir.types import Array
 from irc_compiler.passes.kernels.dsp.assembler import REGISTERS, Assembler, Base
 from irc_compiler.passes.kernels.packing import pack_bits
 

@@ -4,9 +4,9 @@ from functools import cached_property
 
 import numpy as np
 
+from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.loop.types import I16, I32, INDEX
 from irc_compiler.ir.loop.values import Index, Pointer
-from irc_compiler.ir.types import Array
 from irc_compiler.passes.kernels.base import Frame
 from irc_compiler.passes.kernels.dsp.codings import field_at
 from irc_compiler.passes.kernels.dsp.depthwise_tile import pack, record_bytes

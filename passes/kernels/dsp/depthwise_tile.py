@@ -9,11 +9,11 @@ from functools import lru_cache
 
 import numpy as np
 
+from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.graph.window import Sweep
 from irc_compiler.ir.loop.builder import FunctionBuilder, Routine
 from irc_compiler.ir.loop.types import CONST_PTR, I8, I16, I32, INDEX, PTR, U8
 from irc_compiler.ir.loop.values import Pointer
-from irc_compiler.ir.types import Array
 from irc_compiler.passes.kernels.dsp.assembler import REGISTERS, Assembler, Base
 from irc_compiler.passes.kernels.dsp.depthwise_row import RowWriter, plan_row
 from irc_compiler.passes.kernels.dsp.epilogue import (

@@ -14,14 +14,14 @@ from functools import lru_cache
 
 import numpy as np
 
-from irc_compiler.ir.fixed_point import wrap32
+from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.graph.linear import Dense, Linear
 from irc_compiler.ir.loop.builder import FunctionBuilder, Routine
 from irc_compiler.ir.loop.types import F32, I8, I16, I32, Type
 from irc_compiler.ir.loop.values import Value
-from irc_compiler.ir.rescale import Rescale
+from irc_compiler.ir.numerics.fixed_point import wrap32
+from irc_compiler.ir.numerics.rescale import Rescale
 from irc_compiler.ir.targets import Target
-from irc_compiler.ir.types import Array
 from irc_compiler.passes.kernels.dsp.assembler import Assembler
 from irc_compiler.passes.kernels.dsp.intrinsics import MULTIPLY_HIGH
 from irc_compiler.passes.kernels.epilogue import folded_bias, is_for_training

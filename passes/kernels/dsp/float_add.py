@@ -9,13 +9,13 @@ from functools import cached_property
 
 import numpy as np
 
+from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.graph.elementwise import Additive, Sub
 from irc_compiler.ir.graph.masks import widened
 from irc_compiler.ir.loop.types import I8, I32, U32
 from irc_compiler.ir.loop.values import Index, Value
-from irc_compiler.ir.real import dequantize
-from irc_compiler.ir.rescale import Rescale
-from irc_compiler.ir.types import Array
+from irc_compiler.ir.numerics.real import dequantize
+from irc_compiler.ir.numerics.rescale import Rescale
 from irc_compiler.passes.kernels.base import Frame, Kernel
 from irc_compiler.passes.kernels.dsp.add import Plane
 from irc_compiler.passes.kernels.dsp.intrinsics import saturate

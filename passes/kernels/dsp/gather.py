@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.loop.builder import FunctionBuilder
 from irc_compiler.ir.loop.types import I16, I32, U8
 from irc_compiler.ir.loop.values import Index, Operand, Pointer
-from irc_compiler.ir.types import Array
 from irc_compiler.passes.kernels.dsp.intrinsics import EVEN_BYTES, ODD_BYTES, UNSIGNED_BYTES
 
 _BATCH = 4

@@ -12,10 +12,10 @@ from functools import lru_cache
 
 import numpy as np
 
+from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.loop.builder import FunctionBuilder, Routine
 from irc_compiler.ir.loop.types import CONST_PTR, I8, I16, I32, INDEX, PTR, U8
 from irc_compiler.ir.loop.values import Index, Pointer, Value
-from irc_compiler.ir.types import Array
 from irc_compiler.passes.kernels.dsp.assembler import FLOAT_OFFSETS, REGISTERS, Assembler, Base
 from irc_compiler.passes.kernels.dsp.codings import GROUP, TABLE, Coding, Lookup, Ones, Pairs, Stored
 from irc_compiler.passes.kernels.dsp.epilogue import (

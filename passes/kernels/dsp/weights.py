@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.graph.linear import Linear
 from irc_compiler.ir.loop.types import I32
 from irc_compiler.ir.loop.values import Pointer
-from irc_compiler.ir.types import Array
 from irc_compiler.passes.kernels.base import Frame
 from irc_compiler.passes.kernels.dsp.codings import Bytes, Fields, Lookup, Stored
 from irc_compiler.passes.kernels.dsp.epilogue import Channels, sum_bounds

@@ -7,9 +7,9 @@ from typing import ClassVar
 
 import numpy as np
 
+from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.loop.types import F32
 from irc_compiler.ir.loop.values import Index, Pointer
-from irc_compiler.ir.types import Array
 from irc_compiler.passes.kernels.base import Frame
 from irc_compiler.passes.kernels.floats.tile import Bias, Block, BroadcastTile, DotTile, LanewiseTile, Tile
 from irc_compiler.passes.kernels.floats.units import Unit

@@ -11,12 +11,12 @@ from functools import cached_property
 
 import numpy as np
 
+from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.graph.linear import Conv2D
 from irc_compiler.ir.graph.window import Sweep
 from irc_compiler.ir.loop.builder import FunctionBuilder
 from irc_compiler.ir.loop.types import F32, INDEX
 from irc_compiler.ir.loop.values import Index, Pointer, Value
-from irc_compiler.ir.types import Array
 from irc_compiler.passes.kernels.base import Frame, RowKernel, Rows
 from irc_compiler.passes.kernels.floats.layer import FloatLayer
 from irc_compiler.passes.kernels.floats.layouts import Packed, Tiling

@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.graph.convert import Dequantize, Quantize
 from irc_compiler.ir.graph.elementwise import Table
 from irc_compiler.ir.loop.builder import FunctionBuilder
 from irc_compiler.ir.loop.types import CONST_PTR, F32, I32, INDEX, PTR
 from irc_compiler.ir.loop.values import Pointer, Value
-from irc_compiler.ir.types import Array
 from irc_compiler.passes.kernels.base import Frame, Kernel
 from irc_compiler.passes.kernels.helium.elementwise import LaneKernel, is_plain_byte
 from irc_compiler.passes.kernels.helium.lanes import LaneAssembler

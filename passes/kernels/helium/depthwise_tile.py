@@ -9,11 +9,11 @@ from functools import lru_cache
 
 import numpy as np
 
+from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.graph.window import Sweep
 from irc_compiler.ir.loop.builder import FunctionBuilder, Routine
 from irc_compiler.ir.loop.types import CONST_PTR, I8, I32, INDEX, PTR
 from irc_compiler.ir.loop.values import Pointer, Value
-from irc_compiler.ir.types import Array
 from irc_compiler.passes.kernels.dsp.assembler import Base
 from irc_compiler.passes.kernels.helium.elementwise import scale
 from irc_compiler.passes.kernels.helium.lanes import BYTE_OFFSETS, LaneAssembler

@@ -3,10 +3,10 @@
 from abc import abstractmethod
 from dataclasses import dataclass
 
+from irc_compiler.ir.core.types import Spec
 from irc_compiler.ir.loop.builder import FunctionBuilder
 from irc_compiler.ir.loop.types import CONST_PTR, INDEX, PTR
 from irc_compiler.ir.loop.values import Pointer, Value
-from irc_compiler.ir.types import Spec
 from irc_compiler.passes.kernels.base import Frame, G, Kernel, stored_type
 from irc_compiler.passes.kernels.dsp.intrinsics import MULTIPLY_HIGH
 from irc_compiler.passes.kernels.helium.lanes import LaneAssembler

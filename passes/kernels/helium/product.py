@@ -10,12 +10,12 @@ from functools import lru_cache
 
 import numpy as np
 
+from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.graph.linear import Linear
 from irc_compiler.ir.loop.builder import FunctionBuilder, Routine
 from irc_compiler.ir.loop.types import CONST_PTR, I8, I32, INDEX, PTR, Type
 from irc_compiler.ir.loop.values import Index, Pointer, Value
 from irc_compiler.ir.targets import Target
-from irc_compiler.ir.types import Array
 from irc_compiler.passes.kernels.dsp.epilogue import Channels, is_byte_layer, sum_bounds
 from irc_compiler.passes.kernels.helium.listing import VECTOR_BYTES, Listing, vector_offsets
 from irc_compiler.passes.kernels.requantize import doubling_high_mul, rounding_shift_right

@@ -6,10 +6,10 @@ from typing import TypeVar
 
 import numpy as np
 
+from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.graph.linear import Linear
 from irc_compiler.ir.loop.types import I8, I32, I64, Type
 from irc_compiler.ir.loop.values import Index, Pointer, Value
-from irc_compiler.ir.types import Array
 from irc_compiler.passes.kernels.base import Frame, Kernel
 from irc_compiler.passes.kernels.dsp.intrinsics import SATURATE_HALF
 from irc_compiler.passes.kernels.epilogue import store_results

@@ -10,11 +10,11 @@ from functools import cached_property
 
 import numpy as np
 
+from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.graph.linear import Conv2D, Dense
 from irc_compiler.ir.loop.builder import FunctionBuilder
 from irc_compiler.ir.loop.types import I16, I32, I64, INDEX
 from irc_compiler.ir.loop.values import Index, Pointer
-from irc_compiler.ir.types import Array
 from irc_compiler.passes.kernels.base import Frame, RowKernel, Rows
 from irc_compiler.passes.kernels.int16.layer import MOST_MAGNITUDE, Int16Layer, L
 from irc_compiler.passes.kernels.int16.tiles import NIBBLE_BITS, Sums, Tile, tile_for

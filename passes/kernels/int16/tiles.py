@@ -9,11 +9,11 @@ from functools import cache, partial
 
 import numpy as np
 
+from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.loop.builder import FunctionBuilder, Routine
 from irc_compiler.ir.loop.types import CONST_PTR, I8, I16, I32, INDEX, PTR, Type
 from irc_compiler.ir.loop.values import Index, Pointer, Value, Variable
 from irc_compiler.ir.targets import Target
-from irc_compiler.ir.types import Array
 from irc_compiler.passes.kernels.dsp.intrinsics import EVEN_BYTES, MULTIPLY_PAIRS, ODD_BYTES
 from irc_compiler.passes.kernels.helium.listing import Listing
 from irc_compiler.passes.kernels.vector.instructions import InstructionSet, instruction_set

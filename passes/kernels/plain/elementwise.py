@@ -5,13 +5,13 @@ from typing import TypeVar
 
 import numpy as np
 
+from irc_compiler.ir.core.types import Quant, Spec
 from irc_compiler.ir.graph.base import Elementwise, GraphOp
 from irc_compiler.ir.graph.convert import Dequantize, Quantize, Requantize
 from irc_compiler.ir.graph.elementwise import Additive, Arithmetic, Binary, Clamp, Function, Table, Unary
 from irc_compiler.ir.graph.logic import Cast, Plain
 from irc_compiler.ir.loop.types import F32, I32, I64, INDEX
 from irc_compiler.ir.loop.values import Index, Pointer, Value
-from irc_compiler.ir.types import Quant, Spec
 from irc_compiler.passes.kernels.base import Frame, Kernel
 from irc_compiler.passes.kernels.nests import advanced, axes_of, nest, strides_of, strips, vector_lanes
 from irc_compiler.passes.kernels.plain.formulas import formula_for

@@ -2,8 +2,6 @@
 
 import numpy as np
 
-from irc_compiler.ir.fixed_functions import ONE
-from irc_compiler.ir.fixed_rows import inverse_square_root, logarithm
 from irc_compiler.ir.graph.micro import (
     Micro,
     MicroDiv,
@@ -15,6 +13,8 @@ from irc_compiler.ir.graph.micro import (
 )
 from irc_compiler.ir.loop.types import I32, I64, INDEX
 from irc_compiler.ir.loop.values import Index, Pointer, Value
+from irc_compiler.ir.numerics.fixed_functions import ONE
+from irc_compiler.ir.numerics.fixed_rows import inverse_square_root, logarithm
 from irc_compiler.passes.kernels.base import Frame
 from irc_compiler.passes.kernels.plain.elementwise import MapKernel
 from irc_compiler.passes.kernels.plain.rowwise import LastAxisKernel

@@ -2,11 +2,11 @@
 
 from functools import partial
 
-from irc_compiler.ir.fixed_functions import NEWTON_STEPS, RECIPROCAL_GUESS
 from irc_compiler.ir.graph.reduce import ExtremeFold, Mean, Product, ReduceMax, Reduction, Softmax, Sum
 from irc_compiler.ir.loop.builder import FunctionBuilder
 from irc_compiler.ir.loop.types import F64, I32, I64, INDEX
 from irc_compiler.ir.loop.values import Index, Pointer, Value
+from irc_compiler.ir.numerics.fixed_functions import NEWTON_STEPS, RECIPROCAL_GUESS
 from irc_compiler.passes.kernels.base import Frame, Kernel
 from irc_compiler.passes.kernels.nests import advanced, axes_of, nest, strides_of, strips, vector_lanes
 from irc_compiler.passes.kernels.plain.elementwise import dequantized, quantized

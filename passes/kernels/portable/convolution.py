@@ -5,11 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
+from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.graph.linear import Conv2D, Convolution, Dense, DepthwiseConv2D
 from irc_compiler.ir.graph.window import Sweep
 from irc_compiler.ir.loop.types import BOOL, I32, INDEX
 from irc_compiler.ir.loop.values import Index, Pointer, Value
-from irc_compiler.ir.types import Array
 from irc_compiler.passes.kernels.base import Frame, RowKernel, Rows
 from irc_compiler.passes.kernels.masks import clamp_mask
 from irc_compiler.passes.kernels.portable.layer import (

@@ -9,12 +9,12 @@ from functools import cached_property
 
 import numpy as np
 
+from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.graph.linear import DepthwiseConv2D
 from irc_compiler.ir.loop.builder import FunctionBuilder, Routine
 from irc_compiler.ir.loop.types import CONST_PTR, I8, I16, I32, INDEX, PTR, Type
 from irc_compiler.ir.loop.values import Index, Pointer
 from irc_compiler.ir.targets import Target
-from irc_compiler.ir.types import Array
 from irc_compiler.passes.kernels.base import Frame, RowKernel, Rows
 from irc_compiler.passes.kernels.epilogue import folded_bias
 from irc_compiler.passes.kernels.portable.layer import (

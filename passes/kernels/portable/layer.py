@@ -6,11 +6,11 @@ from typing import TypeVar
 
 import numpy as np
 
-from irc_compiler.ir.fixed_point import wrap32
+from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.graph.linear import DepthwiseConv2D, Linear
 from irc_compiler.ir.loop.types import I8, I16, I32
 from irc_compiler.ir.loop.values import Index, Pointer, Value
-from irc_compiler.ir.types import Array
+from irc_compiler.ir.numerics.fixed_point import wrap32
 from irc_compiler.passes.kernels.base import Frame, Kernel
 from irc_compiler.passes.kernels.epilogue import folded_bias, is_for_training, store_results, with_bias
 from irc_compiler.passes.kernels.masks import clamp_mask

@@ -12,11 +12,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.loop.builder import FunctionBuilder, Routine
 from irc_compiler.ir.loop.types import CONST_PTR, I32, INDEX, PTR
 from irc_compiler.ir.loop.values import Index, Pointer
 from irc_compiler.ir.targets import Target
-from irc_compiler.ir.types import Array
 from irc_compiler.passes.kernels.portable.layer import BLOCK, OutputRange, record_words, store_sum
 from irc_compiler.passes.kernels.portable.thumb1 import Assembly, native_form
 

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.loop.builder import FunctionBuilder, Routine
 from irc_compiler.ir.loop.types import CONST_PTR, I32, INDEX, PTR, U8
 from irc_compiler.ir.loop.values import Index, Pointer, Value
 from irc_compiler.ir.targets import Target
-from irc_compiler.ir.types import Array
 from irc_compiler.passes.kernels.base import Frame
 from irc_compiler.passes.kernels.packing import Codebook, pack_bits
 from irc_compiler.passes.kernels.portable.thumb1 import Assembly, native_form

@@ -7,11 +7,11 @@ from functools import cached_property
 
 import numpy as np
 
-from irc_compiler.ir.fixed_point import multiply_by_quantized
+from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.graph.elementwise import Additive, Sub
 from irc_compiler.ir.loop.types import I8, I32
 from irc_compiler.ir.loop.values import Index
-from irc_compiler.ir.types import Array
+from irc_compiler.ir.numerics.fixed_point import multiply_by_quantized
 from irc_compiler.passes.kernels.base import Frame, Kernel
 from irc_compiler.passes.kernels.vector.instructions import instruction_set
 from irc_compiler.passes.kernels.vector.narrowing import VECTORS_PER_PACK, narrow

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from irc_compiler.ir import plan
 from irc_compiler.ir.graph.window import Sweep
 from irc_compiler.ir.loop.builder import FunctionBuilder
 from irc_compiler.ir.loop.values import Index, Pointer, Value
+from irc_compiler.ir.schedule import plan
 from irc_compiler.passes.kernels.base import Frame, Rows
 
 N = TypeVar("N", int, Index)

@@ -6,10 +6,10 @@ from typing import Protocol
 
 import numpy as np
 
+from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.graph.linear import Linear
 from irc_compiler.ir.loop.types import I32, Type
 from irc_compiler.ir.loop.values import Index, Pointer
-from irc_compiler.ir.types import Array
 from irc_compiler.passes.kernels.base import Frame
 from irc_compiler.passes.kernels.epilogue import store_results, with_bias
 from irc_compiler.passes.kernels.stored_weights import StoredWeights

@@ -7,12 +7,12 @@ from typing import TypeVar
 
 import numpy as np
 
-from irc_compiler.ir.fixed_point import wrap32
+from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.graph.linear import Conv2D, Convolution, Dense, DepthwiseConv2D, Linear
 from irc_compiler.ir.graph.window import Sweep
 from irc_compiler.ir.loop.types import I8, I16, Type
 from irc_compiler.ir.loop.values import Index
-from irc_compiler.ir.types import Array
+from irc_compiler.ir.numerics.fixed_point import wrap32
 from irc_compiler.passes.kernels.base import Frame, Kernel, RowKernel, Rows
 from irc_compiler.passes.kernels.epilogue import folded_bias, is_for_training
 from irc_compiler.passes.kernels.masks import clamp_mask

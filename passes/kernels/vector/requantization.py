@@ -15,11 +15,11 @@ from itertools import groupby
 
 import numpy as np
 
-from irc_compiler.ir.fixed_point import wrap32
+from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.loop.types import I8, I32, I64, Type
 from irc_compiler.ir.loop.values import Pointer, Value
-from irc_compiler.ir.rescale import Rescale
-from irc_compiler.ir.types import Array
+from irc_compiler.ir.numerics.fixed_point import wrap32
+from irc_compiler.ir.numerics.rescale import Rescale
 from irc_compiler.passes.kernels.requantize import doubling_high_mul, rounding_shift_right
 from irc_compiler.passes.kernels.vector.instructions import InstructionSet
 from irc_compiler.passes.kernels.vector.narrowing import VECTORS_PER_PACK, narrow, swapped_lanes

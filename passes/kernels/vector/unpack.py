@@ -4,10 +4,10 @@ from functools import cache
 
 import numpy as np
 
+from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.loop.builder import FunctionBuilder, Routine
 from irc_compiler.ir.loop.types import CONST_PTR, I8, I16, INDEX, PTR, Type
 from irc_compiler.ir.loop.values import Pointer, Value
-from irc_compiler.ir.types import Array
 from irc_compiler.passes.kernels.base import Frame
 from irc_compiler.passes.kernels.packing import Codebook, pack_bits
 from irc_compiler.passes.kernels.vector.instructions import SEGMENT_BYTES, InstructionSet

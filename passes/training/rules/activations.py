@@ -22,7 +22,7 @@ from irc_compiler.ir.graph.functions import (
     Softplus,
 )
 from irc_compiler.ir.graph.logic import Cast
-from irc_compiler.ir.real import dequantize
+from irc_compiler.ir.numerics.real import dequantize
 from irc_compiler.passes.tabulation import every_value, is_enumerable
 from irc_compiler.passes.training.rules.clamps import real_bounds
 from irc_compiler.passes.training.rules.table import gradient, no_gradient

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from irc_compiler.ir.core.types import Array, Shape
 from irc_compiler.ir.graph.gradients import InputGradient, WeightGradient
 from irc_compiler.ir.graph.linear import Conv2D, Convolution, Dense, DepthwiseConv2D, Linear
 from irc_compiler.ir.graph.products import ConvTranspose2D
-from irc_compiler.ir.types import Array, Shape
 from irc_compiler.passes.training.rules.table import gradient
 from irc_compiler.passes.training.terms import Term, scales_of
 

@@ -6,12 +6,12 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.graph.base import constant_of
 from irc_compiler.ir.graph.indexing import Broadcast, Gather, ResizeLinear, Slice
 from irc_compiler.ir.graph.logic import Equal
 from irc_compiler.ir.graph.products import MatMul
 from irc_compiler.ir.graph.shape import Concat, Pad, Reshape, ResizeNearest, Transpose
-from irc_compiler.ir.types import Array
 from irc_compiler.passes.training.rules.table import gradient
 from irc_compiler.passes.training.terms import Term
 

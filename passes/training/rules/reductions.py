@@ -4,6 +4,7 @@ import functools
 
 import numpy as np
 
+from irc_compiler.ir.core.types import Shape
 from irc_compiler.ir.graph.base import GraphOp
 from irc_compiler.ir.graph.fixed import FixedLogSoftmax, FixedNormalize, FixedSum
 from irc_compiler.ir.graph.functions import Rsqrt
@@ -12,7 +13,6 @@ from irc_compiler.ir.graph.logic import Cast, Equal
 from irc_compiler.ir.graph.pool import AvgPool2D, MaxPool2D
 from irc_compiler.ir.graph.reduce import Mean, ReduceMax, ReduceMin, Reduction, Softmax, Sum
 from irc_compiler.ir.graph.rowwise import LogSoftmax, Normalize, TopIndices
-from irc_compiler.ir.types import Shape
 from irc_compiler.passes.training.rules.movement import readers_by_turn
 from irc_compiler.passes.training.rules.table import gradient
 from irc_compiler.passes.training.terms import Term

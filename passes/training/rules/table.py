@@ -8,8 +8,8 @@ The caller has already applied the op's clamp, and afterwards sums over the axes
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from irc_compiler.ir.errors import OpError
 from irc_compiler.ir.graph.base import GraphOp
+from irc_compiler.ir.support.errors import OpError
 from irc_compiler.passes.training.terms import Term
 
 Rule = Callable[[Any, Term, int], Term]

@@ -6,8 +6,8 @@ import os
 import re
 from pathlib import Path
 
-from irc_compiler.ir.errors import IrcError
-from irc_compiler.ir.files import write_files
+from irc_compiler.ir.support.errors import IrcError
+from irc_compiler.ir.support.files import write_files
 
 _LEDGER = ".irc-artifacts"
 """A line for each file that we wrote: its SHA-256 and its name. Only an unchanged one is ever removed."""

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from irc_compiler.ir.errors import IrcError
-from irc_compiler.ir.types import Array
+from irc_compiler.ir.core.types import Array
+from irc_compiler.ir.support.errors import IrcError
 
 Item = Sequence[Array]
 """One array for each input."""

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from irc_compiler.api.tensors import TensorInfo, as_array
-from irc_compiler.ir.errors import IrcError
-from irc_compiler.ir.types import Array
+from irc_compiler.ir.core.types import Array
+from irc_compiler.ir.support.errors import IrcError
 
 
 def one_or_tuple(arrays: Sequence[Array]) -> Any:

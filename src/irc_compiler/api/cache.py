@@ -17,8 +17,8 @@ from llvmlite import binding
 import irc_compiler
 from irc_compiler import backends, frontends, ir, passes
 from irc_compiler.backends.llvm.image import Image
-from irc_compiler.ir.errors import IrcError
-from irc_compiler.ir.files import write_files
+from irc_compiler.ir.support.errors import IrcError
+from irc_compiler.ir.support.files import write_files
 
 MOST_BYTES = 512 << 20
 """Of all entries in a folder. Those that were used longest ago go first."""

@@ -17,10 +17,10 @@ from irc_compiler.api.batches import one_or_tuple, sample_count
 from irc_compiler.api.export import ExportOptions, export_model
 from irc_compiler.api.tensors import TensorInfo, as_array, checked_input
 from irc_compiler.backends.runner import RunResult, run_c
-from irc_compiler.ir.errors import IrcError
+from irc_compiler.ir.core.status import raise_first
+from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.loop.program import Program
-from irc_compiler.ir.status import raise_first
-from irc_compiler.ir.types import Array
+from irc_compiler.ir.support.errors import IrcError
 
 if TYPE_CHECKING:
     from irc_compiler.backends.llvm.image import Image

@@ -13,9 +13,9 @@ from irc_compiler.api.compilation import Artifacts, Compilation
 from irc_compiler.api.compiled import CompiledModel
 from irc_compiler.api.sources import import_source, is_lowered, origin_of
 from irc_compiler.frontends.options import ReadOptions
-from irc_compiler.ir.errors import IrcError
 from irc_compiler.ir.loop.program import Program
-from irc_compiler.ir.sizes import parse_size
+from irc_compiler.ir.support.errors import IrcError
+from irc_compiler.ir.support.sizes import parse_size
 from irc_compiler.ir.targets import find_target
 from irc_compiler.passes.lower.threads import check_threads
 from irc_compiler.passes.pipelines.standard import Compile

@@ -9,7 +9,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from irc_compiler.api.compilation import Compilation
 from irc_compiler.fhe import MOST_TABLE_BITS, FheExporter
-from irc_compiler.ir.files import write_files
+from irc_compiler.ir.support.files import write_files
 
 
 class ExportsToFhe(ABC):

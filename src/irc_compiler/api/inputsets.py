@@ -10,9 +10,9 @@ import numpy as np
 
 from irc_compiler.api.batch_axis import AS_GIVEN, SAMPLES, Item, Reading, reading_of, reading_of_batches
 from irc_compiler.api.tensors import as_array, npz_bytes
-from irc_compiler.ir.errors import IrcError
-from irc_compiler.ir.progress import counted
-from irc_compiler.ir.types import Array
+from irc_compiler.ir.core.types import Array
+from irc_compiler.ir.support.errors import IrcError
+from irc_compiler.ir.support.progress import counted
 
 Sample = list[Array]
 """One array for each input of the graph."""

@@ -17,15 +17,15 @@ from irc_compiler.api.sources import is_lowered, lower_foreign_ops
 from irc_compiler.backends.profiling.layers import layer_calls
 from irc_compiler.frontends.inventory import Inventory, LayerEntry, TensorEntry, Verdict, state_entry
 from irc_compiler.frontends.options import ReadOptions
-from irc_compiler.ir.errors import LAYER, IrcError, OpError
-from irc_compiler.ir.function import distinct_names, input_names, main_function, output_names
+from irc_compiler.ir.core.function import distinct_names, input_names, main_function, output_names
+from irc_compiler.ir.core.types import spec_of
+from irc_compiler.ir.core.verify import verify_module, verify_op
 from irc_compiler.ir.graph.base import Constant, GraphOp, Literal
 from irc_compiler.ir.graph.state import states_of
 from irc_compiler.ir.loop.program import Program
-from irc_compiler.ir.plugins import lowering_targets
+from irc_compiler.ir.support.errors import LAYER, IrcError, OpError
+from irc_compiler.ir.support.plugins import lowering_targets
 from irc_compiler.ir.targets import find_chip
-from irc_compiler.ir.types import spec_of
-from irc_compiler.ir.verify import verify_module, verify_op
 
 
 def take_inventory(path: Path, options: ReadOptions, target: str = "host") -> Inventory:

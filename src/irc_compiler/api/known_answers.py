@@ -13,14 +13,14 @@ from xdsl.ir import SSAValue
 from irc_compiler.backends.c.self_test import Expected, KnownAnswers, Pattern, Step
 from irc_compiler.backends.llvm.jit import JitProgram
 from irc_compiler.backends.runner import run_c
-from irc_compiler.ir import plan
-from irc_compiler.ir.function import TRAIN_STEP, main_function
+from irc_compiler.ir.core.function import TRAIN_STEP, main_function
+from irc_compiler.ir.core.types import Array, Quant, Spec
 from irc_compiler.ir.graph.base import GraphOp, Literal, View
 from irc_compiler.ir.graph.convert import Dequantize, Quantize
+from irc_compiler.ir.graph.interpreter import interpret
 from irc_compiler.ir.graph.state import Assign, states_of
-from irc_compiler.ir.interpreter import interpret
 from irc_compiler.ir.loop.program import Program
-from irc_compiler.ir.types import Array, Quant, Spec
+from irc_compiler.ir.schedule import plan
 from irc_compiler.passes.rewriting import Rearrangement
 
 FLOAT_TOLERANCE = 1e-4

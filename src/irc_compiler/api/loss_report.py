@@ -6,7 +6,7 @@ from typing import Self
 
 from xdsl.dialects.builtin import FloatAttr, ModuleOp
 
-from irc_compiler.ir.function import main_function
+from irc_compiler.ir.core.function import main_function
 from irc_compiler.ir.graph.base import Constant, GraphOp
 from irc_compiler.ir.graph.linear import Linear
 

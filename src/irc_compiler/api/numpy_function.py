@@ -19,16 +19,16 @@ from irc_compiler.api.fhe import ExportsToFhe
 from irc_compiler.api.sources import mark_origin
 from irc_compiler.frontends.numpy import LookupTable, trace
 from irc_compiler.frontends.numpy.signature import Signature, Slot
-from irc_compiler.ir.errors import IrcError
-from irc_compiler.ir.function import input_names, main_function
+from irc_compiler.ir.core.function import input_names, main_function
+from irc_compiler.ir.core.types import Array, DType, spec_of
 from irc_compiler.ir.graph.base import Constant
+from irc_compiler.ir.graph.bounds import ASSUMED, MEASURED, PROVED, read_bounds
+from irc_compiler.ir.numerics.interval import Interval
+from irc_compiler.ir.support.errors import IrcError
 from irc_compiler.ir.targets import find_target
-from irc_compiler.ir.types import Array, DType, spec_of
 from irc_compiler.passes.bounds.analysis import graph_ops
 from irc_compiler.passes.bounds.expand import ExpandUfuncs
 from irc_compiler.passes.bounds.fuse import FuseTables
-from irc_compiler.passes.bounds.interval import Interval
-from irc_compiler.passes.bounds.marks import ASSUMED, MEASURED, PROVED, read_bounds
 from irc_compiler.passes.bounds.measure import measure_bounds
 from irc_compiler.passes.bounds.narrow import NarrowIntegers
 from irc_compiler.passes.bounds.prove import ProveBounds, StripBounds

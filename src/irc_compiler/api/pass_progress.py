@@ -3,7 +3,7 @@
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from irc_compiler.ir.progress import relabel
+from irc_compiler.ir.support.progress import relabel
 from irc_compiler.passes.manager import Instrumentation
 
 

@@ -18,9 +18,9 @@ from irc_compiler.api.fhe import ExportsToFhe
 from irc_compiler.api.loss_report import QuantizationReport
 from irc_compiler.api.sources import is_lowered
 from irc_compiler.api.tensors import TensorInfo, as_array, checked_input
-from irc_compiler.ir.errors import IrcError
-from irc_compiler.ir.files import write_files
-from irc_compiler.ir.real import dequantize, quantize
+from irc_compiler.ir.numerics.real import dequantize, quantize
+from irc_compiler.ir.support.errors import IrcError
+from irc_compiler.ir.support.files import write_files
 from irc_compiler.ir.text import print_module
 from irc_compiler.passes.pipelines.standard import Compile
 

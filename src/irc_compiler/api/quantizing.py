@@ -19,13 +19,13 @@ from irc_compiler.api.inputsets import read_inputset, spool
 from irc_compiler.api.quantized import QuantizedModule
 from irc_compiler.api.sources import import_source, origin_of
 from irc_compiler.frontends.options import ReadOptions
-from irc_compiler.ir.errors import IrcError
-from irc_compiler.ir.function import input_names, main_function
+from irc_compiler.ir.core.function import input_names, main_function
+from irc_compiler.ir.core.types import Shape, spec_of
 from irc_compiler.ir.graph.builder import GraphBuilder
 from irc_compiler.ir.graph.shape import Reshape
-from irc_compiler.ir.sizes import parse_size
+from irc_compiler.ir.support.errors import IrcError
+from irc_compiler.ir.support.sizes import parse_size
 from irc_compiler.ir.targets import find_target
-from irc_compiler.ir.types import Shape, spec_of
 from irc_compiler.passes.capabilities.files import CapabilitiesLike, load_capabilities, to_toml
 from irc_compiler.passes.quantize.pipeline import Quantize
 

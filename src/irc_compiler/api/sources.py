@@ -11,13 +11,13 @@ from xdsl.utils.exceptions import VerifyException
 from irc_compiler import frontends
 from irc_compiler.api.compilation import Compilation
 from irc_compiler.frontends.options import ReadOptions
-from irc_compiler.ir.errors import IrcError
-from irc_compiler.ir.function import input_names, main_function
+from irc_compiler.ir.core.function import input_names, main_function
+from irc_compiler.ir.core.origin import Origin
+from irc_compiler.ir.core.types import spec_of
+from irc_compiler.ir.core.verify import verify_module
 from irc_compiler.ir.loop.structure import Model
-from irc_compiler.ir.origin import Origin
+from irc_compiler.ir.support.errors import IrcError
 from irc_compiler.ir.targets import find_chip
-from irc_compiler.ir.types import spec_of
-from irc_compiler.ir.verify import verify_module
 from irc_compiler.passes.training.identity import identity_of
 
 _OWN_DIALECTS = ("builtin", "func", "graph", "loop")

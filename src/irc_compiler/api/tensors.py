@@ -8,8 +8,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from irc_compiler.ir.errors import IrcError
-from irc_compiler.ir.types import Array, DType, Shape, Spec
+from irc_compiler.ir.core.types import Array, DType, Shape, Spec
+from irc_compiler.ir.support.errors import IrcError
 
 
 @dataclass(frozen=True)

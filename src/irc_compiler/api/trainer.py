@@ -19,12 +19,12 @@ from irc_compiler.api.export import ExportOptions
 from irc_compiler.api.tensors import TensorInfo, as_array
 from irc_compiler.backends.llvm.jit import Arena, JitProgram
 from irc_compiler.backends.runner import run_c
-from irc_compiler.ir.errors import IrcError
-from irc_compiler.ir.function import TRAIN_STEP, graph_functions, main_function
+from irc_compiler.ir.core.function import TRAIN_STEP, graph_functions, main_function
+from irc_compiler.ir.core.status import raise_first
+from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.graph.parameters import class_axis
 from irc_compiler.ir.graph.state import LEARNING_RATE, State, Writes, states_of
-from irc_compiler.ir.status import raise_first
-from irc_compiler.ir.types import Array
+from irc_compiler.ir.support.errors import IrcError
 from irc_compiler.passes.lower.saved_state import REFUSALS, SavedState
 from irc_compiler.passes.pipelines.standard import Compile
 from irc_compiler.passes.training.losses import PRESUMED_LOSS

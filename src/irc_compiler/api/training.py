@@ -12,8 +12,8 @@ from irc_compiler.api.compilation import Artifacts, Compilation
 from irc_compiler.api.quantized import QuantizedModule
 from irc_compiler.api.sources import import_source, is_lowered, lower_foreign_ops, origin_of
 from irc_compiler.frontends.options import ReadOptions
-from irc_compiler.ir.errors import IrcError
-from irc_compiler.ir.function import TRAIN_STEP, graph_functions
+from irc_compiler.ir.core.function import TRAIN_STEP, graph_functions
+from irc_compiler.ir.support.errors import IrcError
 from irc_compiler.passes.pipelines.standard import Compile
 
 if TYPE_CHECKING:

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from importlib import metadata
 from pathlib import Path
 
-from irc_compiler.ir.errors import IrcError
-from irc_compiler.ir.sizes import parse_size
+from irc_compiler.ir.support.errors import IrcError
+from irc_compiler.ir.support.sizes import parse_size
 from irc_compiler.ir.targets import TARGETS
 
 _SUMMARIES = {

@@ -10,11 +10,11 @@ import numpy as np
 from irc_compiler.api.compiled import CompiledModel
 from irc_compiler.api.tensors import TensorInfo, checked_input, npz_bytes
 from irc_compiler.backends.runner import RunResult
-from irc_compiler.ir.array_files import read_arrays
-from irc_compiler.ir.errors import IrcError
-from irc_compiler.ir.outputs import write_outputs
-from irc_compiler.ir.status import explain
-from irc_compiler.ir.types import Array
+from irc_compiler.ir.core.status import explain
+from irc_compiler.ir.core.types import Array
+from irc_compiler.ir.support.array_files import read_arrays
+from irc_compiler.ir.support.errors import IrcError
+from irc_compiler.ir.support.outputs import write_outputs
 
 
 def read_inputs(path: Path, wanted: Sequence[TensorInfo]) -> list[Array]:

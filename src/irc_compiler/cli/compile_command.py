@@ -10,7 +10,7 @@ from irc_compiler.backends.exporters import find_exporter, run_exporter
 from irc_compiler.cli.model_options import compiled_model, files_read, read_graph
 from irc_compiler.cli.output import show
 from irc_compiler.cli.status import UsageError
-from irc_compiler.ir.outputs import refuse_inputs, write_outputs
+from irc_compiler.ir.support.outputs import refuse_inputs, write_outputs
 from irc_compiler.ir.targets import TARGETS
 from irc_compiler.passes.layout.boundary import ConvertIoLayout
 from irc_compiler.passes.manager import PipelineError

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from irc_compiler.ir.types import Array
+from irc_compiler.ir.core.types import Array
 
 FLOAT_TOLERANCE = 1e-4
 """As a share of a tensor's range."""

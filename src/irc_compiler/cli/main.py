@@ -9,9 +9,9 @@ from irc_compiler.cli.arguments import parse_arguments
 from irc_compiler.cli.output import printing
 from irc_compiler.cli.status import UsageError, guarded
 from irc_compiler.cli.streams import standardize_streams
-from irc_compiler.ir.errors import IrcError
-from irc_compiler.ir.plugins import use_plugins
-from irc_compiler.ir.progress import showing_progress
+from irc_compiler.ir.support.errors import IrcError
+from irc_compiler.ir.support.plugins import use_plugins
+from irc_compiler.ir.support.progress import showing_progress
 from irc_compiler.ir.targets import find_chip
 
 _NO_PICTURES = (

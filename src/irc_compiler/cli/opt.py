@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from irc_compiler.cli.opt_arguments import OptParser
 from irc_compiler.cli.status import BAD_INPUT, BAD_USAGE, fail, guarded
 from irc_compiler.cli.streams import standardize_streams
-from irc_compiler.ir.plugins import PluginLike, use_plugins
+from irc_compiler.ir.support.plugins import PluginLike, use_plugins
 
 if TYPE_CHECKING:
     from irc_compiler.passes.manager import Registry

@@ -17,14 +17,14 @@ from irc_compiler.cli.opt_expectations import find_mismatches
 from irc_compiler.cli.opt_source import SPLIT_MARKER, Source
 from irc_compiler.cli.status import UsageError
 from irc_compiler.cli.streams import is_closed_pipe
-from irc_compiler.ir.diagnostics import show_in_graph
-from irc_compiler.ir.errors import IrcError, OpError
-from irc_compiler.ir.foreign_code import wraps_exception
-from irc_compiler.ir.origin import Origin
-from irc_compiler.ir.outputs import refuse_inputs, write_outputs
-from irc_compiler.ir.plugins import active_plugins
+from irc_compiler.ir.core.diagnostics import show_in_graph
+from irc_compiler.ir.core.origin import Origin
+from irc_compiler.ir.core.verify import verify_module
+from irc_compiler.ir.support.errors import IrcError, OpError
+from irc_compiler.ir.support.foreign_code import wraps_exception
+from irc_compiler.ir.support.outputs import refuse_inputs, write_outputs
+from irc_compiler.ir.support.plugins import active_plugins
 from irc_compiler.ir.text import new_context, parse_module, print_module
-from irc_compiler.ir.verify import verify_module
 from irc_compiler.passes.manager import PassManager, PrintIR, Registry, Timing
 from irc_compiler.passes.manager.diagnostics import Diagnostic, DiagnosticHandler
 from irc_compiler.passes.manager.errors import suggestion

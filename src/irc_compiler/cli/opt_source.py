@@ -7,7 +7,7 @@ import sys
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from irc_compiler.ir.errors import IrcError, inert
+from irc_compiler.ir.support.errors import IrcError, inert
 from irc_compiler.passes.manager.diagnostics import Diagnostic
 
 SPLIT_MARKER = "// -----"

@@ -14,7 +14,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
 from typing import Any
 
-from irc_compiler.ir.errors import IrcError
+from irc_compiler.ir.support.errors import IrcError
 
 
 def show(arguments: Namespace, text: str = "", /, **fields: object) -> None:

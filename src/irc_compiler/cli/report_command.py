@@ -12,8 +12,8 @@ from irc_compiler.cli.arrays import random_inputs
 from irc_compiler.cli.model_options import files_read, pipeline_of, read_graph
 from irc_compiler.cli.output import show
 from irc_compiler.cli.status import UsageError
-from irc_compiler.ir.errors import IrcError, inert
-from irc_compiler.ir.outputs import refuse_foreign, refuse_inputs, write_outputs
+from irc_compiler.ir.support.errors import IrcError, inert
+from irc_compiler.ir.support.outputs import refuse_foreign, refuse_inputs, write_outputs
 from irc_compiler.ir.targets import find_target
 from irc_compiler.report.drawing.page import render
 from irc_compiler.report.drawing.words import verdict

@@ -7,8 +7,8 @@ import numpy as np
 from irc_compiler.cli.arrays import read_inputs, run_on_random_inputs, write_arrays
 from irc_compiler.cli.model_options import compiled_model, files_read
 from irc_compiler.cli.output import show
-from irc_compiler.ir.errors import IrcError
-from irc_compiler.ir.outputs import refuse_inputs
+from irc_compiler.ir.support.errors import IrcError
+from irc_compiler.ir.support.outputs import refuse_inputs
 
 
 def _check_destinations(arguments: Namespace) -> None:

@@ -6,8 +6,8 @@ import warnings
 from collections.abc import Callable
 
 from irc_compiler.cli.streams import is_closed_pipe
-from irc_compiler.ir.errors import IrcError
-from irc_compiler.ir.foreign_code import wraps_exception
+from irc_compiler.ir.support.errors import IrcError
+from irc_compiler.ir.support.foreign_code import wraps_exception
 
 BAD_INPUT, BAD_USAGE, INTERRUPTED, CLOSED_PIPE = 1, 2, 130, 141
 

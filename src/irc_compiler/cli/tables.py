@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from irc_compiler.ir.errors import inert
+from irc_compiler.ir.support.errors import inert
 
 
 def table(rows: Sequence[Sequence[str]], alignments: str) -> str:

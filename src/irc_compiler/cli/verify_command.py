@@ -19,15 +19,15 @@ from irc_compiler.cli.model_options import pipeline_of, read_options
 from irc_compiler.cli.output import show
 from irc_compiler.frontends.judges import CannotJudge, Judge, Reference, Run, is_narrow
 from irc_compiler.frontends.references import reference_for
-from irc_compiler.ir.errors import IrcError
-from irc_compiler.ir.function import main_function, output_names, outputs_of
+from irc_compiler.ir.core.function import main_function, output_names, outputs_of
+from irc_compiler.ir.core.types import Array, spec_of
 from irc_compiler.ir.graph.base import viewed
 from irc_compiler.ir.graph.convert import Dequantize
 from irc_compiler.ir.graph.elementwise import Logistic
+from irc_compiler.ir.graph.layers import also_return
 from irc_compiler.ir.graph.logic import Cast
-from irc_compiler.ir.layers import also_return
-from irc_compiler.ir.progress import activity
-from irc_compiler.ir.types import Array, spec_of
+from irc_compiler.ir.support.errors import IrcError
+from irc_compiler.ir.support.progress import activity
 
 _RUNS = 3
 _LOGISTIC_ERROR = 3e-7

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
 
-from irc_compiler.ir.plugins import Exporter, Plugin
+from irc_compiler.ir.support.plugins import Exporter, Plugin
 from irc_compiler.passes.base import option
 
 MOST_TABLE_BITS = 10

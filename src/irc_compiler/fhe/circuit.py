@@ -7,8 +7,8 @@ from typing import Self
 import networkx as nx
 
 from irc_compiler.fhe.wires import Wire
-from irc_compiler.ir.types import Spec
-from irc_compiler.passes.bounds.interval import Interval
+from irc_compiler.ir.core.types import Spec
+from irc_compiler.ir.numerics.interval import Interval
 
 
 @dataclass(frozen=True)

@@ -13,14 +13,14 @@ from irc_compiler.fhe.circuit import Circuit, Port
 from irc_compiler.fhe.ops import Converter
 from irc_compiler.fhe.values import Line, Operand, of_constant
 from irc_compiler.fhe.wires import Inexpressible, Wire
-from irc_compiler.ir.errors import IrcError, OpError
-from irc_compiler.ir.function import input_names, main_function, output_names, outputs_of
+from irc_compiler.ir.core.function import input_names, main_function, output_names, outputs_of
+from irc_compiler.ir.core.types import spec_of
 from irc_compiler.ir.graph.base import GraphOp
 from irc_compiler.ir.graph.checks import checking_ops
+from irc_compiler.ir.graph.interpreter import evaluate
 from irc_compiler.ir.graph.state import State
-from irc_compiler.ir.interpreter import evaluate
 from irc_compiler.ir.loop.structure import Model
-from irc_compiler.ir.types import spec_of
+from irc_compiler.ir.support.errors import IrcError, OpError
 from irc_compiler.passes.bounds.analysis import Analysis
 from irc_compiler.passes.manager import PassManager
 from irc_compiler.passes.pipelines.standard import Prepare

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from irc_compiler.fhe.wires import Wire
-from irc_compiler.ir.types import Array
+from irc_compiler.ir.core.types import Array
 
 _AT_ONCE = 256
 

@@ -21,19 +21,19 @@ from irc_compiler.fhe.values import (
     tabulated,
 )
 from irc_compiler.fhe.wires import Inexpressible, places
+from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.graph import elementwise
 from irc_compiler.ir.graph.base import Clamped, Elementwise, GraphOp
 from irc_compiler.ir.graph.elementwise import Add, Mul, Sub
 from irc_compiler.ir.graph.functions import Maximum, Minimum, Neg
 from irc_compiler.ir.graph.indexing import Gather, Indexed
+from irc_compiler.ir.graph.interpreter import evaluate
 from irc_compiler.ir.graph.linear import Conv2D, Dense, DepthwiseConv2D
 from irc_compiler.ir.graph.logic import Cast, Compare
 from irc_compiler.ir.graph.pool import AvgPool2D, MaxPool2D
 from irc_compiler.ir.graph.products import MatMul
 from irc_compiler.ir.graph.reduce import Mean, ReduceMax, ReduceMin, Sum
 from irc_compiler.ir.graph.shape import Concat, Movement, Pad, Reshape, Transpose
-from irc_compiler.ir.interpreter import evaluate
-from irc_compiler.ir.types import Array
 from irc_compiler.passes.rewriting import trial_op
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from irc_compiler.fhe.circuit import Circuit, Encoding, Port, clear_bits
 from irc_compiler.fhe.noise import understated_noise
 from irc_compiler.fhe.wires import Attributes, Wire
-from irc_compiler.ir.types import Array, Shape
+from irc_compiler.ir.core.types import Array, Shape
 
 
 @dataclass(frozen=True)

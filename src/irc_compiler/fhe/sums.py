@@ -12,11 +12,11 @@ from irc_compiler.fhe.values import (
     moved,
 )
 from irc_compiler.fhe.wires import Inexpressible, Wire, places
+from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.graph.linear import Linear
 from irc_compiler.ir.graph.products import MatMul
 from irc_compiler.ir.graph.reduce import Mean, Sum
 from irc_compiler.ir.graph.window import Windowed
-from irc_compiler.ir.types import Array
 
 
 def clear_wire(operand: Operand, zero_point: int = 0) -> Wire | None:

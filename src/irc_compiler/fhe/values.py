@@ -12,7 +12,7 @@ import numpy as np
 
 from irc_compiler.fhe import wires
 from irc_compiler.fhe.wires import Inexpressible, Wire
-from irc_compiler.ir.types import Array, Shape
+from irc_compiler.ir.core.types import Array, Shape
 
 _MOST_ENTRIES = 1 << 25
 """Of all the elements' tables in one tensor."""

@@ -10,8 +10,8 @@ from functools import cached_property
 
 import numpy as np
 
-from irc_compiler.ir.types import Array, Shape
-from irc_compiler.passes.bounds.interval import Interval
+from irc_compiler.ir.core.types import Array, Shape
+from irc_compiler.ir.numerics.interval import Interval
 
 MOST_BITS = 24
 """Of any value. Beyond it, the keys for a circuit with a table grow to many gigabytes."""

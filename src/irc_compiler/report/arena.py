@@ -6,14 +6,14 @@ from dataclasses import replace
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
 
-from irc_compiler.ir import plan
-from irc_compiler.ir.function import input_names, output_names, outputs_of
+from irc_compiler.ir.core.function import input_names, output_names, outputs_of
+from irc_compiler.ir.core.types import spec_of
 from irc_compiler.ir.graph.base import GraphOp, SideResult
 from irc_compiler.ir.graph.shape import Concat
 from irc_compiler.ir.graph.state import states_of
-from irc_compiler.ir.rows import row_bytes
-from irc_compiler.ir.streams import Stream, ring_rows
-from irc_compiler.ir.types import spec_of
+from irc_compiler.ir.schedule import plan
+from irc_compiler.ir.schedule.rows import row_bytes
+from irc_compiler.ir.schedule.streams import Stream, ring_rows
 from irc_compiler.passes.memory.dataflow import Dataflow
 from irc_compiler.passes.memory.lifetimes import Lifetime, tenancy_of
 from irc_compiler.report.facts import Arena, Block, Role, Step

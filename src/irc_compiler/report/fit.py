@@ -5,13 +5,13 @@ from typing import Literal
 
 from xdsl.dialects.func import FuncOp
 
-from irc_compiler.ir.function import TRAIN_STEP, input_names
+from irc_compiler.ir.core.function import TRAIN_STEP, input_names
+from irc_compiler.ir.core.types import spec_of
 from irc_compiler.ir.graph.linear import Linear
 from irc_compiler.ir.graph.shape import Transpose
 from irc_compiler.ir.loop.program import Program
 from irc_compiler.ir.loop.stack import stack_bytes
-from irc_compiler.ir.rows import is_image
-from irc_compiler.ir.types import spec_of
+from irc_compiler.ir.schedule.rows import is_image
 from irc_compiler.passes.pipelines.standard import Compile
 from irc_compiler.report.facts import EntryPoint, Need
 from irc_compiler.report.measuring import Measurement

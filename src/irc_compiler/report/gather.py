@@ -8,12 +8,12 @@ from xdsl.dialects.builtin import ModuleOp
 
 from irc_compiler.api.loss_report import QuantizationReport
 from irc_compiler.backends.profiling.layers import layer_calls
-from irc_compiler.ir.function import graph_functions, main_function
-from irc_compiler.ir.layers import layer_results
+from irc_compiler.ir.core.function import graph_functions, main_function
+from irc_compiler.ir.graph.layers import layer_results
 from irc_compiler.ir.loop.program import Program
-from irc_compiler.ir.plan import arena_bytes
-from irc_compiler.ir.plugins import Chip
-from irc_compiler.ir.streams import computing_ops
+from irc_compiler.ir.schedule.plan import arena_bytes
+from irc_compiler.ir.schedule.streams import computing_ops
+from irc_compiler.ir.support.plugins import Chip
 from irc_compiler.passes.lower.select import selected_target
 from irc_compiler.passes.pipelines.standard import Compile
 from irc_compiler.report import fit

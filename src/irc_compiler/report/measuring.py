@@ -8,9 +8,9 @@ from xdsl.dialects.builtin import ModuleOp
 from irc_compiler.backends.profiling.layers import LayerCost
 from irc_compiler.backends.profiling.traced import profile_emulated
 from irc_compiler.backends.runner import run_c
-from irc_compiler.ir.function import TRAIN_STEP
+from irc_compiler.ir.core.function import TRAIN_STEP
+from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.loop.program import Program
-from irc_compiler.ir.types import Array
 
 
 @dataclass(frozen=True)

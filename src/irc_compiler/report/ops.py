@@ -9,7 +9,8 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
 
 from irc_compiler.backends.profiling.layers import LayerCost
-from irc_compiler.ir.function import input_names, output_names, outputs_of
+from irc_compiler.ir.core.function import input_names, output_names, outputs_of
+from irc_compiler.ir.core.types import spec_of
 from irc_compiler.ir.graph.base import Clamped, GraphOp, SideResult, View, side_results, viewed
 from irc_compiler.ir.graph.convert import Quantize
 from irc_compiler.ir.graph.indexing import Slice
@@ -17,9 +18,8 @@ from irc_compiler.ir.graph.shape import Concat
 from irc_compiler.ir.graph.state import Assign, State
 from irc_compiler.ir.graph.window import Windowed
 from irc_compiler.ir.loop.structure import Call
-from irc_compiler.ir.streams import Stream, computing_ops, ring_rows, streams_of
+from irc_compiler.ir.schedule.streams import Stream, computing_ops, ring_rows, streams_of
 from irc_compiler.ir.targets import Target
-from irc_compiler.ir.types import spec_of
 from irc_compiler.passes.kernels.base import FALLBACK_COST
 from irc_compiler.passes.kernels.plain.movement import SHORTEST_BULK_COPY
 from irc_compiler.passes.lower.select import selected_kernel

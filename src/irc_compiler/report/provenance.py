@@ -12,7 +12,7 @@ import networkx as nx
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import BlockArgument
 
-from irc_compiler.ir.function import graph_functions, outputs_of
+from irc_compiler.ir.core.function import graph_functions, outputs_of
 from irc_compiler.ir.graph.base import Constant, GraphOp, View
 from irc_compiler.ir.graph.convert import Dequantize
 from irc_compiler.ir.graph.shape import Pad

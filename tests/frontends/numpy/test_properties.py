@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from irc_compiler.api.numpy_function import compile_numpy_function, trace
-from irc_compiler.ir.interpreter import interpret
+from irc_compiler.ir.core.verify import verify_module
+from irc_compiler.ir.graph.interpreter import interpret
 from irc_compiler.ir.text import parse_module, print_module
-from irc_compiler.ir.verify import verify_module
 from support.backends import assert_same, run_on
 from support.numpy_programs import assert_as_numpy, quietly, random_program, random_samples
 

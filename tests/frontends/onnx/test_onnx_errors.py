@@ -9,9 +9,9 @@ import pytest
 from irc_compiler import frontends
 from irc_compiler.frontends.onnx import import_model, read
 from irc_compiler.frontends.options import ReadOptions
-from irc_compiler.ir.errors import IrcError
-from irc_compiler.ir.function import main_function
-from irc_compiler.ir.types import spec_of
+from irc_compiler.ir.core.function import main_function
+from irc_compiler.ir.core.types import spec_of
+from irc_compiler.ir.support.errors import IrcError
 from support.onnx_models import onnx, parse
 
 PAIR = "(float[n, 3, width] a, float[n, 1, width] b) => (float[] y) { y = Add (a, b) }"

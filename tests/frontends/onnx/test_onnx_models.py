@@ -7,7 +7,7 @@ from irc_compiler import frontends
 from irc_compiler.frontends.onnx import import_model
 from irc_compiler.frontends.options import ReadOptions
 from irc_compiler.ir.graph.base import GraphOp
-from irc_compiler.ir.interpreter import interpret
+from irc_compiler.ir.graph.interpreter import interpret
 from irc_compiler.ir.text import parse_module, print_module
 from support.backends import random_arguments, run_on
 from support.needs import shared_model

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from irc_compiler.frontends.onnx import supported_operators
-from irc_compiler.ir.errors import IrcError
-from irc_compiler.ir.interpreter import interpret
+from irc_compiler.ir.graph.interpreter import interpret
+from irc_compiler.ir.support.errors import IrcError
 from support.onnx_cases import assert_case_outputs, import_case, is_unattainable, node_cases
 
 DOCS = Path(__file__).resolve().parents[3] / "docs" / "onnx.md"

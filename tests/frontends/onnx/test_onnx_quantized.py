@@ -7,10 +7,10 @@ import pytest
 
 from irc_compiler import frontends
 from irc_compiler.frontends.onnx import import_model
-from irc_compiler.ir.function import main_function
+from irc_compiler.ir.core.function import main_function
+from irc_compiler.ir.core.types import spec_of
 from irc_compiler.ir.graph.base import GraphOp
-from irc_compiler.ir.interpreter import interpret
-from irc_compiler.ir.types import spec_of
+from irc_compiler.ir.graph.interpreter import interpret
 from support.backends import assert_same, random_arguments, run_on
 from support.execution import run_passes
 from support.needs import need_module, shared_model

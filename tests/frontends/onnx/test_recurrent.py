@@ -5,8 +5,8 @@ import pytest
 
 import irc_compiler as irc
 from irc_compiler.frontends.onnx import import_model
-from irc_compiler.ir.errors import IrcError
-from irc_compiler.ir.interpreter import interpret
+from irc_compiler.ir.graph.interpreter import interpret
+from irc_compiler.ir.support.errors import IrcError
 from support.backends import assert_same
 from support.onnx_models import assert_matches_onnxruntime, parse, run_onnxruntime
 

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from irc_compiler.frontends.torch import import_module
-from irc_compiler.ir.errors import IrcError
-from irc_compiler.ir.function import input_names, main_function
+from irc_compiler.ir.core.function import input_names, main_function
+from irc_compiler.ir.support.errors import IrcError
 from support.torch_checks import assert_agrees, normal, torch
 
 nn = torch.nn

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 from irc_compiler.frontends.torch import import_module, supported_operators
-from irc_compiler.ir.errors import IrcError
-from irc_compiler.ir.function import input_names, main_function, output_names
-from irc_compiler.ir.interpreter import interpret
-from irc_compiler.ir.types import spec_of
+from irc_compiler.ir.core.function import input_names, main_function, output_names
+from irc_compiler.ir.core.types import spec_of
+from irc_compiler.ir.graph.interpreter import interpret
+from irc_compiler.ir.support.errors import IrcError
 from support.backends import assert_same
 from support.torch_checks import Calling, arrays, assert_agrees, expected, normal, ops_of, torch
 from support.torch_models import ResNet18, encoder_block, randomized

@@ -13,7 +13,7 @@ from irc_compiler.frontends import load
 from irc_compiler.frontends.options import ReadOptions
 from irc_compiler.frontends.tte import read_training_graph
 from irc_compiler.frontends.tte.parameters import read_parameters
-from irc_compiler.ir.errors import IrcError
+from irc_compiler.ir.support.errors import IrcError
 from support.training_graphs import GraphWriter
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from irc_compiler.frontends.tte import supported_operators
-from irc_compiler.ir.interpreter import interpret
+from irc_compiler.ir.graph.interpreter import interpret
 from irc_compiler.passes.manager import PassManager
 from irc_compiler.passes.pipelines.standard import Prepare
 from support.backends import assert_same, run_on

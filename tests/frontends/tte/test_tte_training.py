@@ -9,9 +9,9 @@ import pytest
 
 from irc_compiler.backends.runner import run_c
 from irc_compiler.frontends.tte import read_training_graph
-from irc_compiler.ir.function import FINGERPRINT, graph_functions, main_function, output_names
-from irc_compiler.ir.interpreter import interpret
-from irc_compiler.ir.verify import verify_module
+from irc_compiler.ir.core.function import FINGERPRINT, graph_functions, main_function, output_names
+from irc_compiler.ir.core.verify import verify_module
+from irc_compiler.ir.graph.interpreter import interpret
 from irc_compiler.passes.manager import PassManager
 from irc_compiler.passes.pipelines.standard import Prepare
 from support.backends import assert_same, lower, run_on

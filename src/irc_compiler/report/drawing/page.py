@@ -6,7 +6,7 @@ from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from irc_compiler.ir.errors import inert
+from irc_compiler.ir.support.errors import inert
 from irc_compiler.report.drawing import words
 from irc_compiler.report.drawing.arena_picture import ArenaPicture, Point
 from irc_compiler.report.drawing.graph_picture import ROW, GraphPicture

@@ -1,0 +1,1 @@
+"""What the two dialects share: the base of ops, their properties, tensor types and functions."""

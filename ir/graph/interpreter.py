@@ -1,0 +1,66 @@
+"""Runs graph IR with NumPy. This is the definition that the back ends are held to."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
+
+from irc_compiler.ir.core.function import graph_functions, input_names, outputs_of
+from irc_compiler.ir.core.types import Array, spec_of
+from irc_compiler.ir.graph.base import GraphOp
+from irc_compiler.ir.graph.state import State, Writes
+from irc_compiler.ir.support.errors import IrcError, OpError
+
+Observer = Callable[[SSAValue, Array], None]
+
+
+def evaluate(op: GraphOp, operands: Sequence[Array]) -> Array:
+    spec = op.output
+    with np.errstate(all="ignore"):  # integers wrap and floats overflow, as they do on the device
+        result = np.asarray(op.evaluate(*operands)).astype(spec.dtype, copy=False)
+    assert result.shape == spec.shape, op.name
+    return result
+
+
+def interpret(
+    module: ModuleOp,
+    inputs: Sequence[Array],
+    observe: Observer | None = None,
+    *,
+    state: dict[str, Array] | None = None,
+    entry: str = "run",
+) -> list[Array]:
+    """Return the model's outputs. `observe` is shown every input and every op's result.
+
+    `state` holds persistent tensors by key, and is updated. One that it lacks has its first contents.
+    """
+    function, before = graph_functions(module)[entry], dict(state or {})
+    if len(inputs) != len(function.args):
+        raise IrcError(f"the model has {len(function.args)} inputs, but {len(inputs)} were given")
+    values: dict[SSAValue, Array] = {}
+    for name, argument, array in zip(input_names(function), function.args, inputs, strict=True):
+        spec = spec_of(argument)
+        if (array.shape, array.dtype) != (spec.shape, spec.dtype):
+            raise IrcError(f"input {name!r} must be {spec}, found {array.dtype}{list(array.shape)}")
+        values[argument] = array
+        if observe:
+            observe(argument, array)
+    ops = list(function.body.ops)
+    uses_left = Counter(operand for op in ops for operand in op.operands)
+    for op in ops[:-1]:
+        if not isinstance(op, GraphOp):
+            raise OpError(op, "only graph ops can be interpreted")
+        values[op.result] = evaluate(op, [values[operand] for operand in op.operands])
+        if isinstance(op, State):
+            values[op.result] = before.get(op.key, op.array)
+        elif isinstance(op, Writes) and state is not None:
+            state[op.state.key] = values[op.result]
+        if observe:
+            observe(op.result, values[op.result])
+        for operand in op.operands:
+            uses_left[operand] -= 1
+            if not uses_left[operand]:
+                del values[operand]
+    return [values[output] for output in outputs_of(function)]

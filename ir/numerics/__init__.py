@@ -1,0 +1,1 @@
+"""The arithmetic of quantised values, in NumPy."""

@@ -1,0 +1,30 @@
+"""How large an input may be. Each limit is far above real use, and docs/limits.md lists them."""
+
+from irc_compiler.ir.support.errors import IrcError
+
+MOST_FILE_BYTES = 1 << 31
+"""Neither a flatbuffer nor a protocol buffer can be longer."""
+MOST_UNPACKED_BYTES = 1 << 32
+"""Of everything in an archive."""
+MOST_CAPABILITY_BYTES = 1 << 20
+MOST_TENSOR_BYTES = 1 << 30
+"""Keeps every offset within the 32 bits that generated code indexes with."""
+MOST_ARENA_BYTES = (1 << 31) - 1
+"""Likewise."""
+MOST_RANK = 32
+MOST_TFLITE_RANK = 8
+MOST_RESIZED_EXTENT = 1 << 16
+MOST_OPS = 1 << 18
+"""Of a file's operators, and of the graph ops that they become."""
+MOST_TEXT_LINES = 1 << 22
+"""Of IR text, which has an op to a line."""
+MOST_NESTING = 32
+"""Of ONNX functions and branches, and of pipelines."""
+MOST_REGION_NESTING = 64
+"""In IR text. Each axis of a tensor may become a loop."""
+
+
+def check_limit(count: int, limit: int, what: str) -> None:
+    """`what` follows the count in the message, as in `bytes of arena`."""
+    if count > limit:
+        raise IrcError(f"{count:,} {what} are over the limit of {limit:,}")

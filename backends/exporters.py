@@ -9,7 +9,7 @@ from irc_compiler.ir.loop.program import Program
 from irc_compiler.ir.support.errors import IrcError
 from irc_compiler.ir.support.foreign_code import blaming
 from irc_compiler.ir.support.plugins import Exporter, added, by_name, owner_of
-from irc_compiler.passes.base import option
+from irc_compiler.passes.manager.base import option
 from irc_compiler.passes.manager.errors import PipelineError
 from irc_compiler.passes.manager.options import read_options
 from irc_compiler.passes.manager.syntax import parse_elements

@@ -20,8 +20,8 @@ from irc_compiler.ir.graph import builder
 from irc_compiler.ir.graph.drawing import to_dot
 from irc_compiler.ir.support.errors import IrcError
 from irc_compiler.ir.text import parse_module, print_module
-from irc_compiler.passes.capabilities.files import load_capabilities
 from irc_compiler.passes.manager import PassManager
+from irc_compiler.passes.quantize.capabilities.files import load_capabilities
 from support import fuzz_seeds
 from support.backends import assert_matches_interpreter, from_tflite, lower
 from support.mutations import NAMES
@@ -75,7 +75,11 @@ def test_files_as_windows_saves_them(encoding, tmp_path):
         save(path, json.dumps(json.loads(path.read_text()), indent=1))
     assert print_module(read_training_graph(graph, params, scales, train=True)) == expected
 
-    toml = resources.files("irc_compiler.passes.capabilities").joinpath("imx500.toml").read_text("utf-8")
+    toml = (
+        resources.files("irc_compiler.passes.quantize.capabilities")
+        .joinpath("imx500.toml")
+        .read_text("utf-8")
+    )
     toml, mlir = save(tmp_path / "a.toml", toml), save(tmp_path / "a.mlir", expected)
     if encoding == "utf-8-sig":
         assert load_capabilities(toml) == load_capabilities("imx500")

@@ -17,7 +17,7 @@ from irc_compiler.cli.arguments import EXAMPLES, parse_arguments
 from irc_compiler.cli.main import main
 from irc_compiler.frontends import packages
 from irc_compiler.ir.support import progress
-from irc_compiler.passes.kernels.plain.movement import TransposeKernel
+from irc_compiler.passes.codegen.plain.movement import TransposeKernel
 from support.needs import need_tool
 
 ROOT = Path(__file__).parents[1]

@@ -18,7 +18,7 @@ from irc_compiler import embed
 from irc_compiler.cli.main import main
 from irc_compiler.embed import Chip, Frontend, GraphBuilder, IrcError, Plugin, tensor_type, use_plugins
 from irc_compiler.ir.support import plugins
-from irc_compiler.passes.capabilities.files import to_toml
+from irc_compiler.passes.quantize.capabilities.files import to_toml
 from support.needs import need_tool
 
 

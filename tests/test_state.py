@@ -11,7 +11,7 @@ from irc_compiler.backends.runner import run_c
 from irc_compiler.ir.graph.interpreter import interpret
 from irc_compiler.ir.support.errors import IrcError
 from irc_compiler.ir.text import parse_module
-from irc_compiler.passes.lower.saved_state import SavedState
+from irc_compiler.passes.codegen.lowering.saved_state import SavedState
 from support.backends import SANITIZED, lower
 
 # The write comes before a read of the old value, so the scheduler has to move it.

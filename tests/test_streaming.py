@@ -23,8 +23,8 @@ from irc_compiler.ir.schedule.streams import mark_stream, ring_rows, set_ring, s
 from irc_compiler.ir.support.errors import IrcError
 from irc_compiler.passes.manager import PassManager
 from irc_compiler.passes.memory.check import CheckMemoryPlan
+from irc_compiler.passes.memory.streaming import stream
 from irc_compiler.passes.pipelines.standard import Compile
-from irc_compiler.passes.streaming import stream
 from support.backends import SANITIZED, STRICT, assert_same, from_tflite, lower, random_arguments, run_jit
 from support.needs import need_tool, shared_model
 from support.random_models import random_model

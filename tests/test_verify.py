@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from irc_compiler.cli.main import main
-from irc_compiler.passes.kernels.plain.movement import TransposeKernel
+from irc_compiler.passes.codegen.plain.movement import TransposeKernel
 from support.needs import need_module, shared_model
 from support.random_models import random_model
 from support.tflite_writer import ModelWriter, model_file

@@ -36,9 +36,9 @@ from irc_compiler.ir.graph.base import GraphOp
 from irc_compiler.ir.graph.interpreter import interpret
 from irc_compiler.ir.loop.program import Program
 from irc_compiler.ir.support.errors import IrcError
-from irc_compiler.passes.capabilities.files import BUILT_IN, load_capabilities, to_toml
+from irc_compiler.passes.graph.qdq.fuse import FuseQdq
 from irc_compiler.passes.manager import PassManager
-from irc_compiler.passes.qdq.fuse import FuseQdq
+from irc_compiler.passes.quantize.capabilities.files import BUILT_IN, load_capabilities, to_toml
 from irc_compiler.passes.quantize.samples import Samples
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
@@ -225,7 +225,7 @@ def make_reader(name, folder, variety):
         assert load_capabilities(folder / "again.toml") == capabilities
         return ["saved"]
 
-    package = resources.files("irc_compiler.passes.capabilities")
+    package = resources.files("irc_compiler.passes.quantize.capabilities")
     seeds = [package.joinpath(f"{built_in}.toml").read_bytes() for built_in in BUILT_IN]
     return Reader(".toml", seeds, text, load_capabilities, save_again)
 

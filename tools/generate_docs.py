@@ -17,8 +17,8 @@ from irc_compiler.ir.core.properties import Choice
 from irc_compiler.ir.graph import GRAPH
 from irc_compiler.ir.graph.base import GraphOp
 from irc_compiler.ir.loop import LOOP
-from irc_compiler.passes.base import FunctionPass
 from irc_compiler.passes.manager import NamedPipeline, Registry
+from irc_compiler.passes.manager.base import FunctionPass
 from irc_compiler.passes.manager.options import options_of
 from irc_compiler.passes.manager.values import describe_type, format_value
 

@@ -19,8 +19,8 @@ from irc_compiler.ir.graph.base import GraphOp
 from irc_compiler.ir.graph.builder import ModelBuilder
 from irc_compiler.ir.support.errors import IrcError
 from irc_compiler.ir.text import print_module
-from irc_compiler.passes.bounds.measure import interpret_checked
-from irc_compiler.passes.simplify.dce import erase_unused
+from irc_compiler.passes.graph.bounds.measure import interpret_checked
+from irc_compiler.passes.graph.simplify.dce import erase_unused
 
 
 @dataclass(frozen=True, repr=False)

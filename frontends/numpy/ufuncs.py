@@ -18,7 +18,7 @@ from irc_compiler.ir.graph.builder import GraphBuilder
 from irc_compiler.ir.graph.checks import Check
 from irc_compiler.ir.graph.ufuncs import Ufunc
 from irc_compiler.ir.numerics.interval import Interval
-from irc_compiler.passes.bounds.formulas import EXACT, ONLY_IN_TABLES, STAND_INS
+from irc_compiler.passes.graph.bounds.formulas import EXACT, ONLY_IN_TABLES, STAND_INS
 
 UFUNCS = (*EXACT, *STAND_INS, *ONLY_IN_TABLES, "divmod", "matmul", "modf")
 _COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)

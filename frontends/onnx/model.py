@@ -23,7 +23,7 @@ from irc_compiler.ir.core.function import FINGERPRINT, main_function, outputs_of
 from irc_compiler.ir.core.types import Shape, Spec, spec_of
 from irc_compiler.ir.graph.parameters import set_class_axis
 from irc_compiler.ir.support.errors import IrcError
-from irc_compiler.passes.simplify.dce import erase_unused
+from irc_compiler.passes.graph.simplify.dce import erase_unused
 from irc_compiler.passes.training.identity import identity_of
 
 _ANONYMOUS = "?"

@@ -18,7 +18,7 @@ from irc_compiler.ir.graph.functions import LIBRARY, Div, Pow, Rsqrt
 from irc_compiler.ir.graph.logic import Equal, Select
 from irc_compiler.ir.graph.reduce import Mean
 from irc_compiler.ir.graph.rowwise import Normalize
-from irc_compiler.passes.fuse.scales import LARGEST_SHIFT
+from irc_compiler.passes.graph.fuse.scales import LARGEST_SHIFT
 
 _LEAST_DEVIATION = 1e-9
 """The standard's."""

@@ -23,9 +23,9 @@ from irc_compiler.ir.core.types import Shape, Spec
 from irc_compiler.ir.graph.builder import ModelBuilder
 from irc_compiler.ir.graph.parameters import COPY_OF
 from irc_compiler.ir.support.errors import IrcError, OpError
+from irc_compiler.passes.graph.simplify.dce import Dce
+from irc_compiler.passes.graph.simplify.fold_constants import FoldConstants
 from irc_compiler.passes.manager import PassManager
-from irc_compiler.passes.simplify.dce import Dce
-from irc_compiler.passes.simplify.fold_constants import FoldConstants
 
 _MOST_LAYERS_NAMED = 20
 """For each cause."""

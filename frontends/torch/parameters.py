@@ -13,7 +13,7 @@ from irc_compiler.ir.core.types import Shape, spec_of
 from irc_compiler.ir.graph.base import Constant, GraphOp
 from irc_compiler.ir.graph.parameters import Detach, Source, add_obstacles, set_class_axis
 from irc_compiler.ir.support.errors import IrcError
-from irc_compiler.passes.simplify.dce import erase_unused
+from irc_compiler.passes.graph.simplify.dce import erase_unused
 from irc_compiler.passes.training.identity import identity_of
 from irc_compiler.passes.training.naming import name_parameters
 

@@ -12,7 +12,7 @@ from irc_compiler.frontends.tte.graph import Node
 from irc_compiler.ir.graph.channels_first import TO_CHANNELS_LAST
 from irc_compiler.ir.graph.gradients import InputGradient
 from irc_compiler.ir.graph.linear import Conv2D, DepthwiseConv2D
-from irc_compiler.passes.layout.convert import OIHW_TO_IHWO
+from irc_compiler.passes.graph.layout.convert import OIHW_TO_IHWO
 
 FLOAT = np.dtype(np.float32)
 

@@ -14,7 +14,7 @@ from irc_compiler.frontends.tte.graph import FEEDS, Graph, Node
 from irc_compiler.ir.core.function import main_function
 from irc_compiler.ir.core.types import Array, spec_of
 from irc_compiler.ir.support.errors import IrcError
-from irc_compiler.passes.simplify.dce import erase_unused
+from irc_compiler.passes.graph.simplify.dce import erase_unused
 
 _MOST_PARAMETERS_NAMED = 10
 

@@ -9,7 +9,7 @@ from typing import Any, TypeVar, cast
 from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
-from irc_compiler.passes.base import Analysis, Preserved
+from irc_compiler.passes.manager.base import Analysis, Preserved
 from irc_compiler.passes.manager.instrumentation import Instrumentation
 
 OpT = TypeVar("OpT", bound=Operation)

@@ -6,7 +6,7 @@ from xdsl.passes import ModulePass
 
 from irc_compiler.ir.support.foreign_code import class_problem
 from irc_compiler.ir.support.plugins import owner_of
-from irc_compiler.passes.base import XDSL_PREFIX, name_of
+from irc_compiler.passes.manager.base import XDSL_PREFIX, name_of
 from irc_compiler.passes.manager.errors import PipelineError
 
 

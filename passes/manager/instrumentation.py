@@ -10,7 +10,7 @@ from xdsl.passes import ModulePass
 
 from irc_compiler.ir.core.verify import verify_module
 from irc_compiler.ir.support.errors import OpError
-from irc_compiler.passes.base import Analysis, name_of
+from irc_compiler.passes.manager.base import Analysis, name_of
 
 if TYPE_CHECKING:
     from irc_compiler.passes.manager.manager import PassManager

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from xdsl.passes import ModulePass
 
-from irc_compiler.passes.base import FunctionPass
+from irc_compiler.passes.manager.base import FunctionPass
 from irc_compiler.passes.manager.options import Option, options_of
 from irc_compiler.passes.manager.pipeline import NamedPipeline
 from irc_compiler.passes.manager.registry import Registry

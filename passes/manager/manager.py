@@ -13,8 +13,8 @@ from xdsl.utils.exceptions import DiagnosticException
 from irc_compiler.ir.support.errors import IrcError
 from irc_compiler.ir.support.foreign_code import describe_exception
 from irc_compiler.ir.text import new_context
-from irc_compiler.passes.base import name_of
 from irc_compiler.passes.manager.analyses import caching_analyses, invalidate_after, invalidate_analyses
+from irc_compiler.passes.manager.base import name_of
 from irc_compiler.passes.manager.checks import check_pass, outside_culprit
 from irc_compiler.passes.manager.diagnostics import DiagnosticHandler, Reporter, reporting_to
 from irc_compiler.passes.manager.errors import PassFailure, PipelineError

@@ -8,8 +8,8 @@ from typing import Any, get_type_hints
 from xdsl.passes import ModulePass
 
 from irc_compiler.ir.support.plugins import Exporter
-from irc_compiler.passes.base import name_of
 from irc_compiler.passes.manager import values
+from irc_compiler.passes.manager.base import name_of
 from irc_compiler.passes.manager.errors import PipelineError, suggestion
 from irc_compiler.passes.manager.syntax import Element, Word
 

@@ -10,8 +10,8 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from irc_compiler.ir.support.foreign_code import blaming
-from irc_compiler.passes.base import name_of
 from irc_compiler.passes.manager.analyses import invalidate_after
+from irc_compiler.passes.manager.base import name_of
 from irc_compiler.passes.manager.checks import check_pass, outside_culprit
 
 

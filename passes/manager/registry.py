@@ -16,7 +16,7 @@ import irc_compiler.passes
 from irc_compiler.ir.support.errors import IrcError
 from irc_compiler.ir.support.foreign_code import class_problem
 from irc_compiler.ir.support.plugins import Plugin, active_plugins, added, by_name, plugins_in_use
-from irc_compiler.passes.base import XDSL_PREFIX
+from irc_compiler.passes.manager.base import XDSL_PREFIX
 from irc_compiler.passes.manager.errors import PipelineError
 
 PassLoader = Callable[[], type[ModulePass]]
@@ -82,9 +82,10 @@ class Registry:
         """Register the table `PASSES = {"name": "module:Class"}` of each subpackage that has one."""
         for found in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
             if found.ispkg:
-                table = getattr(importlib.import_module(found.name), "PASSES", {})
-                for name, reference in table.items():
+                subpackage = importlib.import_module(found.name)
+                for name, reference in getattr(subpackage, "PASSES", {}).items():
                     self.register_lazily(name, partial(pkgutil.resolve_name, f"{found.name}.{reference}"))
+                self.discover(subpackage)
 
     def xdsl_names(self) -> list[str]:
         return [XDSL_PREFIX + name for name in sorted(self._xdsl)]

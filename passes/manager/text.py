@@ -9,7 +9,7 @@ from xdsl.passes import ModulePass
 from xdsl.utils.exceptions import DiagnosticException
 
 from irc_compiler.ir.support.errors import IrcError
-from irc_compiler.passes.base import FunctionPass
+from irc_compiler.passes.manager.base import FunctionPass
 from irc_compiler.passes.manager.errors import PipelineError, suggestion
 from irc_compiler.passes.manager.options import format_pass, read_options
 from irc_compiler.passes.manager.pipeline import InNestedModules, expand

@@ -9,7 +9,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
-from irc_compiler.passes.base import Analysis, name_of
+from irc_compiler.passes.manager.base import Analysis, name_of
 from irc_compiler.passes.manager.instrumentation import Instrumentation
 
 

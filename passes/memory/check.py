@@ -23,7 +23,7 @@ from irc_compiler.ir.schedule.check_rows import RowSimulation
 from irc_compiler.ir.schedule.inputs import keeps_status
 from irc_compiler.ir.schedule.streams import Stream, ring_rows, stored_bytes, streams_of
 from irc_compiler.ir.support.errors import OpError
-from irc_compiler.passes.graphs_only import StraightLinePass
+from irc_compiler.passes.graph.graphs_only import StraightLinePass
 
 
 @dataclass(frozen=True)

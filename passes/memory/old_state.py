@@ -14,7 +14,7 @@ from irc_compiler.ir.graph.builder import GraphBuilder
 from irc_compiler.ir.graph.indexing import Broadcast
 from irc_compiler.ir.graph.logic import Cast
 from irc_compiler.ir.graph.state import Assign
-from irc_compiler.passes.graphs_only import StraightLinePass
+from irc_compiler.passes.graph.graphs_only import StraightLinePass
 
 
 @dataclass(frozen=True)

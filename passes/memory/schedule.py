@@ -13,8 +13,8 @@ from irc_compiler.ir.graph.state import Writes
 from irc_compiler.ir.schedule.plan import clear_plan
 from irc_compiler.ir.schedule.streams import clear_streams
 from irc_compiler.ir.support.errors import OpError
-from irc_compiler.passes.base import option
-from irc_compiler.passes.graphs_only import StraightLinePass
+from irc_compiler.passes.graph.graphs_only import StraightLinePass
+from irc_compiler.passes.manager.base import option
 from irc_compiler.passes.memory.dataflow import Dataflow
 from irc_compiler.passes.memory.ordering import low_peak_order
 

@@ -6,4 +6,6 @@ PASSES = {
     "prepare": "standard:Prepare",
     "fuse": "standard:Fuse",
     "compile": "standard:Compile",
+    "quantize": "quantize:Quantize",
+    "train": "train:Train",
 }

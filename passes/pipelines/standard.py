@@ -9,41 +9,41 @@ from xdsl.passes import ModulePass
 from irc_compiler.ir.support.errors import IrcError
 from irc_compiler.ir.support.plugins import Chip
 from irc_compiler.ir.targets import find_target
-from irc_compiler.passes.backward.normalization import FuseGradientNormalization
-from irc_compiler.passes.backward.operands import FuseBackwardOperands
-from irc_compiler.passes.backward.views import CastsToViews
-from irc_compiler.passes.backward.weight_gradients import RecognizeWeightGradients
-from irc_compiler.passes.base import option
-from irc_compiler.passes.bounds.checks import DropChecks
-from irc_compiler.passes.fuse.activation import FuseActivation
-from irc_compiler.passes.fuse.bias import FuseBias
-from irc_compiler.passes.fuse.padding import FusePadding
-from irc_compiler.passes.fuse.requantize import FuseRequantize
-from irc_compiler.passes.fuse.scales import FoldScales
-from irc_compiler.passes.fuse.tables import UnaryToTable
-from irc_compiler.passes.layout.boundary import ConvertIoLayout
-from irc_compiler.passes.layout.convert import ConvertLayout
-from irc_compiler.passes.layout.sink import SinkTransposes
-from irc_compiler.passes.lower.select import SelectKernels
-from irc_compiler.passes.lower.threads import THREADS_HELP, check_threads
-from irc_compiler.passes.lower.to_loops import LowerToLoops
+from irc_compiler.passes.codegen.lowering.select import SelectKernels
+from irc_compiler.passes.codegen.lowering.threads import THREADS_HELP, check_threads
+from irc_compiler.passes.codegen.lowering.to_loops import LowerToLoops
+from irc_compiler.passes.graph.bounds.checks import DropChecks
+from irc_compiler.passes.graph.fuse.activation import FuseActivation
+from irc_compiler.passes.graph.fuse.bias import FuseBias
+from irc_compiler.passes.graph.fuse.padding import FusePadding
+from irc_compiler.passes.graph.fuse.requantize import FuseRequantize
+from irc_compiler.passes.graph.fuse.scales import FoldScales
+from irc_compiler.passes.graph.fuse.tables import UnaryToTable
+from irc_compiler.passes.graph.layout.boundary import ConvertIoLayout
+from irc_compiler.passes.graph.layout.convert import ConvertLayout
+from irc_compiler.passes.graph.layout.sink import SinkTransposes
+from irc_compiler.passes.graph.qdq.fuse import FuseQdq
+from irc_compiler.passes.graph.simplify.canonicalize import Canonicalize
+from irc_compiler.passes.graph.simplify.cse import Cse
+from irc_compiler.passes.graph.simplify.dce import Dce
+from irc_compiler.passes.graph.simplify.float_boundary import StripFloatBoundary
+from irc_compiler.passes.graph.simplify.fold_constants import FoldConstants
 from irc_compiler.passes.manager import NamedPipeline
-from irc_compiler.passes.masks.fuse import FuseMasked
-from irc_compiler.passes.masks.pack import PackClampMasks
+from irc_compiler.passes.manager.base import option
 from irc_compiler.passes.memory.old_state import CopyOldState
 from irc_compiler.passes.memory.plan import PlanMemory
 from irc_compiler.passes.memory.schedule import Schedule
-from irc_compiler.passes.qdq.fuse import FuseQdq
-from irc_compiler.passes.simplify.canonicalize import Canonicalize
-from irc_compiler.passes.simplify.cse import Cse
-from irc_compiler.passes.simplify.dce import Dce
-from irc_compiler.passes.simplify.float_boundary import StripFloatBoundary
-from irc_compiler.passes.simplify.fold_constants import FoldConstants
-from irc_compiler.passes.streaming.receive import StreamInput
-from irc_compiler.passes.streaming.stream import BUDGET_HELP, OPTIMIZE_HELP, StreamRows
-from irc_compiler.passes.updates.fuse import FuseUpdate
-from irc_compiler.passes.updates.hoist import HoistUpdates
-from irc_compiler.passes.updates.parts import FuseWeightParts
+from irc_compiler.passes.memory.streaming.receive import StreamInput
+from irc_compiler.passes.memory.streaming.stream import BUDGET_HELP, OPTIMIZE_HELP, StreamRows
+from irc_compiler.passes.training.backward.normalization import FuseGradientNormalization
+from irc_compiler.passes.training.backward.operands import FuseBackwardOperands
+from irc_compiler.passes.training.backward.views import CastsToViews
+from irc_compiler.passes.training.backward.weight_gradients import RecognizeWeightGradients
+from irc_compiler.passes.training.masks.fuse import FuseMasked
+from irc_compiler.passes.training.masks.pack import PackClampMasks
+from irc_compiler.passes.training.updates.fuse import FuseUpdate
+from irc_compiler.passes.training.updates.hoist import HoistUpdates
+from irc_compiler.passes.training.updates.parts import FuseWeightParts
 
 IO_LAYOUT_HELP = "model keeps the layout of inputs and outputs; nhwc puts their channels last"
 FOLD_SCALES_HELP = "false keeps float scales and shifts out of weights, where they round differently"

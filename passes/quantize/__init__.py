@@ -5,6 +5,5 @@ PASSES = {
     "hoist-activations": "hoist:HoistActivations",
     "keep-float": "loss:KeepFloat",
     "measure-loss": "loss:MeasureLoss",
-    "quantize": "pipeline:Quantize",
     "quantize-ops": "ops:QuantizeOps",
 }

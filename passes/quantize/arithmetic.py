@@ -11,13 +11,13 @@ from irc_compiler.ir.graph.fixed import FixedBinary
 from irc_compiler.ir.graph.functions import Div
 from irc_compiler.ir.graph.logic import Cast, Compare
 from irc_compiler.ir.graph.products import MatMul
+from irc_compiler.passes.graph.tabulation import every_value
 from irc_compiler.passes.quantize.chains import Chain
 from irc_compiler.passes.quantize.float_graph import known_array
 from irc_compiler.passes.quantize.integer_graph import Formula, IntegerGraph, NoIntegerForm
 from irc_compiler.passes.quantize.linear import LARGEST_SUM
 from irc_compiler.passes.quantize.pointwise import apply_pointwise, is_pointwise, varying_operands
 from irc_compiler.passes.quantize.quantizers import finite_range, reach, real_range, stored_clamp
-from irc_compiler.passes.tabulation import every_value
 
 
 def formula_of(op: GraphOp, graph: IntegerGraph) -> Formula | None:

@@ -17,10 +17,10 @@ from irc_compiler.ir.graph.elementwise import Sigmoid
 from irc_compiler.ir.graph.reduce import Softmax
 from irc_compiler.ir.graph.rowwise import LogSoftmax, TopIndices
 from irc_compiler.ir.support.errors import IrcError, OpError
-from irc_compiler.passes.base import option
-from irc_compiler.passes.capabilities.files import load_capabilities
-from irc_compiler.passes.capabilities.schema import Capabilities
-from irc_compiler.passes.graphs_only import StraightLinePass, require_graph_ops
+from irc_compiler.passes.graph.graphs_only import StraightLinePass, require_graph_ops
+from irc_compiler.passes.manager.base import option
+from irc_compiler.passes.quantize.capabilities.files import load_capabilities
+from irc_compiler.passes.quantize.capabilities.schema import Capabilities
 from irc_compiler.passes.quantize.float_graph import Selecting, Tracer, require_float_model, users_of
 from irc_compiler.passes.quantize.histogram import Histogram
 from irc_compiler.passes.quantize.marks import set_range

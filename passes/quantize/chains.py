@@ -12,9 +12,9 @@ from irc_compiler.ir.graph.functions import PRelu
 from irc_compiler.ir.graph.linear import Linear
 from irc_compiler.ir.graph.products import MatMul
 from irc_compiler.ir.numerics.rescale import Curve
-from irc_compiler.passes.bounds.clamps import clamp_in_turn
-from irc_compiler.passes.capabilities.schema import Capabilities
-from irc_compiler.passes.fuse.accumulator import per_channel
+from irc_compiler.passes.graph.clamps import clamp_in_turn
+from irc_compiler.passes.graph.fuse.accumulator import per_channel
+from irc_compiler.passes.quantize.capabilities.schema import Capabilities
 from irc_compiler.passes.quantize.float_graph import known_array, users_of
 from irc_compiler.passes.quantize.marks import range_of
 from irc_compiler.passes.quantize.pointwise import apply_pointwise, is_pointwise, varying_operands

@@ -10,9 +10,9 @@ from irc_compiler.ir.graph.elementwise import Clamp, Unary
 from irc_compiler.ir.graph.functions import PRelu
 from irc_compiler.ir.graph.linear import Linear
 from irc_compiler.ir.graph.shape import Reshape
-from irc_compiler.passes.fuse.accumulator import per_channel
+from irc_compiler.passes.graph.fuse.accumulator import per_channel
+from irc_compiler.passes.graph.rewriting import Rearrangement, Rewrite, RulePass, private_producer, rule
 from irc_compiler.passes.quantize.float_graph import known_array
-from irc_compiler.passes.rewriting import Rearrangement, Rewrite, RulePass, private_producer, rule
 
 
 @rule(Elementwise)

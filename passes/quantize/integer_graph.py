@@ -16,14 +16,14 @@ from irc_compiler.ir.graph.elementwise import Clamp, Table, Unary
 from irc_compiler.ir.graph.logic import Cast
 from irc_compiler.ir.graph.parameters import PARAMETERS
 from irc_compiler.ir.numerics.real import dequantize
-from irc_compiler.passes.capabilities.check import COMPUTES, fuses_clamp
-from irc_compiler.passes.capabilities.schema import Capabilities, OperatorSet
+from irc_compiler.passes.graph.rewriting import Rewrite, trial_op
+from irc_compiler.passes.graph.tabulation import every_value
+from irc_compiler.passes.quantize.capabilities.check import COMPUTES, fuses_clamp
+from irc_compiler.passes.quantize.capabilities.schema import Capabilities, OperatorSet
 from irc_compiler.passes.quantize.float_graph import Selecting, computed_ops, known_array, users_of
 from irc_compiler.passes.quantize.marks import range_of
 from irc_compiler.passes.quantize.pointwise import apply_pointwise
 from irc_compiler.passes.quantize.quantizers import Range, Scheme, finite_range, stored_clamp, to_stored
-from irc_compiler.passes.rewriting import Rewrite, trial_op
-from irc_compiler.passes.tabulation import every_value
 
 _LARGEST_RATIO = 1 << 20
 """Of scales in a requantisation: its left shift of an 8-bit value must fit int32."""

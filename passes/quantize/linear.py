@@ -11,7 +11,7 @@ from irc_compiler.ir.graph.base import Constant
 from irc_compiler.ir.graph.convert import Dequantize
 from irc_compiler.ir.graph.linear import Linear
 from irc_compiler.ir.support.errors import OpError
-from irc_compiler.passes.capabilities.schema import OperatorSet
+from irc_compiler.passes.quantize.capabilities.schema import OperatorSet
 from irc_compiler.passes.quantize.chains import Chain
 from irc_compiler.passes.quantize.float_graph import is_known, known_array
 from irc_compiler.passes.quantize.integer_graph import IntegerGraph, NoIntegerForm

@@ -19,8 +19,8 @@ from irc_compiler.ir.core.types import Array, spec_of
 from irc_compiler.ir.graph.base import GraphOp
 from irc_compiler.ir.numerics.real import dequantize
 from irc_compiler.ir.support.errors import IrcError
-from irc_compiler.passes.base import option
-from irc_compiler.passes.graphs_only import require_graph_ops
+from irc_compiler.passes.graph.graphs_only import require_graph_ops
+from irc_compiler.passes.manager.base import option
 from irc_compiler.passes.quantize.calibrate import DATA_HELP
 from irc_compiler.passes.quantize.float_graph import Tracer, computed_ops, require_float_model
 from irc_compiler.passes.quantize.hoist import HoistActivations

@@ -19,19 +19,19 @@ from irc_compiler.ir.graph.reduce import Mean, ReduceMax, ReduceMin, Softmax, Su
 from irc_compiler.ir.graph.rowwise import LogSoftmax, Normalize, TopIndices
 from irc_compiler.ir.graph.shape import Concat, Movement
 from irc_compiler.ir.support.errors import OpError
-from irc_compiler.passes.base import option
-from irc_compiler.passes.capabilities.files import load_capabilities
-from irc_compiler.passes.graphs_only import StraightLinePass
+from irc_compiler.passes.graph.graphs_only import StraightLinePass
+from irc_compiler.passes.graph.rewriting import Rewrite
+from irc_compiler.passes.graph.simplify.dce import erase_unused
+from irc_compiler.passes.manager.base import option
 from irc_compiler.passes.quantize import arithmetic, structure
 from irc_compiler.passes.quantize.calibrate import CAPABILITIES_HELP, N_BITS_HELP
+from irc_compiler.passes.quantize.capabilities.files import load_capabilities
 from irc_compiler.passes.quantize.chains import Chain
 from irc_compiler.passes.quantize.float_graph import computed_ops, require_float_model
 from irc_compiler.passes.quantize.integer_graph import IntegerGraph, NoIntegerForm
 from irc_compiler.passes.quantize.linear import quantize_linear
 from irc_compiler.passes.quantize.marks import ORIGIN, RANGE, TABLE_BITS, drop_argument_ranges
 from irc_compiler.passes.quantize.quantizers import check_width
-from irc_compiler.passes.rewriting import Rewrite
-from irc_compiler.passes.simplify.dce import erase_unused
 
 ALLOW_FLOAT_HELP = "leave ops that the target cannot do in floating point"
 

@@ -7,8 +7,8 @@ from xdsl.ir import SSAValue
 
 from irc_compiler.ir.core.types import Array, spec_of
 from irc_compiler.ir.graph.base import Elementwise, GraphOp
+from irc_compiler.passes.graph.tabulation import evaluate_on
 from irc_compiler.passes.quantize.float_graph import is_known, known_array
-from irc_compiler.passes.tabulation import evaluate_on
 
 
 def varying_operands(op: GraphOp) -> list[SSAValue]:

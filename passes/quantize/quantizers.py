@@ -9,7 +9,7 @@ import numpy as np
 from irc_compiler.ir.core.quant import storage_range
 from irc_compiler.ir.core.types import Array, Quant
 from irc_compiler.ir.support.errors import IrcError
-from irc_compiler.passes.capabilities.schema import Capabilities, Quantizer
+from irc_compiler.passes.quantize.capabilities.schema import Capabilities, Quantizer
 
 Range = tuple[float, float]
 

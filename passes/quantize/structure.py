@@ -10,7 +10,7 @@ from irc_compiler.ir.graph.fixed import FixedLogSoftmax, FixedNormalize, FixedSu
 from irc_compiler.ir.graph.reduce import Mean, Softmax, Sum
 from irc_compiler.ir.graph.rowwise import LogSoftmax, Normalize
 from irc_compiler.ir.graph.shape import Pad
-from irc_compiler.passes.capabilities.check import allows
+from irc_compiler.passes.quantize.capabilities.check import allows
 from irc_compiler.passes.quantize.integer_graph import IntegerGraph, NoIntegerForm
 from irc_compiler.passes.quantize.linear import LARGEST_SUM
 from irc_compiler.passes.quantize.quantizers import reach, real_range, to_stored

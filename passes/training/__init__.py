@@ -4,5 +4,4 @@ PASSES = {
     "autodiff": "autodiff:Autodiff",
     "fingerprint-model": "identity:FingerprintModel",
     "name-parameters": "naming:NameParameters",
-    "train": "pipeline:Train",
 }

@@ -37,10 +37,10 @@ from irc_compiler.ir.graph.parameters import (
 from irc_compiler.ir.graph.products import MatMul
 from irc_compiler.ir.graph.shape import Transpose
 from irc_compiler.ir.graph.state import State
-from irc_compiler.passes.base import option
-from irc_compiler.passes.layout.boundary import is_channels_first
-from irc_compiler.passes.rewriting import Rewrite
-from irc_compiler.passes.simplify.dce import erase_unused
+from irc_compiler.passes.graph.layout.boundary import is_channels_first
+from irc_compiler.passes.graph.rewriting import Rewrite
+from irc_compiler.passes.graph.simplify.dce import erase_unused
+from irc_compiler.passes.manager.base import option
 
 _Move = View | Transpose | Quantize | Dequantize | Requantize | Cast
 """Ops after which a parameter is still the same numbers."""

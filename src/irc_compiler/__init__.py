@@ -17,8 +17,8 @@ if TYPE_CHECKING:
     from irc_compiler.api.tensors import TensorInfo
     from irc_compiler.api.trainer import Trainer
     from irc_compiler.api.training import compile_trainer
-    from irc_compiler.passes.capabilities.files import load_capabilities
-    from irc_compiler.passes.capabilities.schema import Capabilities
+    from irc_compiler.passes.quantize.capabilities.files import load_capabilities
+    from irc_compiler.passes.quantize.capabilities.schema import Capabilities
 
 __all__ = [
     "Capabilities",

@@ -7,7 +7,6 @@ from irc_compiler.ir.graph.base import constant_of
 from irc_compiler.ir.support.errors import IrcError, OpError
 from irc_compiler.ir.support.plugins import Chip, Exporter, Frontend, Plugin, use_plugins
 from irc_compiler.ir.text import new_context, parse_module, print_module
-from irc_compiler.passes.base import FunctionPass, option
 from irc_compiler.passes.manager import (
     Instrumentation,
     NamedPipeline,
@@ -19,6 +18,7 @@ from irc_compiler.passes.manager import (
     Timing,
 )
 from irc_compiler.passes.manager.analyses import get_analysis, invalidate_analyses
+from irc_compiler.passes.manager.base import FunctionPass, option
 from irc_compiler.passes.manager.diagnostics import Diagnostic, PassWarning, emit_remark, emit_warning
 from irc_compiler.passes.manager.reproducer import Reproducer
 

@@ -5,7 +5,7 @@ import re
 import pytest
 
 import irc_compiler as irc
-from irc_compiler.passes.capabilities.files import BUILT_IN, to_toml
+from irc_compiler.passes.quantize.capabilities.files import BUILT_IN, to_toml
 
 CHIP = """\
 version = 1

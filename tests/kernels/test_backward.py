@@ -18,9 +18,9 @@ from irc_compiler.passes.manager import PassManager
 from irc_compiler.passes.memory.dataflow import Dataflow
 from irc_compiler.passes.memory.ordering import peak_of
 from irc_compiler.passes.memory.schedule import Schedule
-from irc_compiler.passes.updates.fuse import FuseUpdate
-from irc_compiler.passes.updates.hoist import HoistUpdates
-from irc_compiler.passes.updates.parts import FuseWeightParts
+from irc_compiler.passes.training.updates.fuse import FuseUpdate
+from irc_compiler.passes.training.updates.hoist import HoistUpdates
+from irc_compiler.passes.training.updates.parts import FuseWeightParts
 from support.backends import (
     assert_matches_interpreter,
     assert_same,

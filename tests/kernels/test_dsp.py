@@ -14,10 +14,10 @@ from irc_compiler.backends.runner import run_c
 from irc_compiler.ir.graph.elementwise import Add, Sub
 from irc_compiler.ir.graph.linear import Conv2D, Dense, DepthwiseConv2D
 from irc_compiler.ir.graph.pool import AvgPool2D, MaxPool2D
-from irc_compiler.passes.kernels.base import RowKernel
-from irc_compiler.passes.kernels.dsp.add import fit_plane
-from irc_compiler.passes.kernels.dsp.epilogue import Channels
-from irc_compiler.passes.kernels.dsp.weights import can_merge
+from irc_compiler.passes.codegen.kernel import RowKernel
+from irc_compiler.passes.codegen.targets.dsp.add import fit_plane
+from irc_compiler.passes.codegen.targets.dsp.epilogue import Channels
+from irc_compiler.passes.codegen.targets.dsp.weights import can_merge
 from support.backends import STRICT, assert_same, from_tflite, lower, random_arguments
 from support.dsp_layers import (
     Layers,

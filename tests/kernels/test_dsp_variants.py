@@ -15,10 +15,10 @@ from irc_compiler.ir.graph.builder import GraphBuilder
 from irc_compiler.ir.graph.interpreter import interpret
 from irc_compiler.ir.graph.linear import Conv2D, Dense, DepthwiseConv2D, Linear
 from irc_compiler.ir.numerics.rescale import Curve
-from irc_compiler.passes.kernels.base import RowKernel
-from irc_compiler.passes.kernels.dsp.codings import Bytes, Fields, Lookup
-from irc_compiler.passes.kernels.dsp.epilogue import Channels
-from irc_compiler.passes.kernels.dsp.weights import Weights
+from irc_compiler.passes.codegen.kernel import RowKernel
+from irc_compiler.passes.codegen.targets.dsp.codings import Bytes, Fields, Lookup
+from irc_compiler.passes.codegen.targets.dsp.epilogue import Channels
+from irc_compiler.passes.codegen.targets.dsp.weights import Weights
 from support.backends import assert_same, from_tflite, lower, random_arguments, run_calls
 from support.dsp_layers import Layers, assert_exact, keep_to_dsp_kernels, streamed
 from support.needs import need_tool, shared_model

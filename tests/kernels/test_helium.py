@@ -10,8 +10,8 @@ from irc_compiler.backends.c.files import emit_single_file
 from irc_compiler.backends.runner import run_c
 from irc_compiler.ir.graph.linear import Conv2D, Dense
 from irc_compiler.ir.targets import TARGETS
-from irc_compiler.passes.kernels.base import RowKernel
-from irc_compiler.passes.kernels.helium.dense import HeliumDense
+from irc_compiler.passes.codegen.kernel import RowKernel
+from irc_compiler.passes.codegen.targets.helium.dense import HeliumDense
 from support.backends import STRICT, lower, random_arguments
 from support.dsp_layers import Layers, spatial_convolutions, streamed
 from support.helium import assert_exact, keep_to_helium_kernels

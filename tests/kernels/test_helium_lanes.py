@@ -13,8 +13,8 @@ from irc_compiler.ir.graph.convert import Dequantize, Quantize, Requantize
 from irc_compiler.ir.graph.elementwise import Add, Sub
 from irc_compiler.ir.graph.linear import DepthwiseConv2D
 from irc_compiler.ir.graph.pool import AvgPool2D, MaxPool2D
-from irc_compiler.passes.kernels.base import RowKernel
-from irc_compiler.passes.kernels.dsp.add import fit_plane
+from irc_compiler.passes.codegen.kernel import RowKernel
+from irc_compiler.passes.codegen.targets.dsp.add import fit_plane
 from support.backends import STRICT, lower, random_arguments
 from support.dsp_layers import Layers, int8, streamed
 from support.helium import assert_exact, keep_to_helium_kernels

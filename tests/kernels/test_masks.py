@@ -14,8 +14,8 @@ from irc_compiler.ir.graph.logic import Select
 from irc_compiler.ir.graph.masks import ClampMask, WithinClamp
 from irc_compiler.ir.graph.pool import AvgPool2D, MaxPool2D
 from irc_compiler.ir.graph.shape import Pad
-from irc_compiler.passes.kernels.base import RowKernel
-from irc_compiler.passes.lower.select import KERNEL, SelectKernels
+from irc_compiler.passes.codegen.kernel import RowKernel
+from irc_compiler.passes.codegen.lowering.select import KERNEL, SelectKernels
 from irc_compiler.passes.manager import PassManager
 from support.backends import assert_matches_interpreter, random_arguments
 from support.dsp_layers import Layers, assert_computes, int8, streamed

@@ -11,12 +11,12 @@ from irc_compiler.ir.graph.interpreter import interpret
 from irc_compiler.ir.graph.linear import Conv2D, Dense, DepthwiseConv2D
 from irc_compiler.ir.graph.pool import AvgPool2D, MaxPool2D
 from irc_compiler.ir.targets import detected_features, find_target
-from irc_compiler.passes.kernels.base import Rows
-from irc_compiler.passes.kernels.vector.add import exact_plane
-from irc_compiler.passes.kernels.vector.linear import VectorDense
-from irc_compiler.passes.kernels.vector.requantization import Form
-from irc_compiler.passes.kernels.vector.winograd import VectorWinograd
-from irc_compiler.passes.lower.select import kernel_table
+from irc_compiler.passes.codegen.kernel import Rows
+from irc_compiler.passes.codegen.lowering.select import kernel_table
+from irc_compiler.passes.codegen.targets.host.add import exact_plane
+from irc_compiler.passes.codegen.targets.host.linear import VectorDense
+from irc_compiler.passes.codegen.targets.host.requantization import Form
+from irc_compiler.passes.codegen.targets.host.winograd import VectorWinograd
 from support.backends import assert_same, from_tflite, lower, random_arguments, run_jit, run_on
 from support.int8_layers import convolution, dense, depthwise, int8, linear_layer, pool
 from support.packed_layers import add_layer

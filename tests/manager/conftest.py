@@ -10,8 +10,8 @@ from xdsl.passes import ModulePass
 from xdsl.utils.exceptions import PassFailedException
 
 from irc_compiler.ir.support.errors import IrcError, OpError
-from irc_compiler.passes.base import FunctionPass, option
 from irc_compiler.passes.manager import NamedPipeline, Registry
+from irc_compiler.passes.manager.base import FunctionPass, option
 
 
 def append_to_trace(op, text):

@@ -9,8 +9,8 @@ from irc_compiler.ir.core.function import new_module
 from irc_compiler.ir.core.verify import verify_module
 from irc_compiler.ir.graph.interpreter import interpret
 from irc_compiler.ir.text import parse_module
-from irc_compiler.passes.backward import PASSES
 from irc_compiler.passes.manager import PassManager, Registry
+from irc_compiler.passes.training.backward import PASSES
 from support.backends import assert_same, random_arguments, run_on
 
 LIT = Path(__file__).parents[2] / "lit_tests" / "passes"

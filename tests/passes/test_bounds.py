@@ -13,10 +13,10 @@ from irc_compiler.ir.graph.builder import ModelBuilder
 from irc_compiler.ir.graph.functions import Div
 from irc_compiler.ir.graph.interpreter import interpret
 from irc_compiler.ir.graph.linear import Dense
-from irc_compiler.passes.bounds.analysis import Interval, analyze
-from irc_compiler.passes.bounds.fuse import FuseTables
-from irc_compiler.passes.bounds.measure import measure_bounds
-from irc_compiler.passes.bounds.narrow import NarrowIntegers
+from irc_compiler.passes.graph.bounds.analysis import Interval, analyze
+from irc_compiler.passes.graph.bounds.fuse import FuseTables
+from irc_compiler.passes.graph.bounds.measure import measure_bounds
+from irc_compiler.passes.graph.bounds.narrow import NarrowIntegers
 from irc_compiler.passes.manager import PassManager
 from support.backends import assert_same, random_arguments
 from support.numpy_programs import random_program, random_samples

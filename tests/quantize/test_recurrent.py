@@ -6,7 +6,7 @@ import pytest
 from irc_compiler.frontends.onnx import import_model
 from irc_compiler.ir.graph.interpreter import interpret
 from irc_compiler.passes.manager import PassManager
-from irc_compiler.passes.quantize.pipeline import Quantize
+from irc_compiler.passes.pipelines.quantize import Quantize
 from support.backends import lower
 from support.onnx_models import parse, run_onnxruntime
 

@@ -11,8 +11,8 @@ from irc_compiler.ir.graph.builder import ModelBuilder
 from irc_compiler.ir.graph.interpreter import interpret
 from irc_compiler.ir.graph.linear import Conv2D, DepthwiseConv2D
 from irc_compiler.ir.loop.types import INDEX
-from irc_compiler.passes.kernels.base import Rows
-from irc_compiler.passes.lower import select
+from irc_compiler.passes.codegen.kernel import Rows
+from irc_compiler.passes.codegen.lowering import select
 from support.backends import SANITIZED, STRICT, assert_same, lower, random_arguments
 from support.needs import need_tool
 

@@ -6,7 +6,7 @@ from irc_compiler.backends.runner import run_c
 from irc_compiler.ir.core.function import main_function
 from irc_compiler.ir.core.types import spec_of
 from irc_compiler.ir.graph.interpreter import interpret
-from irc_compiler.passes.lower import select
+from irc_compiler.passes.codegen.lowering import select
 from support.backends import SANITIZED, STRICT, assert_same, lower, random_arguments
 from support.needs import need_tool
 

@@ -9,7 +9,7 @@ from irc_compiler.backends.c import emit_c, emit_header
 from irc_compiler.ir.core.function import input_names, main_function
 from irc_compiler.ir.core.verify import verify_module
 from irc_compiler.passes.manager import PassManager
-from irc_compiler.passes.quantize.pipeline import Quantize
+from irc_compiler.passes.pipelines.quantize import Quantize
 from support.backends import lower
 from support.needs import need_tool
 

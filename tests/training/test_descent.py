@@ -9,7 +9,7 @@ from irc_compiler.ir.graph.state import states_of
 from irc_compiler.ir.support.errors import IrcError
 from irc_compiler.ir.text import parse_module
 from irc_compiler.passes.manager import PassManager
-from irc_compiler.passes.training.pipeline import Train
+from irc_compiler.passes.pipelines.train import Train
 
 MODEL = """
 !a = !quant.uniform<i8:f32, 0.5:-3>

@@ -12,7 +12,7 @@ from irc_compiler.ir.graph.linear import Linear
 from irc_compiler.ir.support.errors import IrcError
 from irc_compiler.ir.text import parse_module, print_module
 from irc_compiler.passes.manager import PassManager
-from irc_compiler.passes.training.pipeline import Train
+from irc_compiler.passes.pipelines.train import Train
 from support.autograd_twin import twin_gradients
 from support.backends import from_tflite, random_arguments, run_on
 from support.quantized import quantized

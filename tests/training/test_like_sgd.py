@@ -12,7 +12,7 @@ from irc_compiler.ir.core.function import TRAIN_STEP
 from irc_compiler.ir.graph.interpreter import interpret
 from irc_compiler.ir.text import print_module
 from irc_compiler.passes.manager import PassManager
-from irc_compiler.passes.training.pipeline import Train
+from irc_compiler.passes.pipelines.train import Train
 from support.needs import need_module
 from support.sgd import RATE, WIDTH, Made, assert_follows_sgd, random_module, samples
 from support.tflite_writer import ModelWriter

@@ -11,14 +11,14 @@ from irc_compiler.ir.graph.interpreter import interpret
 from irc_compiler.ir.graph.linear import Conv2D, Dense, DepthwiseConv2D, Linear
 from irc_compiler.ir.graph.products import ConvTranspose2D
 from irc_compiler.ir.support.errors import IrcError
-from irc_compiler.passes.capabilities.files import to_toml
-from irc_compiler.passes.capabilities.schema import Capabilities
-from irc_compiler.passes.weights import objective
-from irc_compiler.passes.weights.budget import knapsack
-from irc_compiler.passes.weights.equalize import Equalize
-from irc_compiler.passes.weights.hessian import Hessian
-from irc_compiler.passes.weights.matrices import weighted_sums
-from irc_compiler.passes.weights.quantize import QuantizeWeights
+from irc_compiler.passes.quantize.capabilities.files import to_toml
+from irc_compiler.passes.quantize.capabilities.schema import Capabilities
+from irc_compiler.passes.quantize.weights import objective
+from irc_compiler.passes.quantize.weights.budget import knapsack
+from irc_compiler.passes.quantize.weights.equalize import Equalize
+from irc_compiler.passes.quantize.weights.hessian import Hessian
+from irc_compiler.passes.quantize.weights.matrices import weighted_sums
+from irc_compiler.passes.quantize.weights.quantize import QuantizeWeights
 
 SHAPE = (1, 6, 5, 8)
 LAYERS = {

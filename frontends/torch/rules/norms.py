@@ -15,7 +15,7 @@ from irc_compiler.frontends.torch.table import converter, expansion, refuse_unle
 from irc_compiler.frontends.torch.tensors import STATELESS, is_known
 from irc_compiler.ir.graph.elementwise import Add, Mul
 from irc_compiler.ir.graph.rowwise import Normalize
-from irc_compiler.passes.fuse.scales import LARGEST_SHIFT
+from irc_compiler.passes.graph.fuse.scales import LARGEST_SHIFT
 
 Optional = Tensor | None
 

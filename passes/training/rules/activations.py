@@ -23,7 +23,7 @@ from irc_compiler.ir.graph.functions import (
 )
 from irc_compiler.ir.graph.logic import Cast
 from irc_compiler.ir.numerics.real import dequantize
-from irc_compiler.passes.tabulation import every_value, is_enumerable
+from irc_compiler.passes.graph.tabulation import every_value, is_enumerable
 from irc_compiler.passes.training.rules.clamps import real_bounds
 from irc_compiler.passes.training.rules.table import gradient, no_gradient
 from irc_compiler.passes.training.terms import Term, scales_of

@@ -15,7 +15,7 @@ from irc_compiler.ir.graph.masks import WithinClamp
 from irc_compiler.ir.graph.pool import Pool
 from irc_compiler.ir.graph.reduce import Mean, Sum
 from irc_compiler.ir.numerics.rescale import Curve
-from irc_compiler.passes.bounds.clamps import known_bounds
+from irc_compiler.passes.graph.clamps import known_bounds
 from irc_compiler.passes.training.terms import Term
 
 FLOAT_FORMS: dict[str, type[Binary]] = {

@@ -20,8 +20,8 @@ from irc_compiler.ir.graph import GRAPH
 from irc_compiler.ir.graph.base import GraphOp, Literal
 from irc_compiler.ir.graph.builder import ModelBuilder
 from irc_compiler.ir.support.errors import LAYER, IrcError, OpError
+from irc_compiler.passes.graph.rewriting import Rewrite
 from irc_compiler.passes.manager.errors import suggestion
-from irc_compiler.passes.rewriting import Rewrite
 
 _COMPUTING_OPS = {
     kind.name: kind

@@ -21,7 +21,7 @@ from irc_compiler.ir.graph.interpreter import interpret
 from irc_compiler.ir.graph.state import Assign, states_of
 from irc_compiler.ir.loop.program import Program
 from irc_compiler.ir.schedule import plan
-from irc_compiler.passes.rewriting import Rearrangement
+from irc_compiler.passes.graph.rewriting import Rearrangement
 
 FLOAT_TOLERANCE = 1e-4
 """As a share of the tensor's range, with zero included."""

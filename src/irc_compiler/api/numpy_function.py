@@ -26,15 +26,15 @@ from irc_compiler.ir.graph.bounds import ASSUMED, MEASURED, PROVED, read_bounds
 from irc_compiler.ir.numerics.interval import Interval
 from irc_compiler.ir.support.errors import IrcError
 from irc_compiler.ir.targets import find_target
-from irc_compiler.passes.bounds.analysis import graph_ops
-from irc_compiler.passes.bounds.expand import ExpandUfuncs
-from irc_compiler.passes.bounds.fuse import FuseTables
-from irc_compiler.passes.bounds.measure import measure_bounds
-from irc_compiler.passes.bounds.narrow import NarrowIntegers
-from irc_compiler.passes.bounds.prove import ProveBounds, StripBounds
+from irc_compiler.passes.graph.bounds.analysis import graph_ops
+from irc_compiler.passes.graph.bounds.expand import ExpandUfuncs
+from irc_compiler.passes.graph.bounds.fuse import FuseTables
+from irc_compiler.passes.graph.bounds.measure import measure_bounds
+from irc_compiler.passes.graph.bounds.narrow import NarrowIntegers
+from irc_compiler.passes.graph.bounds.prove import ProveBounds, StripBounds
+from irc_compiler.passes.graph.simplify.cse import Cse
+from irc_compiler.passes.graph.simplify.fold_constants import FoldConstants
 from irc_compiler.passes.pipelines.standard import Compile
-from irc_compiler.passes.simplify.cse import Cse
-from irc_compiler.passes.simplify.fold_constants import FoldConstants
 
 __all__ = ["CompiledFunction", "LookupTable", "ValueBounds", "compile_numpy_function", "trace"]
 

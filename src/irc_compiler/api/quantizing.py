@@ -26,8 +26,8 @@ from irc_compiler.ir.graph.shape import Reshape
 from irc_compiler.ir.support.errors import IrcError
 from irc_compiler.ir.support.sizes import parse_size
 from irc_compiler.ir.targets import find_target
-from irc_compiler.passes.capabilities.files import CapabilitiesLike, load_capabilities, to_toml
-from irc_compiler.passes.quantize.pipeline import Quantize
+from irc_compiler.passes.pipelines.quantize import Quantize
+from irc_compiler.passes.quantize.capabilities.files import CapabilitiesLike, load_capabilities, to_toml
 
 
 @contextmanager

@@ -25,7 +25,7 @@ from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.graph.parameters import class_axis
 from irc_compiler.ir.graph.state import LEARNING_RATE, State, Writes, states_of
 from irc_compiler.ir.support.errors import IrcError
-from irc_compiler.passes.lower.saved_state import REFUSALS, SavedState
+from irc_compiler.passes.codegen.lowering.saved_state import REFUSALS, SavedState
 from irc_compiler.passes.pipelines.standard import Compile
 from irc_compiler.passes.training.losses import PRESUMED_LOSS
 from irc_compiler.passes.training.update import NOTHING_LEARNS, learns_nothing

@@ -38,8 +38,8 @@ def add_training(
 
     A caller that `checks_steps` refuses a useless or doubtful step when it is taken. Generated code cannot.
     """
+    from irc_compiler.passes.pipelines.train import Train
     from irc_compiler.passes.training.losses import PRESUMED_LOSS
-    from irc_compiler.passes.training.pipeline import Train
     from irc_compiler.passes.training.update import NOTHING_LEARNS, learns_nothing
 
     if is_lowered(module):

@@ -12,9 +12,9 @@ from irc_compiler.cli.output import show
 from irc_compiler.cli.status import UsageError
 from irc_compiler.ir.support.outputs import refuse_inputs, write_outputs
 from irc_compiler.ir.targets import TARGETS
-from irc_compiler.passes.layout.boundary import ConvertIoLayout
+from irc_compiler.passes.graph.layout.boundary import ConvertIoLayout
+from irc_compiler.passes.graph.simplify.float_boundary import StripFloatBoundary
 from irc_compiler.passes.manager import PipelineError
-from irc_compiler.passes.simplify.float_boundary import StripFloatBoundary
 
 _FOR_CODE = {
     **dict.fromkeys(("train", "cmake", "self_test", "stream_input"), False),

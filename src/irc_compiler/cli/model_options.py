@@ -57,7 +57,7 @@ def read_graph(arguments: Namespace, compilation: Compilation) -> ModuleOp:
         options = reading_for_training(options, arguments.training)
     module = import_source(arguments.model, compilation, None, options)
     if arguments.calibration:
-        from irc_compiler.passes.quantize.pipeline import Quantize
+        from irc_compiler.passes.pipelines.quantize import Quantize
 
         lower_foreign_ops(module, arguments.target, compilation)
         compilation.run([Quantize(data=arguments.calibration, **arguments.quantization)], module)

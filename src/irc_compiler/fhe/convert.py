@@ -21,10 +21,10 @@ from irc_compiler.ir.graph.interpreter import evaluate
 from irc_compiler.ir.graph.state import State
 from irc_compiler.ir.loop.structure import Model
 from irc_compiler.ir.support.errors import IrcError, OpError
-from irc_compiler.passes.bounds.analysis import Analysis
+from irc_compiler.passes.graph.bounds.analysis import Analysis
+from irc_compiler.passes.graph.simplify.float_boundary import StripFloatBoundary
 from irc_compiler.passes.manager import PassManager
 from irc_compiler.passes.pipelines.standard import Prepare
-from irc_compiler.passes.simplify.float_boundary import StripFloatBoundary
 
 
 def convert(module: ModuleOp, encrypted: Sequence[str] | None, max_bits: int) -> Circuit:

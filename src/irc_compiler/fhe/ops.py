@@ -34,7 +34,7 @@ from irc_compiler.ir.graph.pool import AvgPool2D, MaxPool2D
 from irc_compiler.ir.graph.products import MatMul
 from irc_compiler.ir.graph.reduce import Mean, ReduceMax, ReduceMin, Sum
 from irc_compiler.ir.graph.shape import Concat, Movement, Pad, Reshape, Transpose
-from irc_compiler.passes.rewriting import trial_op
+from irc_compiler.passes.graph.rewriting import trial_op
 
 
 def _value(operand: Operand) -> Value:

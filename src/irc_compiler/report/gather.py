@@ -14,7 +14,7 @@ from irc_compiler.ir.loop.program import Program
 from irc_compiler.ir.schedule.plan import arena_bytes
 from irc_compiler.ir.schedule.streams import computing_ops
 from irc_compiler.ir.support.plugins import Chip
-from irc_compiler.passes.lower.select import selected_target
+from irc_compiler.passes.codegen.lowering.select import selected_target
 from irc_compiler.passes.pipelines.standard import Compile
 from irc_compiler.report import fit
 from irc_compiler.report.arena import arena_of

@@ -17,8 +17,8 @@ from irc_compiler.ir.graph.base import Constant, GraphOp, View
 from irc_compiler.ir.graph.convert import Dequantize
 from irc_compiler.ir.graph.shape import Pad
 from irc_compiler.ir.graph.state import State, Writes
-from irc_compiler.passes.rewriting import Rearrangement
-from irc_compiler.passes.simplify.cse import Cse
+from irc_compiler.passes.graph.rewriting import Rearrangement
+from irc_compiler.passes.graph.simplify.cse import Cse
 from irc_compiler.report.facts import Fate, SourceLayer
 
 _TAKEN_BY_READERS = (Pad, Dequantize)

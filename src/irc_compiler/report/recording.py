@@ -10,9 +10,9 @@ from xdsl.passes import ModulePass
 
 from irc_compiler.api.compilation import Compilation
 from irc_compiler.api.sources import is_lowered
-from irc_compiler.passes.lower.to_loops import LowerToLoops
+from irc_compiler.passes.codegen.lowering.to_loops import LowerToLoops
+from irc_compiler.passes.memory.streaming.stream import OverBudget, StreamRows
 from irc_compiler.passes.pipelines.standard import Compile
-from irc_compiler.passes.streaming.stream import OverBudget, StreamRows
 from irc_compiler.report.provenance import Provenance
 
 

@@ -9,7 +9,7 @@ from irc_compiler import IrcError
 from irc_compiler.api.numpy_function import LookupTable, compile_numpy_function, trace
 from irc_compiler.frontends.numpy import supported_operators
 from irc_compiler.frontends.numpy.ufuncs import UFUNCS
-from irc_compiler.passes.bounds.formulas import ONLY_IN_TABLES
+from irc_compiler.passes.graph.bounds.formulas import ONLY_IN_TABLES
 from support.numpy_programs import assert_as_numpy, quietly
 
 pytestmark = pytest.mark.filterwarnings("ignore:the inputset has only")

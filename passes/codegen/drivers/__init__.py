@@ -1,0 +1,1 @@
+"""Tuned kernels that several targets share. They walk rows, windows and padding."""

@@ -1,0 +1,163 @@
+"""A quantised transposed convolution as ordinary ones, by the target's tuned kernels.
+
+Outputs a stride apart form a phase, and see the same taps. Each phase is a convolution of the input with
+those taps reversed, computed into scratch and then spread over the output. No product is of a stuffed zero.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from irc_compiler.ir.core.types import Array
+from irc_compiler.ir.graph.base import constant_of
+from irc_compiler.ir.graph.builder import ModelBuilder
+from irc_compiler.ir.graph.linear import Conv2D
+from irc_compiler.ir.graph.products import ConvTranspose2D
+from irc_compiler.ir.loop.values import Index, Pointer
+from irc_compiler.passes.codegen.drivers.int16.products import Int16Convolution
+from irc_compiler.passes.codegen.drivers.portable.convolution import PortableConv
+from irc_compiler.passes.codegen.kernel import Frame, Kernel, RowKernel, Rows
+from irc_compiler.passes.codegen.targets.dsp.convolution import DspConvolution
+from irc_compiler.passes.codegen.targets.helium.convolution import HeliumConvolution
+from irc_compiler.passes.codegen.targets.host.linear import VectorConvolution
+
+_KEPT_PROPERTIES = ("groups", "clamp", "rounding", "curve_scale", "knots", "slopes", "table_bits")
+
+
+@dataclass(frozen=True)
+class _Phase:
+    """Along one axis."""
+
+    outputs: range
+    taps: list[int]
+    """In the convolution's order. With none, the outputs are the bias alone."""
+    dilation: int
+    before: int
+    after: int
+    skipped: int
+    """The convolution's first outputs, which the pads crop away."""
+
+    @classmethod
+    def all_of(cls, op: ConvTranspose2D, axis: int) -> list["_Phase"]:
+        stride, step, size = op.strides[axis], op.dilations[axis], op.output.shape[1 + axis]
+        dilation, phases = step // math.gcd(step, stride), []
+        for first in range(min(stride, size)):
+            outputs, at = range(first, size, stride), first + op.pads[axis]
+            taps = [i for i in reversed(range(op.weights.shape[1 + axis])) if (at - i * step) % stride == 0]
+            start = (at - taps[0] * step) // stride if taps else 0
+            end = start + len(outputs) + max(len(taps) - 1, 0) * dilation
+            after = max(end - op.input.shape[1 + axis], 0)
+            phases.append(cls(outputs, taps, dilation, max(-start, 0), after, max(start, 0)))
+        return phases
+
+
+class _PhaseFrame(Frame):
+    """Shares a frame's parameters, and keeps one phase's constants apart from the others'."""
+
+    def __init__(self, frame: Frame, number: int) -> None:
+        super().__init__(frame.b, frame.op)
+        self.arguments, self._pointers, self.number = frame.arguments, frame._pointers, number
+
+    def constant(self, name: str, array: Array) -> Pointer:
+        return super().constant(f"{name}_phase{self.number}", array)
+
+
+class PhasedConvTranspose(Kernel[ConvTranspose2D]):
+    name = "phased_conv_transpose"
+    implements = ConvTranspose2D
+
+    @cached_property
+    def _parts(self) -> list[tuple[_Phase, _Phase, RowKernel[Any]]]:
+        phases = product(_Phase.all_of(self.op, 0), _Phase.all_of(self.op, 1))
+        return [(down, along, self._kernel(self._convolution(down, along))) for down, along in phases]
+
+    def _kernel(self, phase: Conv2D) -> RowKernel[Any]:
+        """The cheapest that fits, if any does."""
+        kinds: tuple[type[RowKernel[Any]], ...] = (PortableConv, DspConvolution, HeliumConvolution)
+        if phase.input.dtype == np.int16:
+            kinds = (Int16Convolution,)
+        elif self._is_host:
+            kinds = (VectorConvolution,)
+        kernels = [kind(phase, self.target) for kind in kinds]
+        return min(kernels, key=lambda kernel: kernel.cost() if kernel.fits() else math.inf)
+
+    @property
+    def _is_host(self) -> bool:
+        return self.target.backend == "llvm"
+
+    def _convolution(self, down: _Phase, along: _Phase) -> Conv2D:
+        op, model = self.op, ModelBuilder()
+        weights, bias = constant_of(op.operands[1]), op.constant_bias()
+        assert weights is not None and bias is not None
+        if down.taps and along.taps:
+            weights = weights[:, down.taps][:, :, along.taps]
+        else:
+            shape = op.channels, len(down.taps) or 1, len(along.taps) or 1, weights.shape[3]
+            weights = np.broadcast_to(op.weights.q.broadcast(4)[1], shape)
+        result = model.add(
+            Conv2D,
+            *(model.input("x", op.input), model.constant(weights, op.weights.q), model.constant(bias)),
+            element=op.output.quant or op.output.dtype,
+            dilations=(down.dilation, along.dilation),
+            pads=(down.before, along.before, down.after, along.after),
+            **{name: getattr(op, name) for name in _KEPT_PROPERTIES},
+        )
+        assert isinstance(result.owner, Conv2D)
+        return result.owner
+
+    def fits(self) -> bool:
+        op = self.op
+        if (
+            op.input.dtype not in (np.int8, np.int16)
+            or op.constant_weights() is None
+            or op.constant_bias() is None
+        ):
+            return False
+        return all(kernel.fits() for _, _, kernel in self._parts)
+
+    def cost(self) -> float:
+        return self.op.output.size + sum(kernel.cost() for _, _, kernel in self._parts)
+
+    @property
+    def _rows_offset(self) -> int:
+        """The scratch holds the convolutions' own, and then their result: on a microcontroller, one row."""
+        own = max(kernel.scratch_bytes() for _, _, kernel in self._parts)
+        return own + -own % 4
+
+    def scratch_bytes(self) -> int:
+        kept = max(
+            math.prod(kernel.op.output.shape[1 if self._is_host else 2 :]) for *_, kernel in self._parts
+        )
+        return self._rows_offset + kept * self.op.output.dtype.itemsize
+
+    def emit(self, frame: Frame) -> None:
+        x, y = self.op.input.shape, self.op.output.shape
+        inputs, outputs = frame.input, frame.output
+        for image in frame.b.loop(x[0], name="image"):
+            source = Rows(inputs + image * math.prod(x[1:]), x[2] * x[3])
+            result = Rows(outputs + image * math.prod(y[1:]), y[2] * y[3])
+            for number in range(len(self._parts)):
+                self._emit_phase(frame, number, source, result)
+
+    def _emit_phase(self, frame: Frame, number: int, source: Rows, result: Rows) -> None:
+        b, channels, (down, along, kernel) = frame.b, self.op.channels, self._parts[number]
+        start = (frame.scratch + self._rows_offset).view(result.start.element)
+        rows = Rows(start, kernel.op.output.shape[2] * channels, None if self._is_host else 1)
+
+        def compute(first: Index, count: int) -> None:
+            top = first + down.skipped
+            kernel.emit_rows(_PhaseFrame(frame, number), source, rows, top, top + count)
+
+        if self._is_host:
+            compute(0, len(down.outputs))
+        for y in b.loop(len(down.outputs), name="y"):
+            if not self._is_host:
+                compute(y, 1)
+            line = result.at(y * down.outputs.step + down.outputs.start)
+            for x in b.loop(len(along.outputs), name="x"):
+                to = line + (x * along.outputs.step + along.outputs.start) * channels
+                b.copy(to, rows.at(y + down.skipped) + (x + along.skipped) * channels, channels)

@@ -1,0 +1,1 @@
+"""From a layer's sums to its stored results."""

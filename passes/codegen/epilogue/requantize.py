@@ -1,0 +1,131 @@
+"""Exact rounding and requantisation in portable loop ops, on scalars or vectors."""
+
+import math
+
+import numpy as np
+
+from irc_compiler.ir.core.types import Array, Spec
+from irc_compiler.ir.loop.types import F32, F64, I8, I16, I32, I64, INDEX, Type
+from irc_compiler.ir.loop.values import Index, Operand, Value
+from irc_compiler.ir.numerics.rescale import Curve, Rescale
+from irc_compiler.passes.codegen.kernel import Frame
+
+_ROUNDER = np.float32(1.5 * 2**23)
+"""Adding this leaves a small float's nearest integer, ties to even, in the low bits."""
+_JUST_UNDER_HALF = float(np.nextafter(np.float32(0.5), np.float32(0)))
+
+
+def clamp(x: Value, low: float, high: float) -> Value:
+    """Skips a bound that the type cannot pass. A NaN stays a NaN."""
+    lowest, highest = Spec.of((), x.type.dtype).range
+    x = x.b.apply("max", low, x) if low > lowest else x
+    return x.b.apply("min", high, x) if high < highest else x
+
+
+def doubling_high_mul(a: Value, b: Operand) -> Value:
+    """a * b / 2**31 on int32, with halves rounded up. One of the two must be above -2**31."""
+    return ((a.to(I64) * (b.to(I64) if isinstance(b, Value) else b) + (1 << 30)) >> 31).to(I32)
+
+
+def rounding_shift_right(x: Value, count: Value | int) -> Value:
+    """x / 2**count on int32, with halves rounded away from zero, for counts of 0 to 31."""
+    if not isinstance(count, Value) and count == 0:
+        return x
+    mask = (x.b.const(1, count.type) << count) - 1 if isinstance(count, Value) else (1 << count) - 1
+    threshold = (mask >> 1) - (x >> 31)
+    return (x >> count) - ((threshold - (x & mask)) >> 31)
+
+
+def multiply_by_quantized(x: Value, mantissa: int, shift: int) -> Value:
+    raised = x << shift if 0 < shift < 32 else x * 0 if shift > 0 else x
+    return rounding_shift_right(doubling_high_mul(raised, mantissa), max(-shift, 0))
+
+
+def round_to_stored(steps: Value, rounding: str, zero_point: int, low: float, high: float) -> Value:
+    """round(steps) + zero_point within low..high, from float32 to an integer. A NaN gives `low`."""
+    b, lanes = steps.b, steps.type.lanes
+    if max(abs(low - zero_point), abs(high - zero_point)) >= 2**22:
+        rounded = b.apply("rint" if rounding == "half_even" else "round", steps).to(F64)
+        return (rounded + zero_point).max(low).min(high).to(I64)
+    steps = steps.max(low - zero_point).min(high - zero_point)
+    if rounding == "half_even":
+        return (steps + float(_ROUNDER)).bitcast(I32.x(lanes)) + (zero_point - int(_ROUNDER.view(np.int32)))
+    sign = steps.bitcast(I32.x(lanes)) & -(1 << 31)
+    nudge = (sign | int(np.float32(_JUST_UNDER_HALF).view(np.int32))).bitcast(steps.type)
+    return (steps + nudge).to(I32) + zero_point
+
+
+class ChannelValues:
+    """A number for each channel: data in flash, or an immediate where all channels agree."""
+
+    def __init__(self, frame: Frame, name: str, values: Array, stored: Type) -> None:
+        self.frame, self.name, self.values = frame, name, np.ravel(values).astype(stored.dtype)
+        self.uniform = bool((self.values == self.values[0]).all())
+
+    def at(self, channel: Index, type: Type) -> Value:
+        """For a vector type, the values of successive channels."""
+        if self.uniform:
+            return self.frame.b.const(self.values[0], type)
+        return self.frame.constant(self.name, self.values).load(channel, type.lanes).to(type)
+
+
+class Requantizer:
+    """Applies any `Rescale` to int32 accumulators, or int64 if `wide`. Lanes are successive channels."""
+
+    def __init__(self, frame: Frame, rescale: Rescale) -> None:
+        self.frame, self.rescale = frame, rescale
+        self.in_float = rescale.rounding in ("half_even", "half_away")
+        if self.in_float:
+            self.multipliers = ChannelValues(frame, "multipliers", rescale.multipliers, F32)
+            return
+        if rescale.rounding == "wide":
+            mantissas, shifts = rescale.short_fixed_point()
+            self.multipliers = ChannelValues(frame, "multipliers", mantissas, I16)
+            self.right = ChannelValues(frame, "shifts", shifts - 1, I8)
+            return
+        mantissas, shifts = rescale.fixed_point()
+        self.multipliers = ChannelValues(frame, "multipliers", np.where(shifts < 32, mantissas, 0), I32)
+        self.left = ChannelValues(frame, "left_shifts", np.clip(shifts, 0, 31), I8)
+        self.right = ChannelValues(frame, "shifts", np.maximum(-shifts, 0), I8)
+
+    def __call__(self, accumulator: Value, channel: Index = 0) -> Value:
+        """The stored value, not yet narrowed."""
+        rescale, type = self.rescale, accumulator.type
+        if self.in_float:
+            steps = accumulator.to(F32) * self.multipliers.at(channel, F32.x(type.lanes))
+            return round_to_stored(steps, rescale.rounding, rescale.zero_point, rescale.low, rescale.high)
+        if rescale.rounding == "wide":
+            halves = accumulator * self.multipliers.at(channel, type) >> self.right.at(channel, type)
+            return clamp(((halves + 1) >> 1).to(I32) + rescale.zero_point, rescale.low, rescale.high)
+        if self.left.values.any():
+            accumulator <<= self.left.at(channel, type)
+        scaled = doubling_high_mul(accumulator, self.multipliers.at(channel, type))
+        count = int(self.right.values[0]) if self.right.uniform else self.right.at(channel, type)
+        scaled = rounding_shift_right(scaled, count)
+        if rescale.curve:
+            scaled = self._through(rescale.curve, clamp(scaled, Curve.LOW, Curve.HIGH), channel)
+        return clamp(scaled + rescale.zero_point, rescale.low, rescale.high)
+
+    def _through(self, curve: Curve, x: Value, channel: Index) -> Value:
+        b, lanes = x.b, x.type.lanes
+        if curve.slopes is not None:
+            slope = ChannelValues(self.frame, "slopes", curve.slopes, I16).at(channel, x.type)
+            bent = (x * slope + (1 << Curve.SLOPE_BITS - 1)) >> Curve.SLOPE_BITS
+            x = clamp(b.select(x < 0, bent, x), Curve.LOW, Curve.HIGH)
+        knots, piece = self.frame.constant("knots", curve.knots.astype(np.int16)), (x >> 8) + 128
+        if lanes == 1:
+            before, after = knots[piece].to(I32), knots[piece.to(INDEX) + 1].to(I32)
+        else:  # one load brings both knots of a lane
+            pairs = b.stack(I32, lanes, "pairs")
+            for lane in range(lanes):
+                pairs[lane] = knots.load(piece.lane(lane), type=I32, unaligned=True)
+            before, after = pairs.load(0, lanes) << 16 >> 16, pairs.load(0, lanes) >> 16
+        blended = (before << 8) + (after - before) * (x & 255)
+        return (blended + (1 << Curve.KNOT_BITS + 7)) >> Curve.KNOT_BITS + 8
+
+
+def clamp_to(x: Value, spec: Spec, bounds: tuple[float, float]) -> Value:
+    """Clamp a value that is already within the range of `spec`'s storage."""
+    lowest, highest = Spec.of((), spec.dtype).range
+    low, high = bounds
+    return clamp(x, low if low > lowest else -math.inf, high if high < highest else math.inf)

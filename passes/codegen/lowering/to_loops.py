@@ -1,0 +1,137 @@
+"""Turns a planned graph into a program: one function for each distinct kernel, and `run` to call them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Operation
+from xdsl.passes import ModulePass
+
+from irc_compiler.ir.core.function import (
+    TRAIN_STEP,
+    graph_functions,
+    input_names,
+    input_rounding,
+    output_names,
+    outputs_of,
+)
+from irc_compiler.ir.graph.base import GraphOp, SideResult, View
+from irc_compiler.ir.graph.checks import Check
+from irc_compiler.ir.graph.receive import Receive
+from irc_compiler.ir.graph.shape import Concat
+from irc_compiler.ir.graph.state import State, states_of
+from irc_compiler.ir.loop.builder import FunctionBuilder, ProgramBuilder
+from irc_compiler.ir.loop.structure import Model, Port
+from irc_compiler.ir.schedule import plan
+from irc_compiler.ir.schedule.inputs import expected_bounds, keeps_status
+from irc_compiler.ir.schedule.streams import streams_of
+from irc_compiler.ir.support.errors import OpError
+from irc_compiler.ir.support.progress import counted
+from irc_compiler.ir.targets import Target
+from irc_compiler.passes.codegen.lowering.calls import Caller
+from irc_compiler.passes.codegen.lowering.select import FEATURES, TARGET, selected_kernel, selected_target
+from irc_compiler.passes.codegen.lowering.state import add_state_entry_points, saved_for_backward
+from irc_compiler.passes.codegen.lowering.status import Status
+from irc_compiler.passes.codegen.lowering.streams import call_stream
+from irc_compiler.passes.codegen.lowering.threads import THREADS_HELP, Splitter, check_threads
+from irc_compiler.passes.manager.base import option
+from irc_compiler.passes.memory.check import CheckMemoryPlan
+
+
+@dataclass(frozen=True)
+class LowerToLoops(ModulePass):
+    """Replace the graph, once its kernels are chosen and its memory is planned, with loops."""
+
+    name = "lower-to-loops"
+    threads: int = option(1, THREADS_HELP)
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        target = selected_target(op)
+        check_threads(self.threads, target)
+        for function in graph_functions(op).values():
+            _refuse_stale_plan(ctx, function)
+        lowered = _program(op, target, self.threads)
+        for old in list(op.ops):
+            op.body.block.erase_op(old)
+        op.body.block.add_ops(lowered)
+        for name in (TARGET, FEATURES):
+            op.attributes.pop(name, None)
+
+
+def _refuse_stale_plan(ctx: Context, function: FuncOp) -> None:
+    try:
+        CheckMemoryPlan().apply_to_function(ctx, function)
+    except OpError as error:
+        advice = "; the memory plan does not fit this graph, so run plan-memory after the last rewrite"
+        raise OpError(error.op, error.reason + advice * (plan.ARENA_BYTES in function.attributes)) from None
+
+
+def _program(module: ModuleOp, target: Target, threads: int) -> list[Operation]:
+    definitions, functions = ProgramBuilder(), graph_functions(module)
+    main, fullest = functions["run"], next(iter(functions.values()))
+    splitter = Splitter(threads, max(map(plan.arena_bytes, functions.values())))
+    status = Status(keeps_status(module))
+    for entry, function in functions.items():
+        definitions.add(entry, _body(Caller(definitions, target), function, splitter, status))
+        for ours, theirs in zip(function.args, fullest.args, strict=False):
+            if (ours.type, plan.offset_of(ours)) != (theirs.type, plan.offset_of(theirs)):
+                raise OpError(function, f"input {ours.index} must be as, and where, {TRAIN_STEP} has it")
+    state_bytes = add_state_entry_points(definitions, module)
+    ports = [
+        Port.build(role=role, label=label, offset=plan.offset_of(value), tensor=value.type)
+        for role, labels, values in (
+            ("input", input_names(fullest), fullest.args),
+            ("output", output_names(main), outputs_of(main)),
+        )
+        for label, value in zip(labels, values, strict=True)
+    ]
+    for index in range(len(main.args)):
+        if rounding := input_rounding(main, index):
+            ports[index].rounding = rounding
+    for port, argument in zip(ports, fullest.args, strict=False):
+        if (bounds := expected_bounds(argument)) and not port.spec.is_float:
+            port.bounds = np.array(bounds.ends, port.spec.dtype).astype(np.int64).tolist()
+    model = Model.build(
+        target=target.name,
+        chip=target.chip.name if target.chip else "",
+        features="+".join(sorted(target.features)),
+        arena_bytes=splitter.arena_bytes,
+        macs=sum(op.macs() for op in main.body.ops if isinstance(op, GraphOp)),
+        state_bytes=state_bytes,
+        persistent_bytes=sum(state.output.bytes for state in states_of(module).values()),
+        saved_bytes=saved_for_backward(functions[TRAIN_STEP]) if TRAIN_STEP in functions else 0,
+    )
+    return [*ports, *status.watches(), *definitions.definitions(), model]
+
+
+def _body(caller: Caller, function: FuncOp, splitter: Splitter, status: Status) -> FunctionBuilder:
+    outputs, streams = outputs_of(function), streams_of(function)
+    status.begin(caller, function)
+    for op in counted(list(function.body.ops)[:-1], "Generating kernels", "ops"):
+        if not isinstance(op, GraphOp):
+            raise OpError(op, "only graph ops can be lowered")
+        if plan.flash_constant(op.result):
+            if op.result in outputs:
+                place = caller.arena + plan.offset_of(op.result)
+                caller.b.copy(place, caller.locate(op.result, op), op.output.bytes)
+        elif stream := streams.get(op):
+            if op is stream.ops[-1]:
+                call_stream(caller, stream, status)
+        elif isinstance(op, Receive):
+            raise OpError(op, "an input that arrives by rows must start a stream; run stream-rows first")
+        elif not isinstance(op, State | SideResult) and not _is_in_place(op):
+            splitter.call(caller, op, selected_kernel(op, caller.target))
+            if isinstance(op, Check):
+                status.record(caller, op)
+    return caller.b
+
+
+def _is_in_place(op: GraphOp) -> bool:
+    """Whether the plan has put the operands where the result wants them."""
+    starts = [0] if isinstance(op, View) else op.byte_offsets() if isinstance(op, Concat) else None
+    return starts is not None and all(
+        plan.has_offset(operand) and plan.offset_of(operand) == plan.offset_of(op.result) + start
+        for operand, start in zip(op.operands, starts, strict=True)
+    )

@@ -1,0 +1,184 @@
+"""Convolutions and matrix products of any type, one output at a time."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from irc_compiler.ir.graph.linear import Conv2D, Convolution, Dense, DepthwiseConv2D, Linear
+from irc_compiler.ir.graph.products import ConvTranspose2D, MatMul
+from irc_compiler.ir.loop.types import I32, I64, INDEX
+from irc_compiler.ir.loop.values import Index, Pointer, Value, Variable
+from irc_compiler.passes.codegen.epilogue.masks import clamp_mask
+from irc_compiler.passes.codegen.epilogue.requantize import ChannelValues, Requantizer, clamp
+from irc_compiler.passes.codegen.epilogue.tail import store_results
+from irc_compiler.passes.codegen.kernel import Frame, Kernel, RowKernel, Rows, stored_type
+from irc_compiler.passes.codegen.layer.packing import pack_bits
+from irc_compiler.passes.codegen.layer.stored_weights import StoredWeights
+from irc_compiler.passes.codegen.nests import axes_of, nest, real_taps, strides_of
+from irc_compiler.passes.codegen.summation import PRODUCTS, Summation
+
+
+class _Sum:
+    """One output element while it is summed."""
+
+    def __init__(self, frame: Frame, op: Linear, channel: Index) -> None:
+        self.frame, self.op, self.channel = frame, op, channel
+        self.type = stored_type(op.output) if op.output.is_float else I32
+        zero = frame.b.const(0, I64 if op.is_wide else self.type)
+        self.bias = frame.operand(2)[channel] if len(op.operands) == 3 else None
+        # A large float bias would swallow the low digits of each product, so it comes last.
+        start = zero if self.bias is None or op.output.is_float else self.bias
+        self.total: Variable = frame.b.var(start, "sum")
+        self.loops = Summation([self.total], op.weights.size // op.channels, PRODUCTS)
+
+    def add(self, x: Value, weight_index: Index) -> None:
+        x = x.to(self.type) - self.op.input.zero_point if self.op.input.quant else x
+        self.total.add((x * self._weight(weight_index)).to(self.total.type))
+
+    def _weight(self, index: Index) -> Value:
+        """Less its zero point."""
+        frame, op = self.frame, self.op
+        if not op.weights.quant:
+            return frame.operand(1)[index]
+        weights = op.constant_weights() if op.packed_bits < 8 else None
+        if weights is not None and (book := (stored := StoredWeights.of(op)).codebook):
+            offsets, per_byte = stored.offsets, 8 // book.bits
+            values = np.moveaxis(np.moveaxis(weights, op.channel_axis, -1) + offsets, -1, op.channel_axis)
+            codes = frame.constant("weights", pack_bits(book.codes(values.ravel()), book.bits))
+            at = frame.b.coerce(index, INDEX)
+            code = (codes[at // per_byte].to(I32) >> (at % per_byte * book.bits).to(I32)) & (
+                1 << book.bits
+            ) - 1
+            weight = frame.constant("codebook", book.values.astype(np.int8))[code].to(I32)
+        else:
+            offsets, weight = np.array(op.weights.q.zero_points), frame.operand(1)[index].to(I32)
+        if offsets.any():
+            weight -= ChannelValues(frame, "zero_points", offsets, I32).at(self.channel, I32)
+        return weight
+
+    def store(self, to: Pointer, pixel: Index) -> None:
+        if self.bias is not None and self.op.output.is_float:
+            self.total.add(self.bias)
+        store_results(self.frame, self.op, self.total.get(), self.channel, to, pixel)
+
+
+class PlainConvolution(RowKernel[Convolution]):
+    name = "plain_convolution"
+    implements = (Conv2D, DepthwiseConv2D)
+
+    def writes_side_results(self) -> bool:
+        return clamp_mask(self.op) is not None
+
+    def emit_rows(self, frame: Frame, source: Rows, result: Rows, first: Index, end: Index) -> None:
+        b, op = frame.b, self.op
+        down, along = op.sweeps
+        depth, channels = op.input.shape[3], op.channels
+        groups = op.groups if isinstance(op, Conv2D) else depth
+        group_depth = depth // groups
+        # How far the weights move for each output channel, and for each tap.
+        per_channel, per_tap = (
+            (op.weights.size // channels, group_depth) if isinstance(op, Conv2D) else (1, channels)
+        )
+        for y in b.loop(first, end, name="y"):
+            top, first_row, end_row = real_taps(b, down, y)
+            for x in b.loop(along.outputs, name="x"):
+                left, first_column, end_column = real_taps(b, along, x)
+                for channel in b.loop(channels, name="channel"):
+                    total = _Sum(frame, op, channel)
+                    group_start = channel // (channels // groups) * group_depth if groups > 1 else 0
+                    loops, row_terms = total.loops, along.taps * group_depth
+                    for i in loops.loop(first_row, end_row, down.taps, each=row_terms, name="i"):
+                        row = source.at(top + i * down.dilation)
+                        for j in loops.loop(first_column, end_column, along.taps, each=group_depth, name="j"):
+                            pixel = row + ((left + j * along.dilation) * depth + group_start)
+                            weights = channel * per_channel + (i * along.taps + j) * per_tap
+                            for k in loops.count(group_depth, name="k"):
+                                total.add(pixel[k], weights + k)
+                    total.store(
+                        result.at(y) + (x * channels + channel), (result.first_row + y) * along.outputs + x
+                    )
+
+
+class PlainDense(Kernel[Dense]):
+    name = "plain_dense"
+    implements = Dense
+
+    def writes_side_results(self) -> bool:
+        return clamp_mask(self.op) is not None
+
+    def emit(self, frame: Frame) -> None:
+        b, op = frame.b, self.op
+        source, output = frame.input, frame.output
+        channels, depth = op.weights.shape
+        for row in b.loop(op.input.size // depth, name="row"):
+            for channel in b.loop(channels, name="channel"):
+                total = _Sum(frame, op, channel)
+                for k in total.loops.count(depth, name="k"):
+                    total.add(source[row * depth + k], channel * depth + k)
+                total.store(output + (row * channels + channel), row)
+
+
+class PlainConvTranspose(Kernel[ConvTranspose2D]):
+    name = "plain_conv_transpose"
+    implements = ConvTranspose2D
+
+    def writes_side_results(self) -> bool:
+        return clamp_mask(self.op) is not None
+
+    def _sources(self, loops: Summation, axis: int, at: Index) -> Iterator[tuple[Index, Index]]:
+        """(tap, input index) for each input that reaches this output index."""
+        b, op = loops.b, self.op
+        stride, (taps, *inner) = op.strides[axis], op.weights.shape[1 + axis :]
+        for tap in loops.count(taps, each=math.prod(inner), name="tap"):
+            reach = b.coerce(at + op.pads[axis] - tap * op.dilations[axis], INDEX)
+            with b.when((reach >= 0) & (reach < op.input.shape[1 + axis] * stride) & (reach % stride).eq(0)):
+                yield tap, reach // stride
+
+    def emit(self, frame: Frame) -> None:
+        b, op, source, output = frame.b, self.op, frame.input, frame.output
+        (batch, height, width, depth), (channels, rows, columns, group_depth) = (
+            op.input.shape,
+            op.weights.shape,
+        )
+        _, out_height, out_width, _ = op.output.shape
+        for line in b.loop(batch * out_height, name="line"):
+            for x in b.loop(out_width, name="x"):
+                for channel in b.loop(channels, name="channel"):
+                    total = _Sum(frame, op, channel)
+                    group = source + channel // (channels // op.groups) * group_depth
+                    for i, row in self._sources(total.loops, 0, line % out_height):
+                        for j, column in self._sources(total.loops, 1, x):
+                            pixel = group + ((line // out_height * height + row) * width + column) * depth
+                            weights = ((channel * rows + i) * columns + j) * group_depth
+                            for k in total.loops.count(group_depth, name="k"):
+                                total.add(pixel[k], weights + k)
+                    total.store(output + ((line * out_width + x) * channels + channel), line * out_width + x)
+
+
+class PlainMatMul(Kernel[MatMul]):
+    name = "plain_matmul"
+    implements = MatMul
+
+    def emit(self, frame: Frame) -> None:
+        b, op, sources, output = frame.b, self.op, (frame.operand(0), frame.operand(1)), frame.output
+        *batch, rows, columns = op.output.shape
+        depth, wide = op.input.shape[-1], I32 if op.output.quant else output.element
+        shapes = [spec.shape for spec in (*op.inputs, op.output)]
+        strides = [[step * s[-2] * s[-1] for step in strides_of(s[:-2], tuple(batch))] for s in shapes]
+        for left, right, at in nest(b, axes_of(batch, *strides), [0, 0, 0]):
+            for i in b.loop(rows, name="row"):
+                for j in b.loop(columns, name="column"):
+                    total = b.var(b.const(0, wide), "sum")
+                    for k in Summation([total], depth, PRODUCTS).count(depth, name="k"):
+                        x = sources[0][left + i * depth + k].to(wide)
+                        y = sources[1][right + (j * depth + k if op.transposed else k * columns + j)].to(wide)
+                        if op.output.quant:
+                            x, y = x - op.inputs[0].zero_point, y - op.inputs[1].zero_point
+                        total.add(x * y)
+                    finish = (
+                        Requantizer(frame, op.rescale())
+                        if op.output.quant
+                        else lambda v: clamp(v, *op.bounds)
+                    )
+                    output[at + i * columns + j] = finish(total.get()).to(output.element)

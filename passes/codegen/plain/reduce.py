@@ -1,0 +1,124 @@
+"""Reductions, and softmax on quantised types."""
+
+from functools import partial
+
+from irc_compiler.ir.graph.reduce import ExtremeFold, Mean, Product, ReduceMax, Reduction, Softmax, Sum
+from irc_compiler.ir.loop.builder import FunctionBuilder
+from irc_compiler.ir.loop.types import F64, I32, I64, INDEX
+from irc_compiler.ir.loop.values import Index, Pointer, Value
+from irc_compiler.ir.numerics.fixed_functions import NEWTON_STEPS, RECIPROCAL_GUESS
+from irc_compiler.passes.codegen.epilogue.requantize import (
+    Requantizer,
+    clamp,
+    doubling_high_mul,
+    rounding_shift_right,
+)
+from irc_compiler.passes.codegen.kernel import Frame, Kernel
+from irc_compiler.passes.codegen.nests import advanced, axes_of, nest, strides_of, strips, vector_lanes
+from irc_compiler.passes.codegen.plain.elementwise import dequantized, quantized
+from irc_compiler.passes.codegen.plain.formulas import extreme
+from irc_compiler.passes.codegen.plain.rowwise import LastAxisKernel
+from irc_compiler.passes.codegen.summation import Summation
+
+_INT32_MAX = (1 << 31) - 1
+LONGEST_FLOAT32_SUM = 4096
+"""Longer sums are kept in float64, except on microcontrollers, where that is slow."""
+
+
+class ReductionKernel(Kernel[Reduction]):
+    name = "reduce"
+    implements = Reduction
+
+    def start(self) -> float:
+        op = self.op
+        if isinstance(op, ExtremeFold):
+            return op.first_leader(largest=isinstance(op, ReduceMax))
+        return 1 if isinstance(op, Product) else -op.input.zero_point * op.count
+
+    def combined(self, total: Value, x: Value) -> Value:
+        op = self.op
+        if isinstance(op, ExtremeFold):
+            return extreme("max" if isinstance(op, ReduceMax) else "min", x, total, op.compares)
+        return total * x if isinstance(op, Product) else total + x
+
+    def emit(self, frame: Frame) -> None:
+        b, op, source, output = frame.b, self.op, frame.input, frame.output
+        shape, strides = op.input.shape, strides_of(op.input.shape)
+        kept = tuple(1 if axis in op.axes else extent for axis, extent in enumerate(shape))
+        summed = axes_of([shape[axis] for axis in op.axes], [strides[axis] for axis in op.axes])
+        *outer, inner = axes_of(kept, strides, strides_of(kept))
+        adds = isinstance(op, Mean | Sum)
+        wide = I32 if adds and op.input.quant else source.element
+        if adds and op.input.is_float and op.count > LONGEST_FLOAT32_SUM and not self.target.microcontroller:
+            wide = F64
+        most = vector_lanes(self.target) if inner.strides[0] == 1 else 1
+        for base in nest(b, outer, [0, 0]):
+            for i, lanes in strips(b, inner.extent, most):
+                start, at = advanced(base, inner, i)
+                total = b.var(b.const(self.start(), wide.x(lanes)), "total")
+                loops = Summation([total], op.count).nest if adds else partial(nest, b)
+                for (offset,) in loops(summed, [start]):
+                    total.set(self.combined(total.get(), source.load(offset, lanes).to(wide)))
+                value = total.get()
+                if isinstance(op, Mean):
+                    value = value / op.count if op.input.is_float else Requantizer(frame, op.rescale())(value)
+                output.store(at, value.to(output.element))
+
+
+class QuantizedSoftmaxKernel(LastAxisKernel[Softmax]):
+    name = "softmax"
+    implements = Softmax
+
+    def fits(self) -> bool:
+        return not self.op.input.is_float
+
+    def emit_row(self, frame: Frame, x: Pointer, y: Pointer) -> None:
+        largest = self.combine(frame.b, "max", x[0], x.load)
+        (self._fixed_point if self.op.is_fixed_point else self._through_floats)(frame, x, y, largest)
+
+    def _through_floats(self, frame: Frame, x: Pointer, y: Pointer, largest: Value) -> None:
+        b, op = frame.b, self.op
+        top = dequantized(frame, largest, op.input.q)
+
+        def term(i: Index) -> Value:
+            return b.apply("exp", (dequantized(frame, x[i], op.input.q) - top) * op.beta)
+
+        total = b.var(b.const(0, top.type), "sum")
+        for i in Summation([total], self.length).count(self.length):
+            total.add(term(i))
+        for i in b.loop(self.length):
+            y[i] = quantized(frame, term(i) / total.get(), op.output.q, op.rounding).to(y.element)
+
+    def _fixed_point(self, frame: Frame, x: Pointer, y: Pointer, largest: Value) -> None:
+        b, op = frame.b, self.op
+        length, exponentials = op.input.shape[-1], frame.constant("exponentials", op.exponentials())
+
+        def term(i: Index) -> Value:
+            return exponentials[largest.to(INDEX) - x[i].to(INDEX)]
+
+        total = b.var(b.const(0, I64), "sum")
+        for i in b.loop(length):
+            total.add(rounding_shift_right(term(i), op.SUM_BITS).to(I64))
+        mantissa, leading_zeros = _reciprocal(b, total.get().min(_INT32_MAX).to(I32))
+        shift = op.SUM_BITS + 31 - 8 * op.output.dtype.itemsize - leading_zeros
+        for i in b.loop(length):
+            # The shift may pass 31, and a share is never negative.
+            share = doubling_high_mul(mantissa, term(i)).to(I64)
+            rounded = ((share >> (shift - 1).to(I64)) + 1) >> 1
+            y[i] = clamp(rounded.to(I32) + op.output.zero_point, *op.output.range).to(y.element)
+
+
+def _reciprocal(b: FunctionBuilder, x: Value) -> tuple[Value, Value]:
+    """The Q0 mantissa of 1 / x for x above 0, and x's leading zeros: Newton's method in Q2."""
+    zeros = b.const(1, I32)
+    for step in (16, 8, 4, 2, 1):
+        fits = x < 1 << 31 - step
+        x, zeros = b.select(fits, x << step, x), b.select(fits, zeros + step, zeros)
+    intercept, slope = RECIPROCAL_GUESS
+    half_denominator = x.named("normalised")
+    estimate = b.var(doubling_high_mul(half_denominator, slope) + intercept, "estimate")
+    for _ in b.loop(NEWTON_STEPS):
+        current = estimate.get()
+        error = (1 << 29) - doubling_high_mul(half_denominator, current)
+        estimate.set(current + (doubling_high_mul(current, error) << 2))
+    return (estimate.get().to(I64) << 1).min(_INT32_MAX).to(I32), zeros

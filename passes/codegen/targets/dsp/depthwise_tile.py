@@ -1,0 +1,199 @@
+"""A few neighbouring outputs of a depthwise convolution, for every channel in turn.
+
+A channel's record holds its constants, its weights as int16, and its shift as one more int16.
+"""
+
+from contextlib import nullcontext
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from irc_compiler.ir.core.types import Array
+from irc_compiler.ir.graph.window import Sweep
+from irc_compiler.ir.loop.builder import FunctionBuilder, Routine
+from irc_compiler.ir.loop.types import CONST_PTR, I8, I16, I32, INDEX, PTR, U8
+from irc_compiler.ir.loop.values import Pointer
+from irc_compiler.passes.codegen.nests import real_taps
+from irc_compiler.passes.codegen.targets.dsp.assembler import REGISTERS, Assembler, Base
+from irc_compiler.passes.codegen.targets.dsp.depthwise_row import RowWriter, plan_row
+from irc_compiler.passes.codegen.targets.dsp.epilogue import (
+    Channels,
+    Epilogue,
+    FloatEpilogue,
+    constant_bytes,
+    doublings,
+)
+from irc_compiler.passes.codegen.targets.dsp.finish import SUM_BYTES
+
+MOST_OUTPUTS = 6
+"""More would leave too few registers for the epilogue."""
+MOST_TAPS = 2000
+"""A whole record must be within reach of one load's offset."""
+PADDING_ROW = -1
+
+_RECORD, _ROW, _CHANNEL, _ZERO_POINTS = "r0", "r1", "r2", "lr"
+
+
+def record_bytes(taps: int, epilogue: Epilogue | None) -> int:
+    return constant_bytes(epilogue) + (taps + 2) // 2 * 4
+
+
+def pack(channels: Channels, *, centred: bool) -> Array:
+    """One row of bytes for each channel."""
+    halves = np.column_stack([channels.weights << doublings(channels.epilogue), channels.right_shifts])
+    halves = np.ascontiguousarray(np.pad(halves, ((0, 0), (0, halves.shape[1] % 2))), "<i2")
+    return np.hstack([channels.constants(centred=centred).view(np.int8), halves.view(np.int8)])
+
+
+@dataclass(frozen=True)
+class Tile:
+    """Stands for the function (source, rows, records, output).
+
+    `source` is the tile's first real column. `rows` holds an int32 for each kernel row: its offset from
+    there, or `PADDING_ROW`.
+    """
+
+    along: Sweep
+    """Over the tile's own columns."""
+    always_real: tuple[bool, ...]
+    """For each kernel row."""
+    depth: int
+    count: int
+    """How many of the input channels one call takes."""
+    unsigned: bool
+    multiplier: int
+    """One call writes every `multiplier`-th output channel."""
+    zero_point: int
+    """To subtract from each input; 0 if the bias accounts for it."""
+    epilogue: Epilogue | None
+    """Without one, the output is `count` int32 sums for each pixel."""
+
+    @property
+    def taps(self) -> int:
+        return len(self.always_real) * self.along.taps
+
+    @property
+    def cycles(self) -> int:
+        return _assembled(self).cycles
+
+    @property
+    def instructions(self) -> int:
+        return len(_assembled(self).lines)
+
+    def __call__(self, b: FunctionBuilder, *pointers: Pointer) -> None:
+        b.call(_routine(self), *pointers)
+
+
+@lru_cache
+def _routine(tile: Tile) -> Routine:
+    def portable(b: FunctionBuilder, source: Pointer, rows: Pointer, records: Pointer, out: Pointer) -> None:
+        along, source = tile.along, source.view(U8 if tile.unsigned else I8)
+        for channel in b.loop(tile.count, name="channel"):
+            record = records + channel * record_bytes(tile.taps, tile.epilogue)
+            constants = record.view(I32)
+            halves = (record + constant_bytes(tile.epilogue)).view(I16)
+            for x in b.loop(along.outputs, name="x"):
+                left, first, end = real_taps(b, along, x)
+                total = b.var(constants[0], "total")
+                for i in b.loop(len(tile.always_real), name="i"):
+                    offset = rows.view(I32)[i].to(INDEX)
+                    with b.when(offset.ne(PADDING_ROW)):
+                        for j in b.loop(first, end, name="j"):
+                            value = source[offset + (left + j * along.dilation) * tile.depth + channel]
+                            total.add((value.to(I32) - tile.zero_point) * halves[i * along.taps + j].to(I32))
+                if tile.epilogue:
+                    shift = halves[tile.taps].to(I32)
+                    stored = tile.epilogue.portable(total.get(), constants[1], constants[2], shift)
+                    out[(x * tile.depth + channel) * tile.multiplier] = stored
+                else:
+                    out.view(I32)[x * tile.count + channel] = total.get()
+
+    parameters = {"source": CONST_PTR, "rows": CONST_PTR, "records": CONST_PTR, "output": PTR}
+    return _assembled(tile).routine("dsp_depthwise_tile", parameters, portable)
+
+
+@lru_cache(maxsize=1024)
+def _assembled(tile: Tile) -> Assembler:
+    rows = len(tile.always_real)
+    asm = Assembler(words=rows + 1)
+    _store_addresses(asm, tile)
+    asm("mov", _RECORD, "r2")
+    asm.constant(_CHANNEL, -tile.count)
+    if tile.zero_point:
+        asm.constant(_ZERO_POINTS, (tile.zero_point & 0xFFFF) * 0x10001)
+    available = REGISTERS[3:-1] if tile.zero_point else REGISTERS[3:]
+    spare, sums = available[: -tile.along.outputs], available[-tile.along.outputs :]
+    load = "ldrb" if tile.unsigned else "ldrsb"
+    writer = RowWriter(
+        asm, plan_row(tile.along, spare), sums, tile.depth, load, tile.zero_point, _ZERO_POINTS
+    )
+    record = Base(asm, _RECORD)
+    with asm.loop(tile.count):
+        _accumulate(asm, tile, writer, record)
+        _finish(asm, tile, sums, spare, record)
+        record.advance(record_bytes(tile.taps, tile.epilogue))
+        record.settle()
+        asm("adds", _CHANNEL, _CHANNEL, 1)
+    return asm
+
+
+def _store_addresses(asm: Assembler, tile: Tile) -> None:
+    """The channel counts up to 0, so the stack gets the end of each row's first pixel, and the output's.
+
+    Padding gets 0: the one address to which adding the channel does not carry.
+    """
+    asm.add("r0", "r0", tile.count)
+    for i, always_real in enumerate(tile.always_real):
+        asm("ldr", "r4", f"[r1, #{4 * i}]")
+        if always_real:
+            asm("add", "r4", "r0")
+        else:
+            asm("adds", "r5", "r4", -PADDING_ROW)
+            asm("it", "ne")
+            asm("addne", "r5", "r4", "r0")
+        asm("str", "r4" if always_real else "r5", asm.slot(i))
+    asm.add("r3", "r3", tile.count * (tile.multiplier if tile.epilogue else SUM_BYTES))
+    asm("str", "r3", asm.slot(len(tile.always_real)))
+
+
+def _accumulate(asm: Assembler, tile: Tile, writer: RowWriter, record: Base) -> None:
+    """A row that is never padding goes first if there is one, and starts the sums from the bias."""
+    order = sorted(range(len(tile.always_real)), key=lambda i: not tile.always_real[i])
+    asm("ldr", writer.last_started, record.at(0))
+    if not any(tile.always_real):
+        for total in writer.sums:
+            if total != writer.last_started:
+                asm("mov", total, writer.last_started)
+    for i in order:
+        asm("ldr", _ROW, asm.slot(i))
+        asm("adds", _ROW, _ROW, _CHANNEL)
+        with nullcontext() if tile.always_real[i] else asm.skipped_if("cc"):
+            offset = constant_bytes(tile.epilogue) + 2 * i * tile.along.taps
+            writer.write(Base(asm, _ROW), record, offset, starts_sums=i == order[0] and tile.always_real[i])
+
+
+def _finish(asm: Assembler, tile: Tile, sums: tuple[str, ...], free: tuple[str, ...], record: Base) -> None:
+    multiplier, extra, shift, spare = free[:4]
+    asm("ldr", _ROW, asm.slot(len(tile.always_real)))
+    if tile.epilogue is None:
+        asm("add", _ROW, _ROW, _CHANNEL, "lsl #2")
+        output = Base(asm, _ROW)
+        for x, total in enumerate(sums):
+            asm("str", total, output.at(x * tile.count * SUM_BYTES))
+        return
+    if isinstance(tile.epilogue, FloatEpilogue):
+        asm("vldr", tile.epilogue.MULTIPLIER, record.at(4))
+    else:
+        asm("ldr", multiplier, record.at(4))
+        asm("ldr", extra, record.at(8))
+        asm("ldrh", shift, record.at(constant_bytes(tile.epilogue) + 2 * tile.taps))
+    if tile.multiplier == 1:
+        asm("add", _ROW, _CHANNEL)
+    else:
+        asm.constant(spare, tile.multiplier)
+        asm("mla", _ROW, spare, _CHANNEL, _ROW)
+    output = Base(asm, _ROW)
+    for x, total in enumerate(sums):
+        tile.epilogue.assemble(asm, total, multiplier, extra, shift, spare)
+        asm("strb", total, output.at(x * tile.depth * tile.multiplier))

@@ -1,0 +1,83 @@
+"""Depthwise convolution. Taps on padding are skipped: rows when it runs, and columns by border tiles."""
+
+from functools import cached_property
+from itertools import groupby
+
+import numpy as np
+
+from irc_compiler.ir.graph.linear import DepthwiseConv2D
+from irc_compiler.ir.loop.types import I32, INDEX
+from irc_compiler.ir.loop.values import Index
+from irc_compiler.passes.codegen.kernel import Frame, RowKernel, Rows
+from irc_compiler.passes.codegen.nests import real_taps
+from irc_compiler.passes.codegen.targets.dsp.depthwise import section
+from irc_compiler.passes.codegen.targets.dsp.epilogue import Channels, is_byte_layer
+from irc_compiler.passes.codegen.targets.helium.depthwise_tile import (
+    LANES,
+    MOST_PIXELS,
+    Tile,
+    in_groups,
+    pack_constants,
+    tile_routine,
+)
+
+_MOST_COLUMNS = 32
+"""A kernel row is unrolled, and must stay within the reach of a low-overhead loop."""
+_CYCLES_PER_TAP, _CYCLES_PER_RESULT = 7, 20
+"""For one group of channels."""
+
+
+class HeliumDepthwise(RowKernel[DepthwiseConv2D]):
+    name = "helium_depthwise"
+    implements = DepthwiseConv2D
+
+    @cached_property
+    def channels(self) -> Channels:
+        return Channels.of(self.op)
+
+    def fits(self) -> bool:
+        op = self.op
+        if not (self.target.has("mve") and is_byte_layer(op, self.target) and op.multiplier == 1):
+            return False
+        if not (op.input.dtype == op.output.dtype == op.weights.dtype == np.int8 and op.rounding == "tflite"):
+            return False
+        down, along = op.sweeps
+        touches_input = all(down.real_taps(y) for y in range(down.outputs))
+        touches_input &= all(along.real_taps(x) for x in range(along.outputs))
+        channels = self.channels
+        plain = channels.epilogue is not None and channels.bits == 8 and not channels.weight_zero_points.any()
+        return plain and touches_input and along.taps <= _MOST_COLUMNS
+
+    def cost(self) -> float:
+        batch, height, width, depth = self.op.output.shape
+        rows, columns = (sum(len(s.real_taps(i)) for i in range(s.outputs)) for s in self.op.sweeps)
+        group = _CYCLES_PER_TAP * rows * columns + _CYCLES_PER_RESULT * height * width
+        return batch * -(-depth // LANES) * group
+
+    def emit_rows(self, frame: Frame, source: Rows, result: Rows, first: Index, end: Index) -> None:
+        b, op, channels = frame.b, self.op, self.channels
+        (down, along), depth = op.sweeps, op.channels
+        # Skipping a tap on padding is right only if the inputs have lost their zero point.
+        centred = any(len(sweep.interior) < sweep.outputs for sweep in op.sweeps)
+        subtracted = op.input.zero_point if centred else 0
+        bias = channels.bias + (subtracted - op.input.zero_point) * channels.weights.sum(axis=1)
+        weights = frame.constant("weights", in_groups(channels.weights.T).astype(np.int8))
+        constants = frame.constant("constants", pack_constants(bias, channels.mantissas, channels.shifts))
+        rescale, shifts_left = op.rescale(), bool(channels.shifts.max() > 0)
+        numbers = subtracted, rescale.zero_point, rescale.low, rescale.high
+
+        def tile_at(x: int) -> Tile:
+            part = section(along, x, min(x + MOST_PIXELS, along.outputs))
+            return Tile(part, down.taps, depth, *numbers, shifts_left)
+
+        rows = b.stack(I32, down.taps, "rows")
+        for y in b.loop(first, end, name="y"):
+            top, first_tap, end_tap = real_taps(b, down, y)
+            for i in b.loop(first_tap, end_tap, name="i"):
+                rows[i] = b.coerce(source.offset(top + i * down.dilation), INDEX).to(I32)
+            for tile, alike in groupby(range(0, along.outputs, MOST_PIXELS), tile_at):
+                starts = list(alike)
+                inputs = source.start + max(along.source(starts[0], 0), 0) * depth
+                taps, outputs = weights + first_tap * tile.row_bytes, result.at(y) + starts[0] * depth
+                real_rows = end_tap - first_tap, rows + first_tap
+                b.call(tile_routine(tile), len(starts), inputs, taps, outputs, constants, *real_rows)

@@ -1,0 +1,226 @@
+"""The inner loops of depthwise convolution: eight channels of one or two neighbouring pixels.
+
+Bytes are widened to 16 bits as they load. `vmullb` and `vmullt` then give the products of the even and the
+odd channels, and `vqmovnb` and `vqmovnt` put the results back in order.
+"""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from irc_compiler.ir.core.types import Array
+from irc_compiler.ir.graph.window import Sweep
+from irc_compiler.ir.loop.builder import FunctionBuilder, Routine
+from irc_compiler.ir.loop.types import CONST_PTR, I8, I32, INDEX, PTR
+from irc_compiler.ir.loop.values import Pointer, Value
+from irc_compiler.passes.codegen.targets.dsp.assembler import Base
+from irc_compiler.passes.codegen.targets.helium.elementwise import scale
+from irc_compiler.passes.codegen.targets.helium.lanes import BYTE_OFFSETS, LaneAssembler
+
+LANES = 8
+MOST_PIXELS = 2
+_BIASES, _MANTISSAS, _RIGHT_SHIFTS, _LEFT_SHIFTS = 0, 32, 64, 72
+"""Offsets in the constants of a group of channels. Each list has the even channels first."""
+
+_PARAMETERS = {
+    "tiles": INDEX,
+    "input": CONST_PTR,
+    "weights": CONST_PTR,
+    "output": PTR,
+    "constants": CONST_PTR,
+    "row_count": INDEX,
+    "rows": CONST_PTR,
+}
+_TILES, _INPUT, _WEIGHTS, _OUTPUT, _CONSTANTS, _ROW_COUNT, _TAPS, _ROW = (f"r{i}" for i in range(8))
+"""A widening load or a narrowing store can take its address only from these."""
+_CHANNELS_LEFT, _INPUT_ZERO, _OUTPUT_ZERO, _NEXT_ROW = "r8", "r10", "r11", "r12"
+_SUMS = (("q0", "q1"), ("q2", "q3"))
+_X, _W, _PRODUCT, _HIGH = "q4", "q5", "q6", "q7"
+
+
+def in_groups(values: Array) -> Array:
+    """From [..., channel] to [group, ..., lane], filled up with zeros."""
+    padded = np.pad(values, [(0, 0)] * (values.ndim - 1) + [(0, -values.shape[-1] % LANES)])
+    return np.moveaxis(padded.reshape(*values.shape[:-1], -1, LANES), -2, 0)
+
+
+def pack_constants(bias: Array, mantissas: Array, shifts: Array) -> Array:
+    lists = [bias.astype("<i4"), mantissas.astype("<i4"), np.minimum(shifts, 0).astype(np.int8)]
+    if shifts.max() > 0:
+        lists.append(np.maximum(shifts, 0).astype(np.int8))
+    order = [*range(0, LANES, 2), *range(1, LANES, 2)]
+    parts = [np.ascontiguousarray(in_groups(values)[:, order]).view(np.int8) for values in lists]
+    return np.concatenate(parts, axis=1).view("<i4")
+
+
+@dataclass(frozen=True)
+class Tile:
+    along: Sweep
+    """Makes the tile's pixels. The input pointer is at its first real column."""
+    kernel_rows: int
+    channels: int
+    input_zero_point: int
+    """What to subtract from each input."""
+    output_zero_point: int
+    low: int
+    high: int
+    shifts_left: bool
+
+    @property
+    def groups(self) -> int:
+        return -(-self.channels // LANES)
+
+    @property
+    def row_bytes(self) -> int:
+        """The weights of one kernel row in one group."""
+        return self.along.taps * LANES
+
+    @property
+    def constant_bytes(self) -> int:
+        return _LEFT_SHIFTS + self.shifts_left * LANES
+
+    @property
+    def input_step(self) -> int:
+        return self.along.outputs * self.along.stride * self.channels
+
+    @property
+    def is_partial(self) -> bool:
+        return self.channels % LANES != 0
+
+
+@lru_cache
+def tile_routine(tile: Tile) -> Routine:
+    """Computes `tiles` neighbouring tiles.
+
+    `rows` holds the offsets of `row_count` real input rows, and `weights` starts at the first one's taps.
+    """
+    asm, covered = LaneAssembler(all_vectors=True), tile.groups * LANES
+    group_bytes = tile.kernel_rows * tile.row_bytes
+    asm("ldrd", _CONSTANTS, _ROW_COUNT, asm.argument(4))
+    asm.constant(_INPUT_ZERO, tile.input_zero_point & 0xFFFF)
+    asm.constant(_OUTPUT_ZERO, tile.output_zero_point & 0xFFFF)
+    asm.splat(_HIGH, tile.high, 16)
+    with asm.loop(1):
+        asm.constant(_CHANNELS_LEFT, tile.channels)
+        with asm.loop(tile.groups):
+            if tile.is_partial:
+                asm("vctp.16", _CHANNELS_LEFT)
+            _accumulate(asm, tile)
+            _requantize(asm, tile)
+            _store(asm, tile)
+            asm.add(_INPUT, _INPUT, LANES)
+            asm.add(_WEIGHTS, _WEIGHTS, group_bytes)
+            asm.add(_CONSTANTS, _CONSTANTS, tile.constant_bytes)
+            asm.count_down(_CHANNELS_LEFT, tile.channels, LANES)
+        asm.add(_INPUT, _INPUT, tile.input_step - covered)
+        asm.add(_OUTPUT, _OUTPUT, tile.along.outputs * tile.channels - covered)
+        asm.add(_WEIGHTS, _WEIGHTS, -tile.groups * group_bytes)
+        asm.add(_CONSTANTS, _CONSTANTS, -tile.groups * tile.constant_bytes)
+        asm("subs", _TILES, _TILES, 1)
+    return asm.routine("depthwise_tiles", _PARAMETERS, lambda *arguments: _portable(tile, *arguments))
+
+
+def _accumulate(asm: LaneAssembler, tile: Tile) -> None:
+    along = tile.along
+    for sums in _SUMS[: along.outputs]:
+        for half, vector in enumerate(sums):
+            asm("vldrw.32", vector, f"[{_CONSTANTS}, #{_BIASES + 16 * half}]")
+    asm("ldr", _NEXT_ROW, asm.argument(6))
+    asm("mov", _TAPS, _WEIGHTS)
+    # Column by column, and the later pixel first: at stride 1, its weight is then still in the register.
+    products = [(along.source(x, j), j, x) for x in range(along.outputs) for j in along.real_taps(x)]
+    with asm.repeat(_ROW_COUNT):
+        asm("ldr", _ROW, f"[{_NEXT_ROW}]", 4)
+        asm("add", _ROW, _INPUT)
+        row, taps = Base(asm, _ROW), Base(asm, _TAPS)
+        held_column = held_tap = None
+        for column, tap, pixel in sorted(products):
+            if column != held_column:
+                address = row.at(column * tile.channels, BYTE_OFFSETS)
+                asm.masked("vldrb.s16", _X, address, partial=tile.is_partial)
+                if tile.input_zero_point:
+                    asm("vsub.i16", _X, _X, _INPUT_ZERO)
+            if tap != held_tap:
+                asm("vldrb.s16", _W, taps.at(tap * LANES, BYTE_OFFSETS))
+            held_column, held_tap = column, tap
+            for multiply, vector in zip(("vmullb.s16", "vmullt.s16"), _SUMS[pixel], strict=True):
+                asm(multiply, _PRODUCT, _X, _W)
+                asm("vadd.i32", vector, vector, _PRODUCT)
+        taps.advance(tile.row_bytes)
+        taps.settle()
+
+
+def _requantize(asm: LaneAssembler, tile: Tile) -> None:
+    mantissas, shifts = _X, _W
+    for half in (0, 1):
+        vectors = [sums[half] for sums in _SUMS[: tile.along.outputs]]
+        if tile.shifts_left:
+            asm("vldrb.s32", shifts, f"[{_CONSTANTS}, #{_LEFT_SHIFTS + 4 * half}]")
+            for vector in vectors:
+                asm("vshl.s32", vector, vector, shifts)
+        asm("vldrw.32", mantissas, f"[{_CONSTANTS}, #{_MANTISSAS + 16 * half}]")
+        asm("vldrb.s32", shifts, f"[{_CONSTANTS}, #{_RIGHT_SHIFTS + 4 * half}]")
+        for vector in vectors:
+            asm("vqrdmulh.s32", vector, vector, mantissas)
+            if tile.low < tile.output_zero_point:
+                # `vrshl` rounds halves up, so a negative value that is to be shifted loses 1 first.
+                asm("vand", _PRODUCT, vector, shifts)
+                asm("vshr.s32", _PRODUCT, _PRODUCT, 31)
+                asm("vqadd.s32", vector, vector, _PRODUCT)
+            asm("vrshl.s32", vector, vector, shifts)
+
+
+def _store(asm: LaneAssembler, tile: Tile) -> None:
+    output, low = Base(asm, _OUTPUT), _X
+    if tile.low > -128:
+        asm.splat(low, tile.low, 16)
+    for pixel, (even, odd) in enumerate(_SUMS[: tile.along.outputs]):
+        asm("vqmovnb.s32", even, even)
+        asm("vqmovnt.s32", even, odd)
+        asm("vqadd.s16", even, even, _OUTPUT_ZERO)
+        if tile.low > -128:
+            asm("vmax.s16", even, even, low)
+        if tile.low > -128 or tile.high < 127:
+            asm("vmin.s16", even, even, _HIGH)
+        if tile.low == -128:
+            asm("vqmovnb.s16", even, even)
+        asm.masked("vstrb.16", even, output.at(pixel * tile.channels, BYTE_OFFSETS), partial=tile.is_partial)
+    output.advance(LANES)
+    output.settle()
+
+
+def _portable(
+    tile: Tile,
+    b: FunctionBuilder,
+    tiles: Value,
+    source: Pointer,
+    weights: Pointer,
+    output: Pointer,
+    constants: Pointer,
+    row_count: Value,
+    rows: Pointer,
+) -> None:
+    along, depth = tile.along, tile.channels
+    for x in b.loop(tiles * along.outputs, name="x"):
+        left = b.coerce(x % along.outputs * along.stride - along.before, INDEX)
+        start = source + x // along.outputs * tile.input_step
+        for index in b.loop(depth, name="channel"):
+            channel = b.coerce(index, INDEX)
+            group, lane = channel >> 3, channel & 7
+            own, place = constants + group * tile.constant_bytes, (lane & 1) * 4 + (lane >> 1)
+            total = b.var(own.load(place * 4 + _BIASES, type=I32))
+            for i in b.loop(row_count, name="i"):
+                row = start + rows.load(i * 4, type=I32).to(INDEX)
+                taps = weights + ((group * tile.kernel_rows + i) * tile.row_bytes + lane)
+                for j in b.loop(along.taps, name="j"):
+                    column = left + j * along.dilation
+                    with b.when((column >= 0) & (column < along.extent)):
+                        centred = row[column * depth + channel].to(I32) - tile.input_zero_point
+                        total.set(total.get() + centred * taps[j * LANES].to(I32))
+            raised = total.get() << own[place + _LEFT_SHIFTS].to(I32) if tile.shifts_left else total.get()
+            mantissa = own.load(place * 4 + _MANTISSAS, type=I32)
+            scaled = scale(raised, mantissa, 0 - own[place + _RIGHT_SHIFTS].to(I32))
+            output[x * depth + channel] = (
+                (scaled + tile.output_zero_point).max(tile.low).min(tile.high).to(I8)
+            )

@@ -1,0 +1,132 @@
+"""Max pooling on sixteen channels at a time, and average pooling on four."""
+
+from irc_compiler.ir.graph.pool import AvgPool2D, Pool
+from irc_compiler.ir.loop.builder import FunctionBuilder, Routine
+from irc_compiler.ir.loop.types import CONST_PTR, I8, I32, INDEX, PTR
+from irc_compiler.ir.loop.values import Index, Pointer, Value
+from irc_compiler.passes.codegen.epilogue.requantize import clamp
+from irc_compiler.passes.codegen.kernel import Frame, RowKernel, Rows
+from irc_compiler.passes.codegen.nests import real_taps
+from irc_compiler.passes.codegen.targets.helium.elementwise import scale
+from irc_compiler.passes.codegen.targets.helium.lanes import LaneAssembler
+
+_MOST_AVERAGED = 2047
+"""Up to this many bytes, the error of `_reciprocal` moves only the means that lie on a half."""
+_MOST_ROWS = 64
+"""Their offsets are kept on the stack."""
+_CYCLES_PER_TAP = 4
+_PARAMETERS = {
+    "rows": CONST_PTR,
+    "input": CONST_PTR,
+    "output": PTR,
+    "row_count": INDEX,
+    "column_count": INDEX,
+    "reciprocal": I32,
+}
+_ROWS, _INPUT, _OUTPUT, _ROW_COUNT, _COLUMN_COUNT, _RECIPROCAL = (f"r{i}" for i in range(6))
+_TAP, _CHANNELS_LEFT, _NEXT_ROW, _ROWS_LEFT = "r6", "r7", "r8", "r10"
+_TOTAL, _X, _LOW, _HIGH = (f"q{i}" for i in range(4))
+
+
+def _reciprocal(count: Value) -> Value:
+    """A little over 2**31 / count, so that a rounding multiply takes halves away from zero."""
+    greatest = (1 << 31) - 1
+    return (count.b.const(greatest, I32) // count).min(greatest - 2) + 2
+
+
+class HeliumPool(RowKernel[Pool]):
+    name = "helium_pool"
+    implements = Pool
+
+    @property
+    def averages(self) -> bool:
+        return isinstance(self.op, AvgPool2D)
+
+    @property
+    def lanes(self) -> int:
+        return 4 if self.averages else 16
+
+    def fits(self) -> bool:
+        op, (height, width) = self.op, self.op.window
+        if not (self.target.has("mve") and op.input.dtype == I8.dtype and height <= _MOST_ROWS):
+            return False
+        if isinstance(op, AvgPool2D) and (
+            height * width > _MOST_AVERAGED or (op.count_pads and any(op.pads))
+        ):
+            return False
+        return all(sweep.real_taps(i) for sweep in op.sweeps for i in range(sweep.outputs))
+
+    def cost(self) -> float:
+        batch, height, width, depth = self.op.output.shape
+        vectors = batch * height * width * -(-depth // self.lanes)
+        return _CYCLES_PER_TAP * vectors * self.op.window[0] * self.op.window[1]
+
+    def emit_rows(self, frame: Frame, source: Rows, result: Rows, first: Index, end: Index) -> None:
+        b, (down, along), depth = frame.b, self.op.sweeps, self.op.input.shape[3]
+        rows, routine = b.stack(I32, down.taps, "rows"), self._pixel_routine()
+        for y in b.loop(first, end, name="y"):
+            top, first_row, end_row = real_taps(b, down, y)
+            for i in b.loop(first_row, end_row, name="i"):
+                rows[i] = b.coerce(source.offset(top + i * down.dilation), INDEX).to(I32)
+            for x in b.loop(along.outputs, name="x"):
+                left, first_column, end_column = real_taps(b, along, x)
+                height, width = end_row - first_row, end_column - first_column
+                inputs = source.start + (left + first_column * along.dilation) * depth
+                reciprocal = _reciprocal(b.coerce(height * width, INDEX).to(I32)) if self.averages else 0
+                b.call(routine, rows + first_row, inputs, result.at(y) + x * depth, height, width, reciprocal)
+
+    def _pixel_routine(self) -> Routine:
+        """`rows` holds the offsets of the window's real rows, and `input` is at its first real column."""
+        asm, depth, bits = LaneAssembler(), self.op.input.shape[3], 128 // self.lanes
+        partial = depth % self.lanes != 0
+        asm("ldrd", _COLUMN_COUNT, _RECIPROCAL, asm.argument(4))
+        for vector, bound in zip((_LOW, _HIGH), self.op.bounds, strict=True):
+            asm.splat(vector, int(bound), bits)
+        asm.constant(_CHANNELS_LEFT, depth)
+        with asm.loop(-(-depth // self.lanes)):
+            if partial:
+                asm(f"vctp.{bits}", _CHANNELS_LEFT)
+            if self.averages:
+                asm("vmov.i32", _TOTAL, 0)
+            else:
+                asm("vmov", _TOTAL, _LOW)
+            asm("mov", _NEXT_ROW, _ROWS)
+            asm("mov", _ROWS_LEFT, _ROW_COUNT)
+            with asm.loop(self.op.window[0]):
+                asm("ldr", _TAP, f"[{_NEXT_ROW}]", 4)
+                asm("add", _TAP, _INPUT)
+                with asm.repeat(_COLUMN_COUNT):
+                    asm.masked(f"vldrb.s{bits}", _X, f"[{_TAP}]", partial=partial)
+                    asm.add(_TAP, _TAP, depth * self.op.dilations[1])
+                    asm("vadd.i32" if self.averages else "vmax.s8", _TOTAL, _TOTAL, _X)
+                asm("subs", _ROWS_LEFT, _ROWS_LEFT, 1)
+            if self.averages:
+                asm("vqrdmulh.s32", _TOTAL, _TOTAL, _RECIPROCAL)
+                asm("vmax.s32", _TOTAL, _TOTAL, _LOW)
+            asm(f"vmin.s{bits}", _TOTAL, _TOTAL, _HIGH)
+            asm.masked(f"vstrb.{bits}", _TOTAL, f"[{_OUTPUT}]", partial=partial)
+            asm.add(_INPUT, _INPUT, self.lanes)
+            asm.add(_OUTPUT, _OUTPUT, self.lanes)
+            asm.count_down(_CHANNELS_LEFT, depth, self.lanes)
+        return asm.routine("pool_pixel", _PARAMETERS, self._portable)
+
+    def _portable(
+        self,
+        b: FunctionBuilder,
+        rows: Pointer,
+        source: Pointer,
+        output: Pointer,
+        row_count: Value,
+        column_count: Value,
+        reciprocal: Value,
+    ) -> None:
+        depth = self.op.input.shape[3]
+        for channel in b.loop(depth, name="channel"):
+            total = b.var(b.const(0 if self.averages else -128, I32), "total")
+            for i in b.loop(row_count, name="i"):
+                row = source + rows.load(i * 4, type=I32).to(INDEX)
+                for j in b.loop(column_count, name="j"):
+                    value = row[j * (depth * self.op.dilations[1]) + channel].to(I32)
+                    total.set(total.get() + value if self.averages else total.get().max(value))
+            pooled = scale(total.get(), reciprocal, b.const(0, I32)) if self.averages else total.get()
+            output[channel] = clamp(pooled, *self.op.bounds).to(I8)

@@ -1,0 +1,59 @@
+"""Routines that lay the inputs under a convolution's windows out in scratch."""
+
+from functools import lru_cache
+
+from irc_compiler.ir.loop.builder import FunctionBuilder, Routine
+from irc_compiler.ir.loop.types import CONST_PTR, I8, I32, INDEX, PTR
+from irc_compiler.ir.loop.values import Pointer, Value
+from irc_compiler.passes.codegen.targets.helium.listing import VECTOR_BYTES, Listing, vector_offsets
+
+_MOST_UNROLLED_BYTES = 8 * VECTOR_BYTES
+
+
+@lru_cache
+def fill_bytes() -> Routine:
+    """The function (to, value, count), for a count above zero."""
+
+    def portable(b: FunctionBuilder, to: Pointer, value: Value, count: Value) -> None:
+        for i in b.loop(count):
+            to[i] = value.to(I8)
+
+    asm = Listing()
+    asm("vdup.8", "q0", "r1")
+    with asm.byte_loop("r2"):
+        asm.walk("vstrb.8", "q0", "r0", VECTOR_BYTES)
+    return asm.routine("helium_fill", {"to": PTR, "value": I32, "count": INDEX}, portable)
+
+
+@lru_cache
+def copy_runs(length: int, to_pitch: int, source_pitch: int) -> Routine:
+    """The function (to, source, count), which copies one or more runs of `length` bytes."""
+
+    def portable(b: FunctionBuilder, to: Pointer, source: Pointer, count: Value) -> None:
+        for run in b.loop(count, name="run"):
+            b.copy(to + run * to_pitch, source + run * source_pitch, length)
+
+    asm = Listing()
+    if length < VECTOR_BYTES:
+        asm.predicate(length, 8, spare="r3")
+        with asm.hardware_loop("r2"):
+            asm("vpst")
+            asm.walk("vldrbt.u8", "q0", "r1", source_pitch)
+            asm("vpst")
+            asm.walk("vstrbt.8", "q0", "r0", to_pitch)
+    elif length <= _MOST_UNROLLED_BYTES:
+        offsets = vector_offsets(length)
+        with asm.hardware_loop("r2"):
+            for offset, following in zip(offsets, [*offsets[1:], None], strict=True):
+                asm.walk("vldrb.u8", "q0", "r1", (following or source_pitch) - offset)
+                asm.walk("vstrb.8", "q0", "r0", (following or to_pitch) - offset)
+    else:
+        walked = -(-length // VECTOR_BYTES) * VECTOR_BYTES
+        asm.constant("r3", length)
+        with asm.counted_loop("r2"):
+            with asm.byte_loop("r3"):
+                asm.walk("vldrb.u8", "q0", "r1", VECTOR_BYTES)
+                asm.walk("vstrb.8", "q0", "r0", VECTOR_BYTES)
+            asm.add("r1", "r1", source_pitch - walked)
+            asm.add("r0", "r0", to_pitch - walked)
+    return asm.routine("helium_copy", {"to": PTR, "source": CONST_PTR, "count": INDEX}, portable)

@@ -1,0 +1,82 @@
+"""Dense layers with too few outputs to fill a vector."""
+
+from functools import cached_property
+
+import numpy as np
+
+from irc_compiler.ir.graph.linear import Dense
+from irc_compiler.ir.loop.types import I8
+from irc_compiler.passes.codegen.epilogue.tail import store_results, with_bias
+from irc_compiler.passes.codegen.kernel import Frame
+from irc_compiler.passes.codegen.layer.stored_weights import StoredWeights
+from irc_compiler.passes.codegen.targets.host.instructions import Product, instruction_set
+from irc_compiler.passes.codegen.targets.host.linear import Int8Linear
+from irc_compiler.passes.codegen.targets.host.tile import Accumulators
+from irc_compiler.passes.codegen.targets.host.unpack import pack_rows, unpack, unpacked_bytes
+
+_REDUCTION_CYCLES = 8
+
+
+class VectorDot(Int8Linear[Dense]):
+    """Each output has a vector of partial sums, whose lanes run along the inputs."""
+
+    name = "vector_dot"
+    implements = Dense
+
+    @cached_property
+    def stored(self) -> StoredWeights:
+        return StoredWeights.of(self.op)
+
+    @cached_property
+    def product(self) -> Product:
+        return self.arithmetic(self.weights).product
+
+    @property
+    def _spare_inputs(self) -> int:
+        """What the last step reads beyond the row. Zero weights cancel it."""
+        return -self.op.input.shape[-1] % self.product.factors.lanes
+
+    def fits(self) -> bool:
+        if not super().fits() or self.op.channels >= instruction_set(self.target).lanes:
+            return False
+        book = self.stored.codebook
+        return not book or (not self.stored.offsets.any() and (0 in book.values or not self._spare_inputs))
+
+    def scratch_bytes(self) -> int:
+        count = self.weights.size + self.op.channels * self._spare_inputs
+        return unpacked_bytes(instruction_set(self.target), count, I8) if self.stored.codebook else 0
+
+    def cost(self) -> float:
+        return self.op.macs() / self.product.factors.lanes + self.op.output.size * _REDUCTION_CYCLES
+
+    def emit(self, frame: Frame) -> None:
+        b, arithmetic = frame.b, self.arithmetic(self.weights)
+        product, (channels, inputs) = arithmetic.product, self.weights.shape
+        step, lanes = product.factors.lanes, product.sum.lanes
+        filled = np.pad(self.weights, [(0, 0), (0, self._spare_inputs)])
+        steps = filled.reshape(channels, -1, step).swapaxes(0, 1)
+        if book := self.stored.codebook:
+            codes, weights = pack_rows(arithmetic.isa, book, steps.ravel()), frame.scratch
+            unpack(frame, arithmetic.isa, book, frame.constant("weights", codes), codes.size, weights)
+        else:
+            weights = frame.constant("weights", steps.astype(arithmetic.narrow_weight.dtype))
+        lane_channels = np.minimum(np.arange(lanes), channels - 1)
+        table = frame.constant("scales", arithmetic.tables(lane_channels[None, None]))
+        source, output = frame.input, frame.output
+        for row in b.loop(self.op.output.size // channels, name="row"):
+            sums = [b.var(b.const(0, product.sum)) for _ in range(channels)]
+            for i in b.loop(0, inputs, step):
+                x = source.load(row * inputs + i, step).to(product.factor)
+                for channel, total in enumerate(sums):
+                    w = (weights + i * channels).load(channel * step, step).to(product.factor)
+                    total.set(product.multiply_add(total.get(), x, w))
+            totals = b.const(0, product.sum)
+            for channel, total in enumerate(sums):
+                picks = [lanes if lane == channel else lane for lane in range(lanes)]
+                totals = totals.shuffle(picks, total.get().reduce().splat(lanes))
+            if isinstance(arithmetic.finish, Accumulators):
+                totals += table.load(0, type=product.sum)
+                totals = with_bias(frame, self.op, totals.shuffle(range(channels)), 0)
+                store_results(frame, self.op, totals, 0, output + row * channels, row)
+            else:
+                arithmetic.finish.store([[totals]], table, [output + row * channels], channels)

@@ -1,0 +1,69 @@
+"""A dense layer on one row that comes from a ReLU.
+
+Such a layer uses each weight once, so its time goes in fetching them. About half of its inputs are
+zero, and the weights of those need not be fetched.
+"""
+
+from functools import cached_property
+
+import numpy as np
+
+from irc_compiler.ir.graph.base import Clamped, View
+from irc_compiler.ir.graph.linear import Dense
+from irc_compiler.ir.loop.types import I32, INDEX
+from irc_compiler.passes.codegen.drivers.floats.layer import FloatLayer
+from irc_compiler.passes.codegen.drivers.floats.layouts import Packed, Tiling
+from irc_compiler.passes.codegen.drivers.floats.matrix import FIRST_CACHE_BYTES
+from irc_compiler.passes.codegen.drivers.floats.tile import moved
+from irc_compiler.passes.codegen.kernel import Frame
+
+_LIKELY_NONZERO = 0.6
+_SCAN_CYCLES = 1.5
+"""For each input."""
+
+
+class FloatSparseDense(FloatLayer[Dense]):
+    name = "float_sparse_dense"
+    implements = Dense
+
+    def fits(self) -> bool:
+        op, weights = self.op, self.op.constant_weights()
+        return (
+            super().fits()
+            and self.target.backend == "llvm"
+            and op.output.size == op.channels
+            and self._follows_relu()
+            and weights is not None
+            and weights.nbytes > FIRST_CACHE_BYTES
+            and bool(np.isfinite(weights).all())  # zero times these is no zero
+        )
+
+    def _follows_relu(self) -> bool:
+        producer = self.op.operands[0].owner
+        while isinstance(producer, View):
+            producer = producer.operands[0].owner
+        return isinstance(producer, Clamped) and producer.bounds[0] == 0
+
+    @cached_property
+    def tiling(self) -> Tiling:
+        return Tiling.cheapest([layout for layout in self.layouts() if isinstance(layout, Packed)], 1)
+
+    def cost(self) -> float:
+        return _LIKELY_NONZERO * self.tiling.cycles(1) + _SCAN_CYCLES * self.op.input.size
+
+    def scratch_bytes(self) -> int:
+        return self.op.input.size * I32.bytes
+
+    def emit(self, frame: Frame) -> None:
+        b, tiling, source, output = frame.b, self.tiling, frame.input, frame.output
+        nonzero, count = frame.scratch.view(I32), b.var(b.const(0, INDEX), "count")
+        # No branch could be predicted here, so every index is written, and only the wanted ones are kept.
+        for k in b.loop(self.op.input.size, name="k", unroll=4):
+            nonzero[count.get()] = b.coerce(k, INDEX).to(I32)
+            count.add(b.select(source.view(I32)[k].ne(0), 1, 0))
+        for block in tiling.blocks(tiling.layout.weights(frame, tiling.width), self.bias(frame), 0):
+            tile = tiling.tile(block, 1)
+            for i in tile.loops.loop(0, count.get(), self.op.input.size):
+                k = nonzero[i].to(INDEX)
+                tile.add_steps({0: moved(source, k)}, tile.weights_at(block.weights, k), 1)
+            tile.store([output + block.first], self.op.bounds)

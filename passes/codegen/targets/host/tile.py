@@ -1,0 +1,196 @@
+"""The micro-kernel: a block of channels at a list of pixels, a register tile at a time.
+
+It knows no layer. Pixels and taps are tables of offsets into the staged input, and counts are arguments,
+so a whole model needs only a few of these functions.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Protocol
+
+from irc_compiler.ir.loop.builder import FunctionBuilder, Routine
+from irc_compiler.ir.loop.types import CONST_PTR, I32, INDEX, PTR, Type
+from irc_compiler.ir.loop.values import Index, Pointer, Value
+from irc_compiler.passes.codegen.targets.host.instructions import Product
+
+MOST_PIXELS = 8
+"""Each pixel of a tile takes an address register."""
+_MOST_UNROLLED_PRODUCTS = 100
+_VECTOR_PIPES, _LOAD_PIPES = 4, 2
+_FINISH_OPERATIONS, _TILE_OVERHEAD_CYCLES = 10, 10
+
+
+class Finish(Protocol):
+    """What turns a tile's sums into results. It must be hashable."""
+
+    def store(
+        self, sums: Sequence[Sequence[Value]], table: Pointer, to: Sequence[Pointer], width: int
+    ) -> None:
+        """Write the first `width` channels of each pixel's sums, given the block's `table` of constants."""
+
+
+@dataclass(frozen=True)
+class Accumulators:
+    """The finish that only adds the biases in its table. It writes whole vectors of int32."""
+
+    def store(
+        self, sums: Sequence[Sequence[Value]], table: Pointer, to: Sequence[Pointer], width: int
+    ) -> None:
+        for row, place in zip(sums, to, strict=True):
+            for vector, total in enumerate(row):
+                at = vector * total.type.bytes
+                place.store(at, total + table.load(at, type=total.type))
+
+
+@dataclass(frozen=True)
+class Depth:
+    """The products behind one sum: `runs` stretches of staged input, each `steps` long.
+
+    In a `Tile`, a count of 0 is known only at run time.
+    """
+
+    runs: int
+    steps: int
+    pitch: int
+    """Bytes of staged input from one step to the next."""
+
+
+@dataclass(frozen=True)
+class Tile:
+    product: Product
+    finish: Finish
+    pixels: int
+    width: int
+    """In channels."""
+    depth: Depth
+    unroll: int
+    """Divides the number of steps."""
+    weight: Type
+    """How weights are stored, which may be narrower than the product's factors."""
+    lanewise: bool
+    """Whether each channel has its own input, as in a depthwise layer. Otherwise all share one."""
+    short: bool
+    """Whether a call may bring fewer pixels than the tile holds."""
+
+    @property
+    def vectors(self) -> int:
+        return -(-self.width // self.product.sum.lanes)
+
+
+def tile_shapes(registers: int) -> Iterator[tuple[int, int]]:
+    """(pixels, vectors) that leave registers for one side's operands, one of the other's, and a product."""
+    for pixels in range(1, MOST_PIXELS + 1):
+        for vectors in range(1, 9):
+            if pixels * vectors + min(pixels, vectors) + 2 <= registers:
+                yield pixels, vectors
+
+
+def step_cycles(product: Product, pixels: int, vectors: int, *, lanewise: bool) -> float:
+    sums = pixels * vectors
+    loads = vectors + (sums if lanewise else pixels)
+    # Weights come from further away than the staged input, so their loads weigh more.
+    operations = sums * product.operations + (loads + vectors) / 2
+    return max(operations / _VECTOR_PIPES, loads / _LOAD_PIPES, product.latency)
+
+
+def tile_cycles(product: Product, pixels: int, vectors: int, steps: int, *, lanewise: bool) -> float:
+    step = step_cycles(product, pixels, vectors, lanewise=lanewise)
+    return steps * step + pixels * vectors * _FINISH_OPERATIONS / _VECTOR_PIPES + _TILE_OVERHEAD_CYCLES
+
+
+def specialize(depth: Depth, sums: int) -> tuple[Depth, int]:
+    """The counts worth fixing in a tile's code, which are those that unroll whole, and its `unroll`."""
+    if depth.runs * depth.steps * sums <= _MOST_UNROLLED_PRODUCTS:
+        return depth, depth.steps
+    if depth.steps * sums <= _MOST_UNROLLED_PRODUCTS:
+        return Depth(1 if depth.runs == 1 else 0, depth.steps, depth.pitch), depth.steps
+    return Depth(1 if depth.runs == 1 else 0, 0, depth.pitch), 2 - depth.steps % 2
+
+
+@cache
+def tile_routine(tile: Tile) -> Routine:
+    """`origins` holds an int32 byte offset in `staged` for each pixel, and `starts` another for each run.
+
+    `weights` are in order of use: runs, steps, channels, and the factors of one group.
+    """
+    parameters = {
+        **{"staged": CONST_PTR, "origins": CONST_PTR, "count": INDEX},
+        **{"weights": CONST_PTR, "output": PTR, "pitch": INDEX},
+        **{"table": CONST_PTR, "starts": CONST_PTR, "runs": INDEX, "steps": INDEX},
+    }
+
+    def body(
+        b: FunctionBuilder,
+        staged: Pointer,
+        origins: Pointer,
+        count: Value,
+        weights: Pointer,
+        output: Pointer,
+        pitch: Value,
+        table: Pointer,
+        starts: Pointer,
+        runs: Value,
+        steps: Value,
+    ) -> None:
+        counts = tile.depth.runs or runs, tile.depth.steps or steps
+        for first in b.loop(0, count, tile.pixels, name="pixel"):
+            # The last tile computes some pixels again, so that it needs no code of its own.
+            if tile.short:
+                pixels = [b.minimum(first + i, count - 1) for i in range(tile.pixels)]
+                windows = [staged + origins.view(I32)[pixel] for pixel in pixels]
+                to = [output + pixel * pitch for pixel in pixels]
+            else:
+                pixel = b.minimum(first, count - tile.pixels)
+                own = origins.view(I32) + pixel
+                windows = [staged + own[i] for i in range(tile.pixels)]
+                to = [output + pixel * pitch + i * pitch for i in range(tile.pixels)]
+            sums = accumulate(b, tile, windows, weights.view(tile.weight), *counts, starts.view(I32))
+            tile.finish.store(sums, table, to, tile.width)
+
+    name = f"{'lanewise_tile' if tile.lanewise else 'tile'}_{tile.pixels}x{tile.width}"
+    return Routine(name, parameters, body, {})
+
+
+def accumulate(
+    b: FunctionBuilder,
+    tile: Tile,
+    windows: Sequence[Pointer],
+    weights: Pointer,
+    runs: Index,
+    steps: Index,
+    starts: Pointer | None = None,
+) -> list[list[Value]]:
+    """The sums of each pixel and vector. A single run needs no `starts`."""
+    product = tile.product
+    factors, lanes = product.factors, product.sum.lanes
+    sums = [[b.var(b.const(0, product.sum)) for _ in range(tile.vectors)] for _ in windows]
+    next_weights = b.cursor(weights, "weights")
+
+    def step(offset: Index) -> None:
+        @cache
+        def weight(vector: int) -> Value:
+            return block.load(vector * factors.lanes, factors.lanes).to(product.factor)
+
+        @cache
+        def activation(pixel: int, vector: int) -> Value:
+            if tile.lanewise:
+                return windows[pixel].load(offset + vector * factors.bytes, type=factors)
+            group = windows[pixel].load(offset, type=product.sum.scalar, unaligned=True)
+            return group.splat(lanes).bitcast(factors)
+
+        block = next_weights.get()
+        places = [(pixel, vector) for pixel in range(tile.pixels) for vector in range(tile.vectors)]
+        if tile.vectors > tile.pixels:  # the operands of the shorter side stay in registers
+            places.sort(key=lambda place: place[1])
+        for pixel, vector in places:
+            total, x = sums[pixel][vector], activation(pixel, vector if tile.lanewise else 0)
+            total.set(product.multiply_add(total.get(), x, weight(vector)))
+        next_weights.advance(tile.vectors * factors.lanes)
+
+    for run in b.loop(runs, name="run", unroll=tile.depth.runs or 1):
+        start = 0 if starts is None or tile.depth.runs == 1 else starts[run].to(INDEX)
+        for outer in b.loop(0, steps, tile.unroll, name="step"):
+            for inner in b.loop(tile.unroll, unroll=tile.unroll):
+                step(start + (outer + inner) * tile.depth.pitch)
+    return [[total.get() for total in row] for row in sums]

@@ -1,0 +1,44 @@
+"""Requantisation into the linear op whose accumulators it reads."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from xdsl.ir import SSAValue
+
+from irc_compiler.ir.core.types import Array
+from irc_compiler.ir.graph.convert import Requantize
+from irc_compiler.ir.numerics.rescale import Rescale
+from irc_compiler.passes.graph.fuse.accumulator import raw_sum
+from irc_compiler.passes.graph.rewriting import Rewrite, RulePass, rule, trial_op
+
+
+@rule(Requantize)
+def requantize_into_linear(op: Requantize, rewrite: Rewrite) -> SSAValue | None:
+    """requantize (conv2d %x, %w : i32) {clamp = c} : i8   =>   conv2d %x, %w {clamp = c} : i8
+
+    The fused op derives its multipliers from the scales of %x and %w, and not from the accumulator's type.
+    The two can differ in their last bits, and then the ops stay apart.
+    """
+    linear = raw_sum(op.operands[0])
+    if linear is None or op.input_zero_point != 0:
+        return None
+    settings = {**linear.settings(), "rounding": op.rounding, "clamp": op.clamp}
+    fused = trial_op(type(linear), linear.inputs, op.output, **settings)
+    if not fused.requantizes or (_as_computed(fused.rescale()) != _as_computed(op.rescale())).any():
+        return None
+    return rewrite.rebuild(linear, output=op.output, **settings)
+
+
+def _as_computed(rescale: Rescale) -> Array:
+    """The multipliers in the form that the arithmetic reads, with channels last."""
+    if rescale.rounding == "tflite":
+        return np.stack(rescale.fixed_point())
+    return rescale.multipliers.astype(np.float32)
+
+
+@dataclass(frozen=True)
+class FuseRequantize(RulePass):
+    """Fold the requantisation of int32 sums into the op that makes them, where the multipliers agree."""
+
+    name = "fuse-requantize"
+    rules = (requantize_into_linear,)

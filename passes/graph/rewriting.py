@@ -1,0 +1,161 @@
+"""Graph rewrites as plain functions, run by xdsl's pattern rewriter.
+
+A rule looks at one op and returns the value that replaces its result, or None to leave it alone:
+
+    @rule(Reshape)
+    def drop_identity_reshape(op: Reshape, rewrite: Rewrite) -> SSAValue | None:
+        return op.operands[0] if op.input == op.output else None
+
+New ops carry the layer name and location of the op they stand for, and ops that lose their last use go.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self, TypeVar
+
+from xdsl.context import Context
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.pattern_rewriter import PatternRewriter, PatternRewriteWalker, RewritePattern
+
+from irc_compiler.ir.core.types import Shape, Spec, spec_of
+from irc_compiler.ir.graph.base import Constant, Effect, GraphOp
+from irc_compiler.ir.graph.builder import GraphBuilder
+from irc_compiler.ir.graph.channels_first import permuted
+from irc_compiler.ir.graph.linear import Linear
+from irc_compiler.ir.graph.masks import watchers
+from irc_compiler.ir.graph.parameters import PARAMETERS
+from irc_compiler.ir.graph.shape import Reshape, Transpose
+from irc_compiler.passes.manager.base import FunctionPass
+
+G = TypeVar("G", bound=GraphOp)
+
+Rearrangement = Reshape | Transpose
+"""Ops that keep every element, once and unchanged, so that any function of one element can cross them."""
+
+
+class Rewrite(GraphBuilder):
+    """Builds just before the matched op. A rule must build nothing unless it goes on to return a value."""
+
+    def __init__(self, rewriter: PatternRewriter, matched: Operation) -> None:
+        super().__init__(rewriter, matched.layer if isinstance(matched, GraphOp) else "")
+        self.rewriter = rewriter
+        self.location = matched.location
+        self.parameters = matched.attributes.get(PARAMETERS)
+
+    @classmethod
+    def before(cls, op: Operation, named_after: Operation | None = None) -> Self:
+        """For building outside a rule, or away from the op that it matched."""
+        return cls(PatternRewriter(op), named_after or op)
+
+    def rebuild(
+        self,
+        op: GraphOp,
+        operands: Sequence[SSAValue] | None = None,
+        output: Spec | None = None,
+        **changes: Any,
+    ) -> SSAValue:
+        """A changed copy of `op`. It keeps its annotations, and its own name if it has one."""
+        operands = op.operands if operands is None else operands
+        copy = op.build(operands, (output or op.output).type, **{**op.settings(), **changes})
+        copy.layer = self.layer
+        copy.attributes.update(op.attributes)
+        result = self._insert(copy)
+        copy.location = op.location
+        return result
+
+    def reshaped(self, value: SSAValue, shape: Shape) -> SSAValue:
+        return value if spec_of(value).shape == shape else self.add(Reshape, value, shape=shape)
+
+    def transposed(self, value: SSAValue, permutation: Sequence[int]) -> SSAValue:
+        """A constant is transposed on the spot."""
+        if list(permutation) == sorted(permutation):
+            return value
+        spec = permuted(spec_of(value), permutation)
+        if isinstance(constant := value.owner, Constant):
+            return self.rebuild(constant, output=spec, data=constant.array.transpose(permutation).tobytes())
+        return self.add(Transpose, value, element=spec.element, permutation=permutation)
+
+    def replace(self, op: GraphOp, value: SSAValue) -> None:
+        assert value.type == op.result.type, f"a rewrite changed the type of {op.name}"
+        operands = list(op.operands)
+        for watcher in watchers(op):
+            assert isinstance(value.owner, type(op)), f"a rewrite lost the clamp of {op.name}"
+            watcher.operands = [op.result, *value.owner.operands]
+        self.rewriter.replace(op, [], [value])
+        self.erase_unused(operands)
+
+    def erase_unused(self, values: Sequence[SSAValue]) -> None:
+        """Erase the ops behind these values, as far as nothing else needs them."""
+        producers = [value.owner for value in values]
+        while producers:
+            producer = producers.pop()
+            if isinstance(producer, Effect):
+                continue
+            if isinstance(producer, GraphOp) and producer.parent and not producer.result.uses:
+                producers.extend(operand.owner for operand in producer.operands)
+                self.rewriter.erase(producer)
+                if isinstance(producer, Constant):
+                    producer.data = b""  # an op is a reference cycle, which would hold on to old weights
+
+    def _insert(self, op: GraphOp) -> SSAValue:
+        op.location = self.location
+        if self.parameters and isinstance(op, Linear):  # a layer in place of a layer
+            op.attributes.setdefault(PARAMETERS, self.parameters)
+        return super()._insert(op)
+
+
+@dataclass(frozen=True)
+class Rule:
+    kind: type[GraphOp]
+    apply: Callable[[Any, Rewrite], SSAValue | None]
+    keeps_clamp: bool = False
+    """Whether it gives the same op with the same value before the clamp. Others skip ops with `watchers`."""
+
+
+def rule(
+    kind: type[G], *, keeps_clamp: bool = False
+) -> Callable[[Callable[[G, Rewrite], SSAValue | None]], Rule]:
+    """Make a rule for ops of one class or trait."""
+    return lambda function: Rule(kind, function, keeps_clamp)
+
+
+@dataclass(frozen=True)
+class _FirstRuleThatApplies(RewritePattern):
+    rules: Sequence[Rule]
+
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+        for candidate in self.rules:
+            if isinstance(op, candidate.kind) and (candidate.keeps_clamp or not watchers(op)):
+                rewrite = Rewrite(rewriter, op)
+                if (value := candidate.apply(op, rewrite)) is not None:
+                    rewrite.replace(op, value)
+                    return
+
+
+def apply_rules(function: FuncOp, rules: Sequence[Rule]) -> None:
+    """Apply the rules, earlier ones first, until none applies."""
+    PatternRewriteWalker(_FirstRuleThatApplies(rules)).rewrite_region(function.body)
+
+
+@dataclass(frozen=True)
+class RulePass(FunctionPass):
+    """A pass that is a list of rules."""
+
+    rules: ClassVar[Sequence[Rule]]
+
+    def apply_to_function(self, ctx: Context, function: FuncOp) -> None:
+        apply_rules(function, self.rules)
+
+
+def private_producer(value: SSAValue, kind: type[G]) -> G | None:
+    """The op that computes `value`, if it is of this kind and has one user, which may therefore absorb it."""
+    producer, users = value.owner, (use.operation for use in value.uses)
+    first = next(users, None)
+    return producer if isinstance(producer, kind) and all(user is first for user in users) else None
+
+
+def trial_op(kind: type[G], inputs: Sequence[Spec], output: Spec, **properties: Any) -> G:
+    """An op outside any graph, for asking what it would compute before committing to it."""
+    operands = Block(arg_types=[spec.type for spec in inputs]).args
+    return kind.build(operands, output.type, **properties)

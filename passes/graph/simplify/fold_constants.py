@@ -1,0 +1,57 @@
+"""Constant folding, by the interpreter."""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import SSAValue
+
+from irc_compiler.ir.graph.base import Constant, Effect, GraphOp
+from irc_compiler.ir.graph.channels_first import ChannelsFirst
+from irc_compiler.ir.graph.interpreter import evaluate
+from irc_compiler.ir.graph.linear import Linear
+from irc_compiler.ir.graph.parameters import Detach
+from irc_compiler.ir.graph.products import MatMul
+from irc_compiler.passes.graph.rewriting import Rearrangement, Rewrite, Rule, apply_rules, private_producer
+from irc_compiler.passes.manager.base import FunctionPass, option
+
+
+@dataclass(frozen=True)
+class FoldConstants(FunctionPass):
+    """Replace an op whose operands are all constant by its result, unless that bloats flash.
+
+        %a = constant [1, 2]
+        %b = add %a, %a         =>    %b = constant [2, 4]
+
+    Weights are folded whatever their size: otherwise they would fill RAM, and could not be packed.
+    """
+
+    name = "fold-constants"
+
+    max_growth: int = option(1024, "the most bytes of constants that folding one op may add")
+
+    def apply_to_function(self, ctx: Context, function: FuncOp) -> None:
+        apply_rules(function, [Rule(GraphOp, self._fold)])
+
+    def _fold(self, op: GraphOp, rewrite: Rewrite) -> SSAValue | None:
+        constants = [operand.owner for operand in op.operands if isinstance(operand.owner, Constant)]
+        if not constants or len(constants) < len(op.operands) or isinstance(op, Effect | Detach):
+            return None
+        freed = sum(c.output.bytes for c in set(constants) if private_producer(c.result, Constant))
+        if op.output.bytes - freed > self.max_growth and not _becomes_weights(op.result):
+            return None
+        rewrite.layer = op.layer or constants[0].layer
+        return rewrite.constant(evaluate(op, [constant.array for constant in constants]), op.output.element)
+
+
+def _becomes_weights(value: SSAValue) -> bool:
+    uses = list(value.uses)
+    while uses:
+        use = uses.pop()
+        if isinstance(use.operation, Linear | ChannelsFirst) and use.index > 0:
+            return True
+        if isinstance(use.operation, MatMul) and use.index == 1 and use.operation.inputs[1].rank == 2:
+            return True
+        if isinstance(use.operation, Rearrangement):
+            uses.extend(use.operation.result.uses)
+    return False

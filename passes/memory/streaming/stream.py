@@ -1,0 +1,193 @@
+"""The pass that chooses a function's streams."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import BlockArgument, SSAValue
+
+from irc_compiler.ir.core.function import graph_functions
+from irc_compiler.ir.core.types import spec_of
+from irc_compiler.ir.graph.base import GraphOp
+from irc_compiler.ir.graph.receive import Receive
+from irc_compiler.ir.loop.program import Program
+from irc_compiler.ir.loop.stack import stack_bytes
+from irc_compiler.ir.schedule import plan
+from irc_compiler.ir.schedule.streams import clear_streams, mark_stream, set_ring
+from irc_compiler.ir.support.errors import IrcError
+from irc_compiler.ir.support.limits import MOST_ARENA_BYTES
+from irc_compiler.passes.codegen.drivers.running_sum import running_sum_bytes
+from irc_compiler.passes.codegen.lowering.select import selected_target
+from irc_compiler.passes.codegen.lowering.to_loops import LowerToLoops
+from irc_compiler.passes.graph.graphs_only import StraightLinePass
+from irc_compiler.passes.manager.base import option
+from irc_compiler.passes.memory.dataflow import Dataflow
+from irc_compiler.passes.memory.lifetimes import tensors_at_peak
+from irc_compiler.passes.memory.plan import PlanMemory
+from irc_compiler.passes.memory.streaming.search import Search
+from irc_compiler.passes.memory.streaming.segments import Segment, Segments, ring_for
+
+_TIME_ALLOWED = {"speed": 0.005, "ram": 0.12}
+"""As a share of the modelled run. The promise for `ram` is 20%, which leaves room for the model's error."""
+_SLACKS = (1, 1.02, 1.05, 1.1, 1.2)
+"""Placement is not ideal, so a plan that is a little larger on paper may turn out smaller."""
+
+OPTIMIZE_HELP = "speed takes the savings that cost next to no time; ram allows 20% more instructions"
+BUDGET_HELP = "the bytes that arena and stack must fit; the fastest such plan is taken"
+
+
+class OverBudget(IrcError):
+    """No plan fits. The module is left with the smallest."""
+
+
+@dataclass(frozen=True)
+class _Need:
+    arena: int
+    stack: int
+
+    @property
+    def total(self) -> int:
+        return self.arena + self.stack
+
+
+@dataclass(frozen=True)
+class StreamRows(StraightLinePass):
+    """Group neighbouring ops into streams, which keep only some rows and overwrite finished ones.
+
+    It compares groupings by planning their memory, and leaves the plan of the one that it takes.
+    """
+
+    name = "stream-rows"
+    optimize: Literal["speed", "ram"] = option("speed", OPTIMIZE_HELP)
+    ram_budget: int | None = option(None, BUDGET_HELP)
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        """The stack follows from the plan, so a plan that leaves it too little is made again, smaller."""
+        if (budget := self.ram_budget) is None:
+            super().apply(ctx, op)
+            return
+        room = budget
+        while (need := self._plan_within(ctx, op, room)).total > budget:
+            if need.arena > room:
+                raise self._refusal(ctx, op, need)
+            room = budget - need.stack
+
+    def _plan_within(self, ctx: Context, module: ModuleOp, room: int) -> _Need:
+        """Take the fastest plan with an arena of `room` bytes, or else the smallest."""
+        StraightLinePass.apply(replace(self, ram_budget=room), ctx, module)
+        lowered = module.clone()
+        LowerToLoops().apply(ctx, lowered)
+        program = Program.of(lowered)
+        return _Need(program.model.arena_bytes, stack_bytes(program))
+
+    def _refusal(self, ctx: Context, module: ModuleOp, smallest: _Need) -> OverBudget:
+        # In a very small model, streams can take more stack than they save of the arena.
+        if (fastest := self._plan_within(ctx, module.clone(), MOST_ARENA_BYTES)).total < smallest.total:
+            smallest = self._plan_within(ctx, module, fastest.arena)
+        fullest, lines = max(graph_functions(module).values(), key=plan.arena_bytes), []
+        for value, size in tensors_at_peak(Dataflow(fullest))[:8]:
+            name = f"input {value.index}" if isinstance(value, BlockArgument) else repr(_layer(value))
+            lines.append(f"\n  {size:>9,}  {spec_of(value)} of {name}")
+        return OverBudget(
+            f"the model does not fit {self.ram_budget:,} bytes of RAM; the smallest plan takes "
+            f"{smallest.total:,}, of which {smallest.stack:,} are for the stack. "
+            f"The largest tensors at its peak, in bytes:{''.join(lines)}"
+        )
+
+    def apply_to_function(self, ctx: Context, function: FuncOp) -> None:
+        """Here the budget is the arena's alone."""
+        clear_streams(function)
+        plan.clear_plan(function)
+        planner = _Planner(ctx, function)
+        if planner.ops:
+            allowed = _TIME_ALLOWED[self.optimize] * planner.whole_cycles
+            if planner.runs_whole(self.optimize):
+                allowed = 0
+            if self.ram_budget is None:
+                planner.take_smallest(allowed)
+            else:
+                planner.fit(self.ram_budget, allowed if self.optimize == "ram" else None)
+        if self.ram_budget is not None:
+            PlanMemory(keep=True).apply_to_function(ctx, function)
+
+
+def _layer(value: SSAValue) -> str:
+    assert isinstance(value.owner, GraphOp)
+    return value.owner.layer or value.owner.name
+
+
+class _Planner:
+    def __init__(self, ctx: Context, function: FuncOp) -> None:
+        module = function.parent_op()
+        assert isinstance(module, ModuleOp)
+        self.ctx, self.function, self.flow = ctx, function, Dataflow(function)
+        self.ops = [step.op for step in self.flow.steps]
+        self.scratch = [plan.scratch_bytes(op) for op in self.ops]
+        self.target = selected_target(module)
+        self.segments = Segments(self.flow, self.target)
+        self.whole_cycles = sum(cost.whole for cost in self.segments.costs)
+        self._search: Search | None = None
+
+    def runs_whole(self, optimize: str) -> bool:
+        """A host has RAM to spare, and its kernels are slower on a few rows in ways that the model misses."""
+        return optimize == "speed" and self.target.backend == "llvm"
+
+    @property
+    def search(self) -> Search:
+        self._search = self._search or Search(self.segments.all(), len(self.ops), self.segments.floor)
+        return self._search
+
+    def take(self, chosen: Sequence[Segment]) -> int:
+        """Mark the segments in the IR. Returns the arena that they really need."""
+        clear_streams(self.function)
+        for op, count in zip(self.ops, self.scratch, strict=True):
+            plan.set_scratch_bytes(op, count)
+        for number, segment in enumerate(segment for segment in chosen if segment.pace):
+            self._mark(self.ops[segment.start : segment.stop], number, segment)
+        PlanMemory().apply_to_function(self.ctx, self.function)
+        return plan.arena_bytes(self.function)
+
+    def _mark(self, ops: Sequence[GraphOp], number: int, segment: Segment) -> None:
+        stream = mark_stream(ops, number, segment.pace)
+        # Placement picks the direction, so rings must do for both.
+        tables = [
+            stream.timetable(upward) for upward in (False, True)[: 1 if isinstance(ops[0], Receive) else 2]
+        ]
+        for step in self.flow.steps[segment.start : segment.stop]:
+            if sums := running_sum_bytes(step.op):
+                plan.set_scratch_bytes(step.op, max(sums, step.scratch))
+            elif not step.writes.returned and step.writes.readers and step.writes.readers[-1] < segment.stop:
+                rings = [ring_for(table, step.op.result) or 0 for table in tables]
+                if all(rings):
+                    set_ring(step.op, max(rings))
+
+    def take_smallest(self, allowed: float) -> int:
+        if not allowed and not isinstance(self.ops[0], Receive):
+            return 0
+        lowest = self.search.lowest_limit(allowed)
+        limits = [lowest * slack for slack in _SLACKS] + [math.inf]
+        plans = list(dict.fromkeys(tuple(self.search.quickest(limit)[1]) for limit in limits))
+        sizes: list[int] = []
+        for chosen in plans:
+            if sizes and min(sizes) <= max(segment.bytes for segment in chosen):
+                break
+            sizes.append(self.take(chosen))
+        best = sizes.index(min(sizes))
+        return sizes[best] if best == len(sizes) - 1 else self.take(plans[best])
+
+    def fit(self, room: int, allowed: float | None) -> None:
+        if allowed is not None and self.take_smallest(allowed) <= room:
+            return
+        limit = room
+        for _ in range(8):
+            cycles, chosen = self.search.quickest(limit)
+            if cycles == math.inf:
+                break
+            if (size := self.take(chosen)) <= room:
+                return
+            limit = min(limit, max(segment.bytes for segment in chosen)) - (size - room + 1) // 2
+        self.take_smallest(math.inf)

@@ -1,0 +1,80 @@
+"""The pipeline from a float model to an integer one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, get_args, get_type_hints
+
+from xdsl.passes import ModulePass
+
+from irc_compiler.ir.support.errors import IrcError
+from irc_compiler.passes.graph.simplify.cse import Cse
+from irc_compiler.passes.graph.simplify.dce import Dce
+from irc_compiler.passes.graph.simplify.fold_constants import FoldConstants
+from irc_compiler.passes.manager import NamedPipeline
+from irc_compiler.passes.manager.base import option
+from irc_compiler.passes.pipelines.standard import IO_LAYOUT_HELP, Prepare
+from irc_compiler.passes.quantize.calibrate import (
+    CAPABILITIES_HELP,
+    DATA_HELP,
+    N_BITS_HELP,
+    RANGES_HELP,
+    Calibrate,
+)
+from irc_compiler.passes.quantize.capabilities.check import CheckCapabilities
+from irc_compiler.passes.quantize.capabilities.files import load_capabilities
+from irc_compiler.passes.quantize.hoist import HoistActivations
+from irc_compiler.passes.quantize.loss import KeepFloat, MeasureLoss
+from irc_compiler.passes.quantize.ops import ALLOW_FLOAT_HELP, QuantizeOps
+from irc_compiler.passes.quantize.quantizers import check_width
+from irc_compiler.passes.quantize.weights.equalize import Equalize
+from irc_compiler.passes.quantize.weights.quantize import QuantizeWeights
+from irc_compiler.passes.training.naming import NameParameters
+
+
+@dataclass(frozen=True)
+class Quantize(NamedPipeline):
+    """Quantise a float model for a declared target, from sample inputs."""
+
+    name = "quantize"
+    data: str = option("", DATA_HELP)
+    n_bits: int = option(8, N_BITS_HELP)
+    weight_bits: int | None = option(None, "the width of weights, if not n-bits; with a budget, the widest")
+    weight_budget: int | None = option(None, "the bytes that all weights may take")
+    capabilities: str = option("tflite-int8", CAPABILITIES_HELP)
+    ranges: Literal["auto", "minmax", "percentile", "mse"] = option("auto", RANGES_HELP)
+    weight_method: Literal["auto", "nearest", "uniform", "table"] = option(
+        "auto", "uniform or table keep to that kind; nearest only rounds"
+    )
+    allow_float: bool = option(False, ALLOW_FLOAT_HELP)
+    io_layout: Literal["model", "nhwc"] = option("model", IO_LAYOUT_HELP)
+
+    def passes(self) -> Sequence[ModulePass]:
+        self._check_options()
+        data, target = self.data, self.capabilities
+        bits = self.weight_bits or self.n_bits
+        return [
+            NameParameters(),  # for training, before equal constants are merged
+            Prepare(self.io_layout),
+            HoistActivations(),
+            Equalize(data=data, capabilities=target, weight_bits=bits),
+            KeepFloat(),  # after equalisation, which changes inner tensors but not the model's function
+            # Narrow activations save no RAM. They are asked for to keep sums narrow, as encryption needs.
+            QuantizeWeights(data, target, bits, self.weight_budget, self.weight_method, self.n_bits < 8),
+            Calibrate(data, self.ranges, self.n_bits, target),
+            QuantizeOps(target, self.n_bits, self.allow_float),
+            FoldConstants(),
+            Cse(),
+            Dce(),
+            CheckCapabilities(target, self.allow_float),
+            MeasureLoss(data),
+        ]
+
+    def _check_options(self) -> None:
+        """Refuse wrong ones before any work."""
+        check_width(load_capabilities(self.capabilities), self.n_bits)
+        if self.weight_bits is not None and not 2 <= self.weight_bits <= 8:
+            raise IrcError(f"weight_bits must be 2 to 8, found {self.weight_bits}")
+        for name in ("ranges", "weight_method", "io_layout"):
+            choices = get_args(get_type_hints(Quantize)[name])
+            if getattr(self, name) not in choices:
+                raise IrcError(f"{name} must be one of {', '.join(choices)}; found {getattr(self, name)!r}")

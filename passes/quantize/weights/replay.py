@@ -1,0 +1,107 @@
+"""Runs a graph one op at a time over many samples, so that a layer can be changed before the next runs."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import SSAValue
+
+from irc_compiler.ir.core.function import outputs_of
+from irc_compiler.ir.core.types import Array, spec_of
+from irc_compiler.ir.graph.base import GraphOp
+from irc_compiler.ir.graph.interpreter import evaluate
+from irc_compiler.ir.graph.linear import Linear
+from irc_compiler.ir.support.errors import OpError
+from irc_compiler.passes.quantize.samples import Samples
+from irc_compiler.passes.quantize.weights.matrices import weighted_sums
+
+_MOST_LIVE_BYTES = 400 << 20
+_MOST_MACS = 64 * 10**9
+_MOST_RUNS = 2048
+
+
+def graph_ops(function: FuncOp) -> list[GraphOp]:
+    return [op for op in function.body.ops if isinstance(op, GraphOp)]
+
+
+def _last_readers(function: FuncOp) -> dict[SSAValue, object]:
+    return {operand: op for op in function.body.ops for operand in op.operands}
+
+
+def _affordable_runs(function: FuncOp) -> int:
+    last, live = _last_readers(function), set[SSAValue](function.args)
+    peak = macs = 1
+    for op in graph_ops(function):
+        if live.intersection(op.operands):
+            live.add(op.result)
+            peak, macs = max(peak, sum(spec_of(value).bytes for value in live)), macs + op.macs()
+            live -= {operand for operand in op.operands if last[operand] is op}
+    return max(1, min(_MOST_RUNS, _MOST_LIVE_BYTES // peak, _MOST_MACS // macs))
+
+
+@dataclass
+class Replay:
+    """The live values of every run, as batches. One that no input affects is a batch of one."""
+
+    values: dict[SSAValue, Array]
+    last_readers: dict[SSAValue, object]
+
+    @classmethod
+    def start(cls, function: FuncOp, data: str) -> Self:
+        """With as many samples as bounded time and memory allow, spread evenly over the data."""
+        samples = Samples(data, function)
+        wanted = _spread(len(samples), _affordable_runs(function))
+        chosen = set(wanted.tolist())
+        runs = [run for index, run in enumerate(samples) if index in chosen]
+        batches = map(np.stack, zip(*runs, strict=True))
+        return cls(dict(zip(function.args, batches, strict=True)), _last_readers(function))
+
+    def fork(self, most_runs: int = _MOST_RUNS) -> "Replay":
+        values = {
+            value: batch if len(batch) <= most_runs else batch[_spread(len(batch), most_runs)]
+            for value, batch in self.values.items()
+        }
+        return Replay(values, self.last_readers)
+
+    def step(self, op: GraphOp, parameters: Sequence[Array] = ()) -> None:
+        """Run one op. A linear op may be given other weights and bias than its own."""
+        operands = [self.values[operand] for operand in op.operands]
+        if parameters:
+            operands[1 : 1 + len(parameters)] = [array[None] for array in parameters]
+        with np.errstate(all="ignore"):
+            self.values[op.result] = _run(op, operands)
+        for operand in op.operands:
+            if self.last_readers[operand] is op:
+                self.values.pop(operand, None)
+
+    def finish(self, function: FuncOp, ops: Iterable[GraphOp]) -> list[Array]:
+        for op in ops:
+            self.step(op)
+        return [self.values[output] for output in outputs_of(function)]
+
+    def input_of(self, op: Linear) -> Array:
+        batch = self.values[op.operands[0]]
+        if not np.isfinite(batch).all():
+            raise OpError(op, "its input is NaN or infinite on the calibration data")
+        return batch
+
+
+def _spread(count: int, most: int) -> Array:
+    return np.arange(min(count, most)) * count // min(count, most)
+
+
+def _run(op: GraphOp, operands: Sequence[Array]) -> Array:
+    if isinstance(op, Linear) and op.output.is_float and all(len(batch) == 1 for batch in operands[1:]):
+        sums = weighted_sums(op, operands[0], operands[1][0])
+        if len(operands) == 3:
+            sums += operands[2][0]
+        return np.asarray(np.clip(sums, *op.bounds, out=sums))
+    runs = max(map(len, operands), default=1)
+    if runs == 1:
+        return evaluate(op, [batch[0] for batch in operands])[None]
+    results = np.empty((runs, *op.output.shape), op.output.dtype)
+    for run in range(runs):
+        results[run] = evaluate(op, [batch[run % len(batch)] for batch in operands])
+    return results

@@ -24,15 +24,15 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 SOURCES = ("wheel", "sdist", "git")
 TESTS_AT_LOWEST = (
-    "tests/capabilities",
+    "tests/passes/quantize",
     "tests/frontends/numpy",
     "tests/frontends/onnx/test_onnx_errors.py",
     "tests/frontends/onnx/test_onnx_models.py",
     "tests/frontends/onnx/test_onnx_quantized.py",
     "tests/report/test_report_command.py",
-    "tests/test_array_files.py",
-    "tests/test_cache.py",
-    "tests/test_command_line.py",
+    "tests/ir/test_array_files.py",
+    "tests/api/test_cache.py",
+    "tests/cli/test_command_line.py",
 )
 
 # A padded 3x3 convolution and a pool. The scales make requantising exact, so NumPy can give the answer.

@@ -12,7 +12,7 @@ import irc_compiler as irc
 from irc_compiler.cli.main import main
 from support.needs import need_module, need_tool, shared_model
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 STROKES = ROOT / "examples/strokes/strokes.mlir"
 Y, X = np.indices((8, 8))
 PICTURES = np.where([Y == 3, X == 5, X == Y, X + Y == 7], 127, -128)[..., None]

@@ -12,7 +12,7 @@ from support.needs import need_module, shared_model
 from support.random_models import random_model
 from support.tflite_writer import ModelWriter, model_file
 
-STROKES = str(Path(__file__).parents[1] / "examples/strokes/strokes.mlir")
+STROKES = str(Path(__file__).parents[2] / "examples/strokes/strokes.mlir")
 
 
 @pytest.mark.parametrize(

@@ -70,7 +70,7 @@ def test_a_file_that_cannot_be_written_does_not_hide_the_failure(registry, progr
 def test_the_artifacts_of_a_compilation_name_its_plugins(opt):
     Path("moody.py").write_text(PLUGIN)
     with use_plugins("moody.py"), pytest.raises(IrcError, match="not today"):
-        model = Path(__file__).parents[2] / "examples/strokes/strokes.mlir"
+        model = Path(__file__).parents[3] / "examples/strokes/strokes.mlir"
         irc.compile(model, target="moody", artifacts="record")
     _, *arguments = shlex.split(Path("record/reproduce.sh").read_text())
     status, _, errors = opt(*arguments, registry=None)

@@ -12,7 +12,7 @@ from irc_compiler.cli.main import main
 from irc_compiler.ir.text import parse_module, print_module
 from support.needs import need_tool
 
-STROKES = Path(__file__).parents[1] / "examples/strokes/strokes.mlir"
+STROKES = Path(__file__).parents[2] / "examples/strokes/strokes.mlir"
 NO_KERNEL = """
 func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> {
   %0 = graph.neg %x {layer = "first"} : tensor<2xf32>

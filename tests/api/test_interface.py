@@ -17,7 +17,7 @@ from irc_compiler.frontends import load
 from irc_compiler.ir.text import print_module
 from support.needs import need_tool, shared_model
 
-EXAMPLE = Path(__file__).parents[1] / "examples/strokes"
+EXAMPLE = Path(__file__).parents[2] / "examples/strokes"
 STROKES = str(EXAMPLE / "strokes.mlir")
 FALLING = np.where(np.eye(8), 127, -128).astype(np.int8).reshape(1, 8, 8, 1)
 TWO_WAYS = """

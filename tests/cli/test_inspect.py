@@ -17,7 +17,7 @@ from irc_compiler.passes.pipelines.standard import Compile
 from support.needs import need_module, shared_model
 from support.tflite_writer import ModelWriter
 
-STROKES = Path(__file__).parents[1] / "examples/strokes/strokes.mlir"
+STROKES = Path(__file__).parents[2] / "examples/strokes/strokes.mlir"
 
 
 @pytest.fixture

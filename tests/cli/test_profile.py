@@ -1,6 +1,6 @@
 """`irc profile`, and a guard on each Cortex-M kernel's emulated instruction count.
 
-After a deliberate change to a kernel, `PYTHONPATH=tests python tests/test_profile.py` rewrites the counts.
+After a deliberate change to a kernel, `PYTHONPATH=tests python tests/cli/test_profile.py` rewrites the counts.
 """
 
 import json
@@ -24,7 +24,7 @@ from support.backends import lower, random_arguments
 from support.needs import missing, need_tool
 
 COUNTS = Path(__file__).with_name("instruction_counts.json")
-STROKES = str(Path(__file__).parents[1] / "examples/strokes/strokes.mlir")
+STROKES = str(Path(__file__).parents[2] / "examples/strokes/strokes.mlir")
 TARGETS = ["cortex-m0", "cortex-m4", "cortex-m55"]
 TOLERANCE = 0.03
 

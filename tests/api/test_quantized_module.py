@@ -125,7 +125,7 @@ def test_the_command_line_gives_the_same_integers(net, quantized, tmp_path, monk
 
 def test_the_example_keeps_its_accuracy(tmp_path, monkeypatch, capsys):
     need_module("sklearn"), need_tool("arm-none-eabi-gcc"), need_tool("qemu-system-arm")
-    example = Path(__file__).parents[1] / "examples/digits"
+    example = Path(__file__).parents[2] / "examples/digits"
     monkeypatch.chdir(tmp_path), monkeypatch.syspath_prepend(example)
     runpy.run_path(str(example / "quantize.py"))
     before, after = map(float, re.findall(r"([\d.]+)%", capsys.readouterr().out))

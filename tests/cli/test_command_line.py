@@ -20,7 +20,7 @@ from irc_compiler.ir.support import progress
 from irc_compiler.passes.codegen.plain.movement import TransposeKernel
 from support.needs import need_tool
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 STROKES = ROOT / "examples/strokes/strokes.mlir"
 
 
@@ -150,7 +150,7 @@ main({words})"""
     ],
 )
 def test_a_command_imports_only_what_it_uses(module, words, needed, tmp_path):
-    arguments = [*words, str(Path(__file__).parents[1] / "examples/strokes/strokes.mlir")]
+    arguments = [*words, str(Path(__file__).parents[2] / "examples/strokes/strokes.mlir")]
     script = (
         f"import sys, irc_compiler.cli.{module} as m; assert not m.main({arguments}); print(*sys.modules)"
     )

@@ -12,7 +12,7 @@ from irc_compiler.backends.runner import run_c
 from irc_compiler.ir.core.function import main_function
 from irc_compiler.ir.graph.interpreter import interpret
 from irc_compiler.ir.graph.linear import Linear
-from irc_compiler.ir.targets import TARGETS
+from irc_compiler.passes.codegen.targets import TARGETS
 from support.backends import STRICT, assert_same, from_tflite, lower, run_on
 from support.needs import need_tool, shared_model
 from support.reference import random_inputs, run_tflm

@@ -15,6 +15,7 @@ from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.loop.program import Program
 from irc_compiler.ir.loop.structure import ENTRY_POINTS, Global
 from irc_compiler.ir.loop.types import Type
+from irc_compiler.passes.codegen.targets import target_of
 
 _LINE = 110
 _BLOCK = 22 * 4096
@@ -80,12 +81,10 @@ def _implementation(program: Program, name: str, linking: Linking) -> str:
             )
         else:
             kernels.append(printer.definition())
-    data = [_data(each, render, program.target.overread_bytes) for each in program.globals]
+    data = [_data(each, render, target_of(program).overread_bytes) for each in program.globals]
     sections = [
         f"{same_build(program, name)}#undef {name}_init\n",
-        fill_template(
-            "prelude.c.j2", name, linking=linking, alignment=4 if program.target.microcontroller else 16
-        ),
+        fill_template("prelude.c.j2", name, linking=linking, alignment=target_of(program).data_alignment),
         "".join(f"{definition}\n" for definition in render.definitions.values()),
         *data,
         *kernels,

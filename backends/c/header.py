@@ -17,6 +17,7 @@ from irc_compiler.ir.loop.stack import stack_bytes
 from irc_compiler.ir.loop.structure import Port
 from irc_compiler.ir.loop.types import Type
 from irc_compiler.ir.support.errors import IrcError
+from irc_compiler.passes.codegen.targets import target_of
 
 _SYSTEM_HEADERS = ("features", "limits", "math", "stddef", "stdint", "string")
 
@@ -122,7 +123,7 @@ class _Tensor:
 
 def declared_arena_bytes(program: Program) -> int:
     """What a caller must provide. Vector loads may reach beyond the last tensor."""
-    return max(program.model.arena_bytes + program.target.overread_bytes, 16)
+    return max(program.model.arena_bytes + target_of(program).overread_bytes, 16)
 
 
 def emit_header(program: Program, name: str = "model") -> str:
@@ -132,6 +133,7 @@ def emit_header(program: Program, name: str = "model") -> str:
         name,
         banner=banner(program),
         program=program,
+        target=target_of(program),
         faults=FAULTS,
         bound_init=bound_init(program, name),
         stack_bytes=stack_bytes(program),

@@ -13,6 +13,7 @@ from irc_compiler.backends.c.templates import fill_template
 from irc_compiler.ir.core.types import Array, DType, Spec
 from irc_compiler.ir.loop.program import Program
 from irc_compiler.ir.loop.types import F32, Type
+from irc_compiler.passes.codegen.targets import target_of
 
 _MOST_LISTED, _GROUPS = 64, 16
 """An output with more elements than the first is stored as this many digests, which bounds the flash."""
@@ -127,7 +128,7 @@ def _constants_crc(program: Program) -> int:
     crc = 0
     for data in program.globals:
         array = data.array
-        if array.dtype.kind == "f" and program.target.backend == "c":  # C spells every NaN alike
+        if array.dtype.kind == "f" and target_of(program).backend == "c":  # C spells every NaN alike
             array = np.where(np.isnan(array), array.dtype.type("nan"), array)
         crc = zlib.crc32(array.tobytes(), crc)
     return crc

@@ -13,7 +13,7 @@ from irc_compiler.backends.llvm.machine import compile_object
 from irc_compiler.ir.loop.program import Program
 from irc_compiler.ir.loop.structure import For, Port
 from irc_compiler.ir.support.errors import IrcError
-from irc_compiler.ir.targets import detected_features
+from irc_compiler.passes.codegen.targets.host.features import detected_features
 
 
 @dataclass(frozen=True)

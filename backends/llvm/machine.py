@@ -10,7 +10,7 @@ from irc_compiler.backends.llvm.module import emit_llvm
 from irc_compiler.ir.loop.program import Program
 from irc_compiler.ir.support.errors import IrcError
 from irc_compiler.ir.support.progress import activity
-from irc_compiler.ir.targets import architecture_of, host_architecture
+from irc_compiler.passes.codegen.targets.host.features import architecture_of, host_architecture
 
 WINDOWS_NAMES = {"hypotf": "_hypotf"}
 """Functions that Microsoft's <math.h> defines inline, and what its C library exports in their place."""

@@ -7,12 +7,12 @@ from irc_compiler.backends.stamps import bound_init, provenance
 from irc_compiler.ir.core.status import FAULTS
 from irc_compiler.ir.loop.program import Program
 from irc_compiler.ir.loop.structure import ENTRY_POINTS, Global
-from irc_compiler.ir.targets import TARGETS
+from irc_compiler.passes.codegen.targets import built_in
 
 DATA_ALIGNMENT = 64
 STACK_ALIGNMENT = 32
 """A spilt vector that straddles two pages can halve a kernel's speed."""
-OVERREAD_BYTES = TARGETS["host"].overread_bytes
+OVERREAD_BYTES = built_in("host").overread_bytes
 """Host kernels may read this far past the end of any buffer, so the arena and all data have it spare."""
 _IDENT = 1 << 30
 """A metadata number beyond those of the loops."""

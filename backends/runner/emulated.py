@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from irc_compiler.backends.runner.boards import BOARDS, STACK_BYTES
 from irc_compiler.backends.runner.tools import (
     BUILD_SECONDS,
     HARNESS,
@@ -19,6 +18,8 @@ from irc_compiler.backends.runner.tools import (
 from irc_compiler.ir.loop.program import Program
 from irc_compiler.ir.support.errors import IrcError
 from irc_compiler.ir.support.progress import activity
+from irc_compiler.passes.codegen.board import STACK_BYTES, Board
+from irc_compiler.passes.codegen.targets import named_target
 
 _GCC, _QEMU = "arm-none-eabi-gcc", "qemu-system-arm"
 _FAILURES = {
@@ -52,6 +53,12 @@ class EmulatedFigures:
         )
 
 
+def _board(target: str) -> Board:
+    if (board := named_target(target).board) is None:
+        raise IrcError(f"C cannot be run on {target!r}, which has no emulator")
+    return board
+
+
 def run_emulated(
     program: Program,
     target: str,
@@ -61,7 +68,7 @@ def run_emulated(
     seconds: float,
     tracer: Tracer | None = None,
 ) -> EmulatedFigures:
-    board, compiler = BOARDS[target], compiler or _GCC
+    board, compiler = _board(target), compiler or _GCC
     require_tools(target, compiler, _QEMU)
     # The linker would say so too, but only after a long build.
     if (excess := program.constant_bytes - board.flash.size) > 0:
@@ -96,10 +103,10 @@ def _trace(emulator: list[str], folder: Path, tracer: Tracer) -> None:
 
 
 def _build(target: str, folder: Path, compiler: str, flags: Sequence[str]) -> None:
-    board = BOARDS[target]
+    board = _board(target)
     # The harness and the libraries must agree with the model on the float ABI.
     float_flags = [flag for flag in flags if flag.startswith("-mfloat-abi=")] or board.float_flags.split()
-    common = [f"-mcpu={target}", "-mthumb", *float_flags, "-O2", "-I."]
+    common = [*board.cpu_flags.split(), *float_flags, "-O2", "-I."]
     common += ["-ffunction-sections", "-fdata-sections"]
     symbols = "".join(f"{name} = {value:#x};\n" for name, value in board.linker_symbols.items())
     (folder / "image.ld").write_text(symbols + (HARNESS / "cortex_m.ld").read_text())
@@ -131,7 +138,7 @@ def _build(target: str, folder: Path, compiler: str, flags: Sequence[str]) -> No
 
 
 def _too_large(target: str, region: str, excess: int) -> IrcError:
-    board = BOARDS[target]
+    board = _board(target)
     name, size = ("flash", board.flash.size) if region == "FLASH" else ("RAM", board.ram.size)
     return IrcError(
         f"the model is too large for the emulated {target}: it needs at least {excess:,} bytes more than "

@@ -9,13 +9,13 @@ from pathlib import Path
 import numpy as np
 
 from irc_compiler.backends.c import emit_c, emit_header
-from irc_compiler.backends.runner.boards import BOARDS
 from irc_compiler.backends.runner.emulated import EmulatedFigures, Tracer, run_emulated
 from irc_compiler.backends.runner.native import run_natively
 from irc_compiler.ir.core.types import Array, Spec
 from irc_compiler.ir.loop.program import Program
 from irc_compiler.ir.support.errors import IrcError
 from irc_compiler.ir.support.progress import activity
+from irc_compiler.passes.codegen.targets import target_of
 
 
 @dataclass(frozen=True)
@@ -45,14 +45,13 @@ def run_c(
 ) -> RunResult:
     """Build the program's C, call `model_init` once, then run each list of inputs in turn on one arena.
 
-    `target` is where to run, and defaults to the program's. Any program runs on `c`, which is this machine.
+    `target` is where to run, and defaults to the program's if that has an emulator. Any program runs on `c`,
+    which is this machine.
     `flags` follow `-O2`. `timeout` is in seconds, for all of the runs together. With `train` each run is
     a training step, whose one output is the loss. `state` is restored before the first run.
     `tracer` is given QEMU's log of each block that it translates and executes.
     """
-    target = target or program.model.target
-    if target != "c" and target not in BOARDS:
-        raise IrcError(f"C cannot be run on {target!r}; the choices are c, {', '.join(BOARDS)}")
+    target = target or (program.model.target if target_of(program).board else "c")
     settings = struct.pack(
         "<4If", len(runs), train, bool(state), learning_rate is not None, learning_rate or 0
     )

@@ -25,7 +25,6 @@ from irc_compiler.ir.loop.structure import (
 )
 from irc_compiler.ir.support.errors import IrcError, OpError
 from irc_compiler.ir.support.limits import MOST_ARENA_BYTES
-from irc_compiler.ir.targets import TARGETS, Target
 
 
 @dataclass(frozen=True)
@@ -54,13 +53,6 @@ class Program:
             [op for op in ops if isinstance(op, Watch)],
             Origin.of(module),
         )
-
-    @property
-    def target(self) -> Target:
-        """The built-in one, so that lowered IR needs no plugin."""
-        if self.model.target not in TARGETS:
-            raise IrcError(f"the module was lowered for an unknown target, {self.model.target!r}")
-        return TARGETS[self.model.target]
 
     @property
     def target_name(self) -> str:

@@ -41,7 +41,7 @@ _TRIGONOMETRY = {32: 640, 64: 896}
 
 def stack_bytes(program: Program) -> int:
     """For any one call into the program. Interrupts need theirs on top."""
-    always_optimized = program.target.backend == "llvm"
+    always_optimized = program.model.target == "host"
     depths: dict[str, int] = {}
     for function in program.functions:  # each comes after those that it calls
         body = list(function.body.walk())

@@ -47,6 +47,13 @@ class Frontend:
     magic_offset: int = field(default=0, kw_only=True)
 
 
+@dataclass(frozen=True, kw_only=True)
+class Core:
+    """An instruction set with kernels of its own. `passes.codegen.target.Target` is what one holds."""
+
+    name: str
+
+
 @dataclass(frozen=True)
 class Chip:
     """A target of another package. It has the kernels and the emulator of `core`, a built-in target."""
@@ -78,6 +85,7 @@ class Plugin:
     passes: Sequence[type[ModulePass]] = ()
     dialects: Sequence[Dialect] = ()
     frontends: Sequence[Frontend] = ()
+    cores: Sequence[Core] = ()
     targets: Sequence[Chip] = ()
     capabilities: Mapping[str, str | os.PathLike[str]] = field(default_factory=dict)
     """The path of each description's TOML file, by name."""
@@ -99,6 +107,7 @@ def _problems(plugin: Plugin) -> Iterator[str]:
         "passes": lambda kind: filter(None, [class_problem(kind, ModulePass)]),
         "dialects": lambda dialect: _unless_instance(dialect, Dialect),
         "frontends": _frontend_problems,
+        "cores": lambda core: _unless_instance(core, Core),
         "targets": _chip_problems,
         "exporters": _exporter_problems,
     }

@@ -12,7 +12,8 @@ from irc_compiler.ir.graph.base import GraphOp, SideResult, side_results
 from irc_compiler.ir.loop.builder import FunctionBuilder
 from irc_compiler.ir.loop.types import CONST_PTR, I8, PTR, U8, Type
 from irc_compiler.ir.loop.values import Index, Pointer, Value
-from irc_compiler.ir.targets import Target
+from irc_compiler.passes.codegen.schedule import Schedule
+from irc_compiler.passes.codegen.target import Target
 
 G = TypeVar("G", bound=GraphOp)
 
@@ -82,10 +83,7 @@ class Frame:
 
 
 class Kernel(ABC, Generic[G]):
-    """Of the kernels that fit an op and a target, the cheapest is chosen.
-
-    A subclass that has a `name`, anywhere under this package, takes part.
-    """
+    """Of a target's kernels that fit an op, the cheapest is chosen."""
 
     name: ClassVar[str]
     """Lower-case words joined by `_`. It shows in the IR, and names the C function."""
@@ -108,6 +106,10 @@ class Kernel(ABC, Generic[G]):
     def cost(self) -> float:
         """Estimated cycles."""
         return FALLBACK_COST
+
+    def schedule(self) -> Schedule:
+        """The choices that it has made, for the IR to show. It asks `scheduled` for those that can be set."""
+        return {}
 
     def scratch_bytes(self) -> int:
         return 0

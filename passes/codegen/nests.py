@@ -8,7 +8,6 @@ from irc_compiler.ir.core.types import Shape
 from irc_compiler.ir.graph.window import Sweep
 from irc_compiler.ir.loop.builder import FunctionBuilder
 from irc_compiler.ir.loop.values import Index, Value
-from irc_compiler.ir.targets import Target
 
 
 @dataclass(frozen=True)
@@ -48,11 +47,6 @@ def nest(b: FunctionBuilder, axes: Sequence[Axis], offsets: Sequence[Index]) -> 
         return
     for i in b.loop(axes[0].extent):
         yield from nest(b, axes[1:], advanced(offsets, axes[0], i))
-
-
-def vector_lanes(target: Target) -> int:
-    """How many elements a plain kernel takes at a time. C compilers are left to vectorise by themselves."""
-    return 8 if target.backend == "llvm" else 1
 
 
 def strips(

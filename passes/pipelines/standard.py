@@ -8,10 +8,10 @@ from xdsl.passes import ModulePass
 
 from irc_compiler.ir.support.errors import IrcError
 from irc_compiler.ir.support.plugins import Chip
-from irc_compiler.ir.targets import find_target
 from irc_compiler.passes.codegen.lowering.select import SelectKernels
 from irc_compiler.passes.codegen.lowering.threads import THREADS_HELP, check_threads
 from irc_compiler.passes.codegen.lowering.to_loops import LowerToLoops
+from irc_compiler.passes.codegen.targets import find_target
 from irc_compiler.passes.graph.bounds.checks import DropChecks
 from irc_compiler.passes.graph.fuse.activation import FuseActivation
 from irc_compiler.passes.graph.fuse.bias import FuseBias

@@ -16,7 +16,7 @@ from irc_compiler.backends.llvm.machine import compile_object
 from irc_compiler.backends.llvm.runtime import Runtime
 from irc_compiler.ir.graph.interpreter import interpret
 from irc_compiler.ir.support.errors import IrcError
-from irc_compiler.ir.targets import host_architecture
+from irc_compiler.passes.codegen.targets.host.features import host_architecture
 from support import int8_layers
 from support.backends import assert_same, lower, random_arguments
 from support.libm_program import KINDS, libm_case

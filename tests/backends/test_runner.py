@@ -5,7 +5,6 @@ import pytest
 from xdsl.dialects.builtin import ModuleOp
 
 from irc_compiler.backends.runner import run_c
-from irc_compiler.backends.runner.boards import BOARDS
 from irc_compiler.ir.core.types import Spec
 from irc_compiler.ir.loop.builder import FunctionBuilder, ProgramBuilder, Routine
 from irc_compiler.ir.loop.program import Program
@@ -13,7 +12,10 @@ from irc_compiler.ir.loop.structure import Model, Port
 from irc_compiler.ir.loop.types import F32, I8, I32, PTR
 from irc_compiler.ir.loop.values import Pointer
 from irc_compiler.ir.support.errors import IrcError
+from irc_compiler.passes.codegen.targets import TARGETS, built_in
 from support.needs import need_tool
+
+BOARDS = [name for name in TARGETS if built_in(name).board]
 
 WORD = Spec.of([1], np.int32)
 

@@ -1,6 +1,8 @@
 """`irc profile`, and a guard on each Cortex-M kernel's emulated instruction count.
 
-After a deliberate change to a kernel, `PYTHONPATH=tests python tests/cli/test_profile.py` rewrites the counts.
+After a deliberate change to a kernel, this rewrites the counts:
+
+    PYTHONPATH=tests python tests/cli/test_profile.py
 """
 
 import json

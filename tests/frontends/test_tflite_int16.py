@@ -6,8 +6,8 @@ import pytest
 from irc_compiler.ir.graph.interpreter import interpret
 from irc_compiler.ir.graph.linear import Linear
 from irc_compiler.ir.support.errors import IrcError
-from irc_compiler.ir.targets import find_target
-from irc_compiler.passes.codegen.lowering.select import candidates
+from irc_compiler.passes.codegen.candidates import candidates
+from irc_compiler.passes.codegen.targets import find_target
 from support.backends import assert_same, from_tflite, run_on
 from support.exactness import assert_interpreter_is_exact
 from support.int16_models import LINEAR, OTHERS, Layers, chain, side_by_side

@@ -11,6 +11,8 @@ from irc_compiler.ir.core.types import spec_of
 from irc_compiler.ir.core.verify import verify_module
 from irc_compiler.ir.graph.interpreter import interpret
 from irc_compiler.ir.loop.program import Program
+from irc_compiler.passes.codegen.candidates import candidates
+from irc_compiler.passes.codegen.lowering import select
 from irc_compiler.passes.manager import PassManager
 from irc_compiler.passes.pipelines.standard import Compile
 from support.needs import need_tool
@@ -107,3 +109,12 @@ def assert_same(found, expected, tolerance=0.0):
 def assert_matches_interpreter(module, target, inputs=None, tolerance=0.0, **options):
     inputs = random_arguments(module) if inputs is None else inputs
     assert_same(run_on(module, target, inputs, **options), interpret(module, inputs), tolerance)
+
+
+def keep_to_kernels(monkeypatch, prefix):
+    """Selection then sees only the kernels whose names start so."""
+
+    def fitting(op, target):
+        return [kernel for kernel in candidates(op, target) if kernel.name.startswith(prefix)]
+
+    monkeypatch.setattr(select, "candidates", fitting)

@@ -12,8 +12,7 @@ from irc_compiler.ir.graph.interpreter import interpret
 from irc_compiler.ir.graph.linear import Conv2D, DepthwiseConv2D
 from irc_compiler.ir.loop.types import INDEX
 from irc_compiler.passes.codegen.kernel import Rows
-from irc_compiler.passes.codegen.lowering import select
-from support.backends import SANITIZED, STRICT, assert_same, lower, random_arguments
+from support.backends import SANITIZED, STRICT, assert_same, keep_to_kernels, lower, random_arguments
 from support.needs import need_tool
 
 CLAMPS = [(-128, 127), (-128, 127), (-128, 127), (-100, 90), (5, 127), (-128, -3)]
@@ -74,8 +73,7 @@ class Layers:
 
 def keep_to_dsp_kernels(monkeypatch):
     """No other kernel can stand in, even where it would be cheaper."""
-    table = {name: kernel for name, kernel in select.kernel_table().items() if name.startswith("dsp_")}
-    monkeypatch.setattr(select, "kernel_table", lambda: table)
+    keep_to_kernels(monkeypatch, "dsp_")
 
 
 def assert_computes(module, runs, expected):

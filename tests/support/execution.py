@@ -18,6 +18,13 @@ from support.needs import shared_model
 from support.random_models import random_model
 
 LIT_TESTS = Path(__file__).resolve().parents[2] / "lit_tests" / "passes"
+
+
+def lit_text(pass_name):
+    (path,) = LIT_TESTS.glob(f"*/{pass_name}.mlir")
+    return path.read_text()
+
+
 BENCHMARKS = (
     "anomaly",
     "kws",
@@ -55,12 +62,12 @@ def lit_functions(*passes):
     return [
         pytest.param(name, function, id=f"{name}-{function}")
         for name in passes
-        for function in re.findall(r"^func\.func @(\w+)", (LIT_TESTS / f"{name}.mlir").read_text(), re.M)
+        for function in re.findall(r"^func\.func @(\w+)", lit_text(name), re.M)
     ]
 
 
 def lit_module(pass_name, function_name):
-    module = parse_module((LIT_TESTS / f"{pass_name}.mlir").read_text())
+    module = parse_module(lit_text(pass_name))
     return new_module([op.clone() for op in module.ops if op.sym_name.data == function_name])
 
 

@@ -6,14 +6,12 @@ from irc_compiler.backends.runner import run_c
 from irc_compiler.ir.core.function import main_function
 from irc_compiler.ir.core.types import spec_of
 from irc_compiler.ir.graph.interpreter import interpret
-from irc_compiler.passes.codegen.lowering import select
-from support.backends import SANITIZED, STRICT, assert_same, lower, random_arguments
+from support.backends import SANITIZED, STRICT, assert_same, keep_to_kernels, lower, random_arguments
 from support.needs import need_tool
 
 
 def keep_to_helium_kernels(monkeypatch):
-    table = {name: kernel for name, kernel in select.kernel_table().items() if name.startswith("helium_")}
-    monkeypatch.setattr(select, "kernel_table", lambda: table)
+    keep_to_kernels(monkeypatch, "helium_")
 
 
 def assert_exact(layers, inputs=None):

@@ -11,7 +11,11 @@ from irc_compiler.backends.c import emit_header
 from irc_compiler.backends.llvm.machine import compile_object
 from irc_compiler.backends.runner.run import _request
 from irc_compiler.backends.runner.tools import HARNESS
-from irc_compiler.ir.targets import architecture_of, detected_features, host_architecture
+from irc_compiler.passes.codegen.targets.host.features import (
+    architecture_of,
+    detected_features,
+    host_architecture,
+)
 from support.backends import run_jit
 from support.needs import need_tool
 

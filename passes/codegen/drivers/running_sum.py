@@ -6,12 +6,12 @@ from irc_compiler.ir.graph.reduce import Mean
 from irc_compiler.ir.loop.types import I32
 from irc_compiler.ir.loop.values import Value
 from irc_compiler.ir.schedule.rows import is_running_sum
-from irc_compiler.ir.targets import Target
 from irc_compiler.passes.codegen.epilogue.requantize import Requantizer, clamp_to
 from irc_compiler.passes.codegen.kernel import Frame, Rows
-from irc_compiler.passes.codegen.nests import strips, vector_lanes
+from irc_compiler.passes.codegen.nests import strips
 from irc_compiler.passes.codegen.plain.pool import average
 from irc_compiler.passes.codegen.summation import TERMS, Summation, compensated_add
+from irc_compiler.passes.codegen.target import Target
 
 _MOST_UNROLLED = 8
 
@@ -42,7 +42,7 @@ def emit_running_sum(
         b.fill(sums, 0, running_sum_bytes(op) // wide.bytes)
     for y in b.loop(first, end, name="y"):
         row = source.at(y).named("row")
-        for channel, lanes in strips(b, channels, vector_lanes(target), "channel"):
+        for channel, lanes in strips(b, channels, target.lanes, "channel"):
             total = b.var(b.const(0, wide.x(lanes)) if is_long else sums.load(channel, lanes), "sum")
             for x in Summation([total], height * width).count(width, name="x", unroll=unroll):
                 total.add(row.load(x * channels + channel, lanes).to(wide))

@@ -18,12 +18,8 @@ from irc_compiler.ir.graph.builder import ModelBuilder
 from irc_compiler.ir.graph.linear import Conv2D
 from irc_compiler.ir.graph.products import ConvTranspose2D
 from irc_compiler.ir.loop.values import Index, Pointer
-from irc_compiler.passes.codegen.drivers.int16.products import Int16Convolution
-from irc_compiler.passes.codegen.drivers.portable.convolution import PortableConv
-from irc_compiler.passes.codegen.kernel import Frame, Kernel, RowKernel, Rows
-from irc_compiler.passes.codegen.targets.dsp.convolution import DspConvolution
-from irc_compiler.passes.codegen.targets.helium.convolution import HeliumConvolution
-from irc_compiler.passes.codegen.targets.host.linear import VectorConvolution
+from irc_compiler.passes.codegen.candidates import candidates
+from irc_compiler.passes.codegen.kernel import FALLBACK_COST, Frame, Kernel, RowKernel, Rows
 
 _KEPT_PROPERTIES = ("groups", "clamp", "rounding", "curve_scale", "knots", "slopes", "table_bits")
 
@@ -76,14 +72,10 @@ class PhasedConvTranspose(Kernel[ConvTranspose2D]):
         return [(down, along, self._kernel(self._convolution(down, along))) for down, along in phases]
 
     def _kernel(self, phase: Conv2D) -> RowKernel[Any]:
-        """The cheapest that fits, if any does."""
-        kinds: tuple[type[RowKernel[Any]], ...] = (PortableConv, DspConvolution, HeliumConvolution)
-        if phase.input.dtype == np.int16:
-            kinds = (Int16Convolution,)
-        elif self._is_host:
-            kinds = (VectorConvolution,)
-        kernels = [kind(phase, self.target) for kind in kinds]
-        return min(kernels, key=lambda kernel: kernel.cost() if kernel.fits() else math.inf)
+        fitting = (kernel for kernel in candidates(phase, self.target) if isinstance(kernel, RowKernel))
+        return min(
+            (kernel for kernel in fitting if kernel.rows_per_tile() == 1), key=lambda kernel: kernel.cost()
+        )
 
     @property
     def _is_host(self) -> bool:
@@ -117,7 +109,7 @@ class PhasedConvTranspose(Kernel[ConvTranspose2D]):
             or op.constant_bias() is None
         ):
             return False
-        return all(kernel.fits() for _, _, kernel in self._parts)
+        return all(kernel.cost() < FALLBACK_COST for _, _, kernel in self._parts)
 
     def cost(self) -> float:
         return self.op.output.size + sum(kernel.cost() for _, _, kernel in self._parts)

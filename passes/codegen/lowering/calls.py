@@ -11,8 +11,8 @@ from irc_compiler.ir.loop.types import I8, PTR
 from irc_compiler.ir.loop.values import Index, Pointer
 from irc_compiler.ir.schedule import plan
 from irc_compiler.ir.support.errors import OpError
-from irc_compiler.ir.targets import Target
 from irc_compiler.passes.codegen.kernel import AnyKernel, Data, Frame, Scratch
+from irc_compiler.passes.codegen.target import Target
 
 Argument = SSAValue | Scratch | Data
 

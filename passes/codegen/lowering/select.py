@@ -1,10 +1,7 @@
 """Chooses a kernel for each op."""
 
-import importlib
-import pkgutil
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from functools import cache
+from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, StringAttr
@@ -15,26 +12,15 @@ from irc_compiler.ir.graph.base import GraphOp, Literal, SideResult
 from irc_compiler.ir.graph.receive import Receive
 from irc_compiler.ir.schedule.plan import set_scratch_bytes
 from irc_compiler.ir.support.errors import IrcError, OpError
-from irc_compiler.ir.targets import Target, find_target
-from irc_compiler.passes import codegen as kernels
-from irc_compiler.passes.codegen.kernel import FALLBACK_COST, AnyKernel, Kernel
+from irc_compiler.passes.codegen.candidates import candidates, kernel_table
+from irc_compiler.passes.codegen.kernel import FALLBACK_COST, AnyKernel
+from irc_compiler.passes.codegen.schedule import check_schedule, clear_schedule, record_schedule
+from irc_compiler.passes.codegen.target import Target
+from irc_compiler.passes.codegen.targets import find_target, named_target
 from irc_compiler.passes.graph.graphs_only import require_graph_ops
 from irc_compiler.passes.manager.base import option
 
 KERNEL, TARGET, FEATURES = "irc.kernel", "irc.target", "irc.features"
-
-
-@cache
-def kernel_table() -> Mapping[str, type[AnyKernel]]:
-    found = pkgutil.walk_packages(kernels.__path__, f"{kernels.__name__}.")
-    members = [member for module in found for member in vars(importlib.import_module(module.name)).values()]
-    named = [m for m in members if isinstance(m, type) and issubclass(m, Kernel) and "name" in vars(m)]
-    return {kernel.name: kernel for kernel in sorted(named, key=lambda kernel: kernel.name)}
-
-
-def candidates(op: GraphOp, target: Target) -> list[AnyKernel]:
-    every = (kind(op, target) for kind in kernel_table().values() if isinstance(op, kind.implements))
-    return [kernel for kernel in every if kernel.is_usable()]
 
 
 def _text(attributes: Mapping[str, object], name: str) -> str | None:
@@ -46,23 +32,33 @@ def selected_target(module: ModuleOp) -> Target:
     name = _text(module.attributes, TARGET)
     if name is None:
         raise IrcError("the module has no target; run select-kernels first")
-    features = (_text(module.attributes, FEATURES) or "").split("+")
-    return replace(find_target(name), features=frozenset(filter(None, features)))
+    target = named_target(name)
+    return (
+        target.with_features(_text(module.attributes, FEATURES) or "none")
+        if target.backend == "llvm"
+        else target
+    )
 
 
 def selected_kernel(op: GraphOp, target: Target) -> AnyKernel:
     name = _text(op.attributes, KERNEL)
     if name is None:
         raise OpError(op, "no kernel is chosen; run select-kernels first")
-    kind = kernel_table().get(name)
+    kind = kernel_table(target).get(name)
     if kind is None or not isinstance(op, kind.implements) or not (kernel := kind(op, target)).is_usable():
         raise OpError(op, f"there is no kernel {name!r} for this op on {target.name}")
+    check_schedule(op, kernel.schedule())
     return kernel
 
 
 @dataclass(frozen=True)
 class SelectKernels(ModulePass):
-    """Mark each op with its cheapest kernel on the target, and with the scratch space that it needs."""
+    """Mark each op with its cheapest kernel on the target, and with that kernel's schedule and scratch.
+
+    conv2d %x, %w   =>   conv2d %x, %w {irc.kernel = "dsp_conv", irc.schedule = {tile = "2x4", ...}}
+
+    A kernel or any part of a schedule that is there already stands, unless it was chosen for another target.
+    """
 
     name = "select-kernels"
     target: str = option("host", "the machine to compile for")
@@ -73,10 +69,16 @@ class SelectKernels(ModulePass):
         target = find_target(self.target, self.features)
         for function in graph_functions(op).values():
             require_graph_ops(function)
+        was_for_another = TARGET in op.attributes and selected_target(op) != target
         for member in (member for function in graph_functions(op).values() for member in function.body.ops):
             if isinstance(member, GraphOp) and not isinstance(member, Literal | SideResult | Receive):
-                kernel = self._cheapest(member, target)
+                if was_for_another:
+                    member.attributes.pop(KERNEL, None)
+                    clear_schedule(member)
+                is_set = KERNEL in member.attributes
+                kernel = selected_kernel(member, target) if is_set else self._cheapest(member, target)
                 member.attributes[KERNEL] = StringAttr(kernel.name)
+                record_schedule(member, kernel.schedule())
                 set_scratch_bytes(member, kernel.scratch_bytes())
         op.attributes[TARGET] = StringAttr(self.target)
         op.attributes[FEATURES] = StringAttr("+".join(sorted(target.features)))

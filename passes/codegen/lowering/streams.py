@@ -14,12 +14,13 @@ from irc_compiler.ir.schedule import plan
 from irc_compiler.ir.schedule.rows import is_row_local, is_running_sum, reaches, row_bytes, step_count
 from irc_compiler.ir.schedule.streams import Stream, ring_rows
 from irc_compiler.ir.support.errors import OpError
-from irc_compiler.ir.targets import Target
+from irc_compiler.passes.codegen.candidates import candidates
 from irc_compiler.passes.codegen.drivers.running_sum import emit_running_sum
 from irc_compiler.passes.codegen.kernel import RowKernel, Rows
 from irc_compiler.passes.codegen.lowering.calls import Argument, Caller
-from irc_compiler.passes.codegen.lowering.select import candidates, selected_kernel
+from irc_compiler.passes.codegen.lowering.select import selected_kernel
 from irc_compiler.passes.codegen.lowering.status import Status
+from irc_compiler.passes.codegen.target import Target
 from irc_compiler.passes.graph.rewriting import trial_op
 
 

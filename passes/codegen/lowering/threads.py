@@ -18,9 +18,9 @@ from irc_compiler.ir.loop.values import Pointer, Value
 from irc_compiler.ir.schedule import plan
 from irc_compiler.ir.schedule.rows import is_image, is_row_local, reaches
 from irc_compiler.ir.support.errors import IrcError
-from irc_compiler.ir.targets import Target
 from irc_compiler.passes.codegen.kernel import AnyKernel, RowKernel, Rows, Scratch
 from irc_compiler.passes.codegen.lowering.calls import Argument, Caller
+from irc_compiler.passes.codegen.target import Target
 from irc_compiler.passes.graph.rewriting import trial_op
 
 THREADS_HELP = "how many threads may share a large layer on the host"
@@ -34,7 +34,7 @@ _MACS_PER_CYCLE = 32
 def check_threads(threads: object, target: Target) -> None:
     if type(threads) is not int or not 1 <= threads <= _MOST_THREADS:
         raise IrcError(f"threads must be a whole number from 1 to {_MOST_THREADS}, found {threads!r}")
-    if threads > 1 and target.backend != "llvm":
+    if threads > 1 and not target.has_threads:
         raise IrcError(f"threads are for the host only, not for {target.name}")
 
 

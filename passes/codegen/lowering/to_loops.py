@@ -29,13 +29,13 @@ from irc_compiler.ir.schedule.inputs import expected_bounds, keeps_status
 from irc_compiler.ir.schedule.streams import streams_of
 from irc_compiler.ir.support.errors import OpError
 from irc_compiler.ir.support.progress import counted
-from irc_compiler.ir.targets import Target
 from irc_compiler.passes.codegen.lowering.calls import Caller
 from irc_compiler.passes.codegen.lowering.select import FEATURES, TARGET, selected_kernel, selected_target
 from irc_compiler.passes.codegen.lowering.state import add_state_entry_points, saved_for_backward
 from irc_compiler.passes.codegen.lowering.status import Status
 from irc_compiler.passes.codegen.lowering.streams import call_stream
 from irc_compiler.passes.codegen.lowering.threads import THREADS_HELP, Splitter, check_threads
+from irc_compiler.passes.codegen.target import Target
 from irc_compiler.passes.manager.base import option
 from irc_compiler.passes.memory.check import CheckMemoryPlan
 

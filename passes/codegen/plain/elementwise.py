@@ -21,7 +21,7 @@ from irc_compiler.passes.codegen.epilogue.requantize import (
     round_to_stored,
 )
 from irc_compiler.passes.codegen.kernel import Frame, Kernel
-from irc_compiler.passes.codegen.nests import advanced, axes_of, nest, strides_of, strips, vector_lanes
+from irc_compiler.passes.codegen.nests import advanced, axes_of, nest, strides_of, strips
 from irc_compiler.passes.codegen.plain.formulas import formula_for
 
 G = TypeVar("G", bound=GraphOp)
@@ -39,7 +39,7 @@ class MapKernel(Kernel[G]):
         return None
 
     def lanes(self) -> int:
-        return vector_lanes(self.target)
+        return self.target.lanes
 
     @abstractmethod
     def compute(self, frame: Frame, values: list[Value], channel: Index) -> Value:

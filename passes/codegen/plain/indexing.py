@@ -6,7 +6,7 @@ from irc_compiler.ir.graph.indexing import Broadcast, Gather, GatherElements, In
 from irc_compiler.ir.loop.types import I32, I64, INDEX
 from irc_compiler.ir.loop.values import Index, Value
 from irc_compiler.passes.codegen.kernel import Frame, Kernel, RowKernel, Rows
-from irc_compiler.passes.codegen.nests import axes_of, nest, strides_of, strips, vector_lanes
+from irc_compiler.passes.codegen.nests import axes_of, nest, strides_of, strips
 from irc_compiler.passes.codegen.plain.movement import copy_strided
 
 
@@ -84,7 +84,7 @@ class ResizeLinearKernel(RowKernel[ResizeLinear]):
             *rows, down = neighbours(1, "row", y)
             for x in b.loop(len(op.columns), name="x"):
                 left, right, across = neighbours(2, "column", x)
-                for channel, lanes in strips(b, channels, vector_lanes(self.target), "channel"):
+                for channel, lanes in strips(b, channels, self.target.lanes, "channel"):
                     lines = [source.at(row) + channel for row in rows]
                     upper, lower = (
                         blend(line.load(left * channels, lanes), line.load(right * channels, lanes), across)

@@ -10,7 +10,7 @@ from irc_compiler.ir.loop.values import Index, Value
 from irc_compiler.passes.codegen.epilogue.masks import MaskWriter, byte_of, clamp_mask, octets, within
 from irc_compiler.passes.codegen.epilogue.requantize import Requantizer, clamp, round_to_stored
 from irc_compiler.passes.codegen.kernel import Frame, Kernel
-from irc_compiler.passes.codegen.nests import axes_of, nest, strides_of, vector_lanes
+from irc_compiler.passes.codegen.nests import axes_of, nest, strides_of
 from irc_compiler.passes.codegen.plain.elementwise import combined, dequantized
 from irc_compiler.passes.codegen.plain.formulas import formula_for
 
@@ -103,7 +103,7 @@ class MaskedKernel(Kernel[Masked]):
         *outer, channels = op.output.shape or (1,)
         # With channels outermost, their scales stay in registers.
         for byte, count in octets(b, channels):
-            lanes = min(vector_lanes(self.target), count)
+            lanes = min(self.target.lanes, count)
             firsts = range(0, count, lanes)
             scales = [(frame.operand(2) + byte * 8).load(i, lanes) for i in firsts if len(op.operands) == 3]
             for pixel in b.loop(math.prod(outer), name="pixel"):

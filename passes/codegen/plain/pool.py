@@ -5,7 +5,7 @@ from irc_compiler.ir.loop.types import I32, INDEX
 from irc_compiler.ir.loop.values import Index, Value
 from irc_compiler.passes.codegen.epilogue.requantize import clamp_to
 from irc_compiler.passes.codegen.kernel import Frame, RowKernel, Rows, stored_type
-from irc_compiler.passes.codegen.nests import real_taps, strips, vector_lanes
+from irc_compiler.passes.codegen.nests import real_taps, strips
 from irc_compiler.passes.codegen.plain.formulas import extreme
 from irc_compiler.passes.codegen.summation import Summation
 
@@ -26,7 +26,7 @@ class PlainPool(RowKernel[Pool]):
             for x in b.loop(along.outputs, name="x"):
                 left, first_column, end_column = real_taps(b, along, x)
                 count = (end_row - first_row) * (end_column - first_column)
-                for channel, lanes in strips(b, channels, vector_lanes(self.target), "channel"):
+                for channel, lanes in strips(b, channels, self.target.lanes, "channel"):
                     total = b.var(b.const(start, wide.x(lanes)), "total")
                     taps = Summation([total], down.taps * along.taps if averages else 0)
                     for i in taps.loop(first_row, end_row, down.taps, each=along.taps, name="i"):

@@ -6,12 +6,11 @@ from typing import TypeVar
 
 from irc_compiler.ir.graph.recurrent import GATE, LOGISTIC, TANH, LstmCell, LstmHidden, LstmStep, SvdfTime
 from irc_compiler.ir.loop.builder import FunctionBuilder
-from irc_compiler.ir.loop.types import I16, I32
+from irc_compiler.ir.loop.types import I32
 from irc_compiler.ir.loop.values import Pointer, Value, Variable
 from irc_compiler.passes.codegen.drivers.int16.activations import sigmoid
 from irc_compiler.passes.codegen.epilogue.requantize import Requantizer, clamp
 from irc_compiler.passes.codegen.kernel import Frame, Kernel, stored_type
-from irc_compiler.passes.codegen.targets.dsp.intrinsics import MULTIPLY_PAIRS, centred_pairs
 
 S = TypeVar("S", bound=LstmStep)
 
@@ -81,30 +80,3 @@ class SvdfTimeKernel(Kernel[SvdfTime]):
     def add_bulk(self, b: FunctionBuilder, total: Variable, memory: Pointer, weights: Pointer) -> int:
         """Add some of a unit's first products in a faster way, and say how many."""
         return 0
-
-
-class DspSvdfTime(SvdfTimeKernel):
-    """A word of the memory at a time, with `smlad`."""
-
-    name = "dsp_svdf_time"
-
-    def fits(self) -> bool:
-        memory, weights, _ = self.op.inputs
-        centres = memory.dtype.itemsize == 1 or not memory.zero_point
-        return self.target.has("dsp") and memory.dtype == weights.dtype and centres
-
-    def cost(self) -> float:
-        return 2 * self.op.macs()
-
-    def add_bulk(self, b: FunctionBuilder, total: Variable, memory: Pointer, weights: Pointer) -> int:
-        def pairs(source: Pointer, zero_point: int) -> list[Value]:
-            if source.element == I16:
-                return [source.load(type=I32, unaligned=True)]
-            return centred_pairs(source, zero_point)
-
-        in_word, length = I32.bytes // memory.element.bytes, self.op.input.shape[2]
-        bulk = length - length % in_word
-        for i in b.loop(0, bulk, in_word, unroll=8):
-            for x, w in zip(pairs(memory + i, self.op.input.zero_point), pairs(weights + i, 0), strict=True):
-                total.set(b.compute(MULTIPLY_PAIRS, x, w, total.get()))
-        return bulk

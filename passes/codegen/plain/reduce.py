@@ -14,7 +14,7 @@ from irc_compiler.passes.codegen.epilogue.requantize import (
     rounding_shift_right,
 )
 from irc_compiler.passes.codegen.kernel import Frame, Kernel
-from irc_compiler.passes.codegen.nests import advanced, axes_of, nest, strides_of, strips, vector_lanes
+from irc_compiler.passes.codegen.nests import advanced, axes_of, nest, strides_of, strips
 from irc_compiler.passes.codegen.plain.elementwise import dequantized, quantized
 from irc_compiler.passes.codegen.plain.formulas import extreme
 from irc_compiler.passes.codegen.plain.rowwise import LastAxisKernel
@@ -49,9 +49,9 @@ class ReductionKernel(Kernel[Reduction]):
         *outer, inner = axes_of(kept, strides, strides_of(kept))
         adds = isinstance(op, Mean | Sum)
         wide = I32 if adds and op.input.quant else source.element
-        if adds and op.input.is_float and op.count > LONGEST_FLOAT32_SUM and not self.target.microcontroller:
+        if adds and op.input.is_float and op.count > LONGEST_FLOAT32_SUM and self.target.has_doubles:
             wide = F64
-        most = vector_lanes(self.target) if inner.strides[0] == 1 else 1
+        most = self.target.lanes if inner.strides[0] == 1 else 1
         for base in nest(b, outer, [0, 0]):
             for i, lanes in strips(b, inner.extent, most):
                 start, at = advanced(base, inner, i)

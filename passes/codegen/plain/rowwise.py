@@ -11,7 +11,7 @@ from irc_compiler.ir.loop.builder import FunctionBuilder
 from irc_compiler.ir.loop.types import F32, F64, INDEX
 from irc_compiler.ir.loop.values import Index, Pointer, Value
 from irc_compiler.passes.codegen.kernel import Frame, Kernel
-from irc_compiler.passes.codegen.nests import strips, vector_lanes
+from irc_compiler.passes.codegen.nests import strips
 from irc_compiler.passes.codegen.plain.elementary import exp
 from irc_compiler.passes.codegen.summation import TERMS, Summation, compensated_add
 
@@ -35,7 +35,7 @@ class LastAxisKernel(Kernel[G]):
 
     def combine(self, b: FunctionBuilder, kind: str, first: Value, term: Term) -> Value:
         """Add up the terms, or find their `max`. `first` must change nothing, however often it takes part."""
-        most = vector_lanes(self.target)
+        most = self.target.lanes
         whole = self.length - self.length % most
         if whole:
             total = b.var(first.splat(most), "total")
@@ -50,7 +50,7 @@ class LastAxisKernel(Kernel[G]):
         return first
 
     def write(self, b: FunctionBuilder, y: Pointer, term: Term) -> None:
-        for i, lanes in strips(b, self.length, vector_lanes(self.target)):
+        for i, lanes in strips(b, self.length, self.target.lanes):
             y.store(i, term(i, lanes))
 
 

@@ -1,1 +1,58 @@
-"""One folder for each instruction set."""
+"""One folder for each instruction set. A folder is imported only when one of its targets is asked for."""
+
+import pkgutil
+from dataclasses import replace
+
+from irc_compiler.ir.loop.program import Program
+from irc_compiler.ir.support.errors import IrcError
+from irc_compiler.ir.support.plugins import Chip, added, by_name
+from irc_compiler.passes.codegen.target import Target
+
+TARGETS = {
+    "host": "host:HOST",
+    "c": "c:PORTABLE_C",
+    "cortex-m0": "thumb1:CORTEX_M0",
+    "cortex-m4": "dsp:CORTEX_M4",
+    "cortex-m7": "dsp:CORTEX_M7",
+    "cortex-m33": "dsp:CORTEX_M33",
+    "cortex-m55": "helium:CORTEX_M55",
+}
+
+
+def built_in(name: str) -> Target:
+    target: Target = pkgutil.resolve_name(f"{__name__}.{TARGETS[name]}")
+    return target
+
+
+def named_target(name: str) -> Target:
+    """With no CPU features chosen."""
+    cores = added("target", lambda plugin: by_name(plugin.cores), TARGETS)  # refuses one of our names
+    chips = added("target", lambda plugin: by_name(plugin.targets), [*TARGETS, *cores])
+    chip = chips.get(name)
+    core = chip.core if chip else name
+    if core not in TARGETS and core not in cores:
+        known = ", ".join([*TARGETS, *cores])
+        if chip:
+            raise IrcError(f"the core of {name!r} must be one of {known}, found {core!r}")
+        raise IrcError(f"unknown target {name!r}; the targets are {', '.join([known, *chips])}")
+    target = built_in(core) if core in TARGETS else cores[core]
+    assert isinstance(target, Target)
+    return replace(target, chip=chip)
+
+
+def find_chip(name: str) -> Chip | None:
+    """None for a core. Unlike `find_target`, it does not load LLVM to look at the host's CPU."""
+    return named_target(name).chip
+
+
+def find_target(name: str, features: str = "native") -> Target:
+    """`features` replaces the host's detected ones: `none`, or names joined by `+`."""
+    return named_target(name).with_features(features)
+
+
+def target_of(program: Program) -> Target:
+    """Its core, so that IR lowered for a plugin's chip needs no plugin."""
+    try:
+        return named_target(program.model.target)
+    except IrcError:
+        raise IrcError(f"the module was lowered for an unknown target, {program.model.target!r}") from None

@@ -9,7 +9,7 @@ from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.graph.base import GraphOp
 from irc_compiler.ir.graph.linear import Conv2D, DepthwiseConv2D, Linear
 from irc_compiler.ir.schedule.rows import is_running_sum
-from irc_compiler.ir.targets import Target
+from irc_compiler.passes.codegen.target import Target
 
 _PER_MAC, _PER_DEPTHWISE_MAC, _PER_RESULT = 1.0, 2.0, 7
 _PER_CALL = 70

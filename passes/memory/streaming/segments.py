@@ -11,8 +11,8 @@ from irc_compiler.ir.core.types import spec_of
 from irc_compiler.ir.graph.receive import Receive
 from irc_compiler.ir.schedule.rows import is_running_sum, row_bytes, step_count
 from irc_compiler.ir.schedule.streams import Member, Timetable
-from irc_compiler.ir.targets import Target
 from irc_compiler.passes.codegen.drivers.running_sum import running_sum_bytes
+from irc_compiler.passes.codegen.target import Target
 from irc_compiler.passes.memory.dataflow import Buffer, Dataflow
 from irc_compiler.passes.memory.streaming.costs import OpCost
 

@@ -28,9 +28,9 @@ from irc_compiler.ir.loop.structure import Model
 from irc_compiler.ir.support.errors import OpError
 from irc_compiler.ir.support.plugins import plugin_flags
 from irc_compiler.ir.support.progress import activity
-from irc_compiler.ir.targets import detected_features
 from irc_compiler.ir.text import print_module
 from irc_compiler.passes.codegen.lowering.to_loops import LowerToLoops
+from irc_compiler.passes.codegen.targets.host.features import detected_features
 from irc_compiler.passes.manager import Instrumentation, PassManager
 from irc_compiler.passes.manager.checks import is_ours
 from irc_compiler.passes.manager.instrumentation import VerifyEach

@@ -21,6 +21,7 @@ from irc_compiler.ir.core.status import raise_first
 from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.loop.program import Program
 from irc_compiler.ir.support.errors import IrcError
+from irc_compiler.passes.codegen.targets import target_of
 
 if TYPE_CHECKING:
     from irc_compiler.backends.llvm.image import Image
@@ -51,7 +52,7 @@ class CompiledModel:
         self.macs = program.model.macs
         self._subjects = program.subjects
         self._set_stateful(program.model.persistent_bytes > 0)
-        self._uses_llvm = program.target.backend == "llvm"
+        self._uses_llvm = target_of(program).backend == "llvm"
         self._jit = self._load() if load and self._uses_llvm else None
 
     @classmethod

@@ -16,8 +16,8 @@ from irc_compiler.frontends.options import ReadOptions
 from irc_compiler.ir.loop.program import Program
 from irc_compiler.ir.support.errors import IrcError
 from irc_compiler.ir.support.sizes import parse_size
-from irc_compiler.ir.targets import find_target
 from irc_compiler.passes.codegen.lowering.threads import check_threads
+from irc_compiler.passes.codegen.targets import find_target
 from irc_compiler.passes.pipelines.standard import Compile
 
 

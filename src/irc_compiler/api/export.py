@@ -15,6 +15,7 @@ from irc_compiler.backends.linking import DEFAULT_LINKING, Linking
 from irc_compiler.ir.loop.program import Program
 from irc_compiler.ir.support.errors import IrcError
 from irc_compiler.ir.support.outputs import has_mark, refuse_foreign, write_outputs
+from irc_compiler.passes.codegen.targets import target_of
 
 
 class ExportOptions(TypedDict, total=False):
@@ -78,7 +79,7 @@ def generated_files(
 ) -> dict[str, str | bytes]:
     """The header and the code, by file name."""
     files: dict[str, str | bytes] = {f"{name}.h": emit_header(program, name)}
-    if program.target.backend == "c":
+    if target_of(program).backend == "c":
         return files | {f"{name}.c": emit_c(program, name, linking)}
 
     from irc_compiler.backends.llvm.machine import compile_object

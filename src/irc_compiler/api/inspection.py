@@ -25,7 +25,7 @@ from irc_compiler.ir.graph.state import states_of
 from irc_compiler.ir.loop.program import Program
 from irc_compiler.ir.support.errors import LAYER, IrcError, OpError
 from irc_compiler.ir.support.plugins import lowering_targets
-from irc_compiler.ir.targets import find_chip
+from irc_compiler.passes.codegen.targets import find_chip
 
 
 def take_inventory(path: Path, options: ReadOptions, target: str = "host") -> Inventory:

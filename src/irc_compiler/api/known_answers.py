@@ -21,6 +21,7 @@ from irc_compiler.ir.graph.interpreter import interpret
 from irc_compiler.ir.graph.state import Assign, states_of
 from irc_compiler.ir.loop.program import Program
 from irc_compiler.ir.schedule import plan
+from irc_compiler.passes.codegen.targets import target_of
 from irc_compiler.passes.graph.rewriting import Rearrangement
 
 FLOAT_TOLERANCE = 1e-4
@@ -43,7 +44,7 @@ def known_answers(program: Program, graph: ModuleOp | None) -> KnownAnswers:
     reference: Reference
     if graph is not None:
         source, reference = "irc's NumPy interpreter", partial(_interpreted, program, graph)
-    elif program.target.backend == "c":
+    elif target_of(program).backend == "c":
         source, reference = "the same loops built by LLVM", partial(_jitted, program, JitProgram(program))
     else:
         source, reference = "the same loops built as C", partial(_built_as_c, program)

@@ -25,7 +25,7 @@ from irc_compiler.ir.graph.base import Constant
 from irc_compiler.ir.graph.bounds import ASSUMED, MEASURED, PROVED, read_bounds
 from irc_compiler.ir.numerics.interval import Interval
 from irc_compiler.ir.support.errors import IrcError
-from irc_compiler.ir.targets import find_target
+from irc_compiler.passes.codegen.targets import find_target
 from irc_compiler.passes.graph.bounds.analysis import graph_ops
 from irc_compiler.passes.graph.bounds.expand import ExpandUfuncs
 from irc_compiler.passes.graph.bounds.fuse import FuseTables

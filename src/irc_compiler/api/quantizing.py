@@ -25,7 +25,7 @@ from irc_compiler.ir.graph.builder import GraphBuilder
 from irc_compiler.ir.graph.shape import Reshape
 from irc_compiler.ir.support.errors import IrcError
 from irc_compiler.ir.support.sizes import parse_size
-from irc_compiler.ir.targets import find_target
+from irc_compiler.passes.codegen.targets import find_target
 from irc_compiler.passes.pipelines.quantize import Quantize
 from irc_compiler.passes.quantize.capabilities.files import CapabilitiesLike, load_capabilities, to_toml
 

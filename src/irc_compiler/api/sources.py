@@ -17,7 +17,7 @@ from irc_compiler.ir.core.types import spec_of
 from irc_compiler.ir.core.verify import verify_module
 from irc_compiler.ir.loop.structure import Model
 from irc_compiler.ir.support.errors import IrcError
-from irc_compiler.ir.targets import find_chip
+from irc_compiler.passes.codegen.targets import find_chip
 from irc_compiler.passes.training.identity import identity_of
 
 _OWN_DIALECTS = ("builtin", "func", "graph", "loop")

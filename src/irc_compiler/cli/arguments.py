@@ -8,7 +8,7 @@ from pathlib import Path
 
 from irc_compiler.ir.support.errors import IrcError
 from irc_compiler.ir.support.sizes import parse_size
-from irc_compiler.ir.targets import TARGETS
+from irc_compiler.passes.codegen.targets import TARGETS
 
 _SUMMARIES = {
     "inspect": "list inputs, outputs, layers, MACs, weights and anything unsupported",

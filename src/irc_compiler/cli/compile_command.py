@@ -11,7 +11,7 @@ from irc_compiler.cli.model_options import compiled_model, files_read, read_grap
 from irc_compiler.cli.output import show
 from irc_compiler.cli.status import UsageError
 from irc_compiler.ir.support.outputs import refuse_inputs, write_outputs
-from irc_compiler.ir.targets import TARGETS
+from irc_compiler.passes.codegen.targets import TARGETS
 from irc_compiler.passes.graph.layout.boundary import ConvertIoLayout
 from irc_compiler.passes.graph.simplify.float_boundary import StripFloatBoundary
 from irc_compiler.passes.manager import PipelineError

@@ -12,7 +12,7 @@ from irc_compiler.cli.streams import standardize_streams
 from irc_compiler.ir.support.errors import IrcError
 from irc_compiler.ir.support.plugins import use_plugins
 from irc_compiler.ir.support.progress import showing_progress
-from irc_compiler.ir.targets import find_chip
+from irc_compiler.passes.codegen.targets import find_chip
 
 _NO_PICTURES = (
     "irc: note: the artifacts will have no pictures, since dot is not on PATH; "

@@ -13,7 +13,7 @@ from irc_compiler.cli.model_options import compiled_model
 from irc_compiler.cli.output import show
 from irc_compiler.cli.tables import table
 from irc_compiler.ir.support.errors import IrcError
-from irc_compiler.ir.targets import find_target
+from irc_compiler.passes.codegen.targets import find_target
 
 _UNITS = {
     "microseconds": "microseconds",

@@ -14,7 +14,7 @@ from irc_compiler.cli.output import show
 from irc_compiler.cli.status import UsageError
 from irc_compiler.ir.support.errors import IrcError, inert
 from irc_compiler.ir.support.outputs import refuse_foreign, refuse_inputs, write_outputs
-from irc_compiler.ir.targets import find_target
+from irc_compiler.passes.codegen.targets import find_target
 from irc_compiler.report.drawing.page import render
 from irc_compiler.report.drawing.words import verdict
 from irc_compiler.report.gather import gather, quantization_error

@@ -11,6 +11,7 @@ from irc_compiler.backends.runner import run_c
 from irc_compiler.ir.core.function import TRAIN_STEP
 from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.loop.program import Program
+from irc_compiler.passes.codegen.targets import target_of
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class Measurement:
 
 def measure(lowered: ModuleOp, inputs: Sequence[Array]) -> Measurement:
     program = Program.of(lowered)
-    if program.target.backend == "llvm":
+    if target_of(program).backend == "llvm":
         return _on_host(lowered, program, inputs)
     # A build of its own, since profiling adds code.
     figures = run_c(program, [inputs], train=TRAIN_STEP in program.entry_points).figures

@@ -19,10 +19,10 @@ from irc_compiler.ir.graph.state import Assign, State
 from irc_compiler.ir.graph.window import Windowed
 from irc_compiler.ir.loop.structure import Call
 from irc_compiler.ir.schedule.streams import Stream, computing_ops, ring_rows, streams_of
-from irc_compiler.ir.targets import Target
 from irc_compiler.passes.codegen.kernel import FALLBACK_COST
 from irc_compiler.passes.codegen.lowering.select import selected_kernel
 from irc_compiler.passes.codegen.plain.movement import SHORTEST_BULK_COPY
+from irc_compiler.passes.codegen.target import Target
 from irc_compiler.passes.memory.streaming.costs import OpCost
 from irc_compiler.passes.quantize.marks import SNR
 from irc_compiler.report.arena import Numbers

@@ -12,8 +12,8 @@ from irc_compiler.ir.graph.interpreter import interpret
 from irc_compiler.ir.graph.linear import Dense
 from irc_compiler.ir.graph.window import Windowed
 from irc_compiler.ir.loop.types import F32
-from irc_compiler.ir.targets import detected_features
 from irc_compiler.passes.codegen.kernel import RowKernel, Rows
+from irc_compiler.passes.codegen.targets.host.features import detected_features
 from irc_compiler.passes.codegen.targets.host.float_winograd import FloatWinograd
 from support.backends import (
     STRICT,

@@ -9,8 +9,9 @@ import pytest
 from irc_compiler.backends.c.files import emit_single_file
 from irc_compiler.backends.runner import run_c
 from irc_compiler.ir.graph.linear import Conv2D, Dense
-from irc_compiler.ir.targets import TARGETS
+from irc_compiler.passes.codegen.candidates import candidates
 from irc_compiler.passes.codegen.kernel import RowKernel
+from irc_compiler.passes.codegen.targets import find_target
 from irc_compiler.passes.codegen.targets.helium.dense import HeliumDense
 from support.backends import STRICT, lower, random_arguments
 from support.dsp_layers import Layers, spatial_convolutions, streamed
@@ -78,7 +79,10 @@ def test_row_ranges_and_rings(monkeypatch, schedule):
 )
 def test_other_cores_and_roundings_are_refused(core, rounding, fits):
     op = Layers().linear(Dense, (1, 16), (4, 16), rounding=rounding)
-    assert HeliumDense(op, TARGETS[f"cortex-{core}"]).fits() == fits
+    assert (
+        any(isinstance(kernel, HeliumDense) for kernel in candidates(op, find_target(f"cortex-{core}")))
+        == fits
+    )
 
 
 def test_clang_assembles_the_kernels(tmp_path):

@@ -13,7 +13,8 @@ from irc_compiler.ir.graph.builder import ModelBuilder
 from irc_compiler.ir.graph.interpreter import interpret
 from irc_compiler.ir.graph.linear import Conv2D, Dense, DepthwiseConv2D
 from irc_compiler.ir.support.errors import IrcError
-from irc_compiler.ir.targets import detected_features, find_target, host_architecture
+from irc_compiler.passes.codegen.targets import find_target
+from irc_compiler.passes.codegen.targets.host.features import detected_features, host_architecture
 from support import float_layers
 from support.backends import assert_same, from_tflite, lower, random_arguments
 from support.hosts import run_on_any_host

@@ -9,9 +9,9 @@ from irc_compiler.ir.graph.linear import Conv2D, Dense, DepthwiseConv2D
 from irc_compiler.ir.graph.logic import Cast
 from irc_compiler.ir.graph.products import ConvTranspose2D, MatMul
 from irc_compiler.ir.graph.recurrent import SvdfTime
-from irc_compiler.ir.targets import find_target
+from irc_compiler.passes.codegen.candidates import candidates
 from irc_compiler.passes.codegen.kernel import RowKernel
-from irc_compiler.passes.codegen.lowering.select import candidates
+from irc_compiler.passes.codegen.targets import find_target
 from support.backends import (
     assert_matches_interpreter,
     assert_same,

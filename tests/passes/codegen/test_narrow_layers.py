@@ -8,7 +8,7 @@ from irc_compiler.ir.graph.interpreter import interpret
 from irc_compiler.ir.graph.linear import Conv2D, Dense, DepthwiseConv2D
 from irc_compiler.ir.graph.products import ConvTranspose2D
 from irc_compiler.ir.loop.structure import Call, Global
-from irc_compiler.ir.targets import detected_features
+from irc_compiler.passes.codegen.targets.host.features import detected_features
 from support.backends import assert_same, lower, random_arguments, run_emulated, run_jit, run_sanitized
 from support.packed_layers import ENDINGS, WEIGHTS, add_layer
 

@@ -10,10 +10,11 @@ from irc_compiler.ir.graph.elementwise import Add, Sub
 from irc_compiler.ir.graph.interpreter import interpret
 from irc_compiler.ir.graph.linear import Conv2D, Dense, DepthwiseConv2D
 from irc_compiler.ir.graph.pool import AvgPool2D, MaxPool2D
-from irc_compiler.ir.targets import detected_features, find_target
+from irc_compiler.passes.codegen.candidates import kernel_table
 from irc_compiler.passes.codegen.kernel import Rows
-from irc_compiler.passes.codegen.lowering.select import kernel_table
+from irc_compiler.passes.codegen.targets import find_target
 from irc_compiler.passes.codegen.targets.host.add import exact_plane
+from irc_compiler.passes.codegen.targets.host.features import detected_features
 from irc_compiler.passes.codegen.targets.host.linear import VectorDense
 from irc_compiler.passes.codegen.targets.host.requantization import Form
 from irc_compiler.passes.codegen.targets.host.winograd import VectorWinograd
@@ -182,7 +183,7 @@ def test_pooling(features, kind, channels, properties):
 
 def stream(monkeypatch, name, chunk, result_ring):
     """Make a kernel compute `chunk` rows at a time, from a ring that holds only the rows they need."""
-    kind = kernel_table()[name]
+    kind = kernel_table(find_target("host"))[name]
     own_scratch = kind.scratch_bytes
 
     def emit(self, frame):

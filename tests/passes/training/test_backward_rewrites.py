@@ -13,7 +13,7 @@ from irc_compiler.passes.manager import PassManager, Registry
 from irc_compiler.passes.training.backward import PASSES
 from support.backends import assert_same, random_arguments, run_on
 
-LIT = Path(__file__).parents[3] / "lit_tests" / "passes"
+LIT = Path(__file__).parents[3] / "lit_tests" / "passes" / "training"
 
 
 def cases(name):

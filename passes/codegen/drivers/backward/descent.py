@@ -4,7 +4,7 @@ from irc_compiler.ir.graph.gradients import Descend, Descending
 from irc_compiler.ir.loop.types import F32, I32, U32
 from irc_compiler.ir.loop.values import Index, Value
 from irc_compiler.passes.codegen.kernel import Frame, Kernel
-from irc_compiler.passes.codegen.nests import advanced, axes_of, nest, strides_of, strips, vector_lanes
+from irc_compiler.passes.codegen.nests import advanced, axes_of, nest, strides_of, strips
 
 
 class Descent:
@@ -79,6 +79,6 @@ class DescendKernel(Kernel[Descend]):
         descent, gradient, shape = Descent(frame, self.op), frame.operand(1), self.op.input.shape
         *outer, inner = axes_of(shape, strides_of(shape), descent.step_strides)
         for base in nest(frame.b, outer, [0, 0]):
-            for i, lanes in strips(frame.b, inner.extent, vector_lanes(self.target)):
+            for i, lanes in strips(frame.b, inner.extent, self.target.lanes):
                 at, step_at = advanced(base, inner, i)
                 descent.apply(gradient.load(at, lanes), at, step_at, inner.strides[1])

@@ -8,20 +8,18 @@ from itertools import groupby
 from irc_compiler.ir.graph.gradients import InputGradient
 from irc_compiler.ir.loop.builder import FunctionBuilder
 from irc_compiler.ir.loop.values import Index, Pointer
-from irc_compiler.ir.targets import Target
 from irc_compiler.passes.codegen.drivers.backward.reach import (
     Tap,
     flattened,
-    is_pointwise,
     reaching,
     runs_of,
     tap_steps,
 )
 from irc_compiler.passes.codegen.drivers.backward.sums import Machine, Sums
 from irc_compiler.passes.codegen.drivers.floats.tile import MOST_UNROLLED_TAPS, moved
-from irc_compiler.passes.codegen.kernel import Frame, Kernel, stored_type
+from irc_compiler.passes.codegen.kernel import Frame, Kernel
 from irc_compiler.passes.codegen.nests import strips
-from irc_compiler.passes.codegen.targets.dsp import outer_products as fpu
+from irc_compiler.passes.codegen.target import Target
 
 
 class GatheringKernel(Kernel[InputGradient]):
@@ -112,34 +110,6 @@ class InputGradientKernel(GatheringKernel):
                 at = moved(gradient, shift * self.channels + k)
                 own = moved(weights, index * tap_size + k * filter_size)
                 sums.add_outer_product({p: at + p * self.channels for p in pixels}, own)
-
-
-class FpuInputGradientKernel(InputGradientKernel):
-    name = "fpu_input_gradient"
-
-    def fits(self) -> bool:
-        op = self.op
-        simple = not op.depthwise and op.groups == 1 and is_pointwise(*op.sweeps)
-        return simple and all(fpu.suits(self.machine, stored_type(w), self.row_pixels) for w in op.inputs[1:])
-
-    def cost(self) -> float:
-        return fpu.CYCLES_PER_PRODUCT * self.op.macs()
-
-    def emit_part(self, frame: Frame, weights: Pointer, first: int, count: int) -> None:
-        for pixel, height in strips(frame.b, self.row_pixels, fpu.TILE[0], "pixel"):
-            for channel, width in strips(frame.b, count, fpu.TILE[1], "channel"):
-                tile = fpu.OuterProducts(
-                    height,
-                    width,
-                    steps=self.channels,
-                    gradient_row=self.channels,
-                    gradient_step=1,
-                    element=weights.element,
-                    stored_step=count,
-                    output_row=self.depth,
-                )
-                output = frame.output + (pixel * self.depth + first + channel)
-                tile.call(frame.input + pixel * self.channels, weights + channel, output)
 
 
 class DepthwiseInputGradientKernel(GatheringKernel):

@@ -7,9 +7,9 @@ from functools import cache
 from irc_compiler.ir.loop.builder import FunctionBuilder, Routine
 from irc_compiler.ir.loop.types import F32, I32
 from irc_compiler.ir.loop.values import Pointer, Value
-from irc_compiler.ir.targets import Target
 from irc_compiler.passes.codegen.drivers.floats.tile import load_some, store_some
-from irc_compiler.passes.codegen.drivers.floats.units import SOFT_FLOAT, Unit, unit_of
+from irc_compiler.passes.codegen.float_unit import Unit
+from irc_compiler.passes.codegen.target import Target
 
 FPU_GUARD = "defined(__arm__) && defined(__ARM_FP)"
 _CONVERSION_LOADS = 2
@@ -31,8 +31,8 @@ class Machine:
 
     @classmethod
     def of(cls, target: Target, vectors: bool = True) -> "Machine":
-        unit = unit_of(target)
-        if unit is SOFT_FLOAT:  # a conversion is a call, so sharing one is worth a spill
+        unit = target.float_unit
+        if unit.in_software:  # a conversion is a call, so sharing one is worth a spill
             unit = replace(unit, registers=8, most_sums=4)
         return cls(unit if vectors else replace(unit, lanes=1), not target.slow_fma)
 

@@ -8,14 +8,13 @@ from irc_compiler.ir.graph.window import Sweep
 from irc_compiler.ir.loop.builder import FunctionBuilder
 from irc_compiler.ir.loop.types import F32
 from irc_compiler.ir.loop.values import Index, Pointer
-from irc_compiler.ir.targets import Target
 from irc_compiler.passes.codegen.drivers.backward.descent import Descent
-from irc_compiler.passes.codegen.drivers.backward.reach import flattened, is_pointwise
+from irc_compiler.passes.codegen.drivers.backward.reach import flattened
 from irc_compiler.passes.codegen.drivers.backward.sums import Machine, Sums
 from irc_compiler.passes.codegen.drivers.floats.tile import moved
-from irc_compiler.passes.codegen.kernel import Frame, Kernel, stored_type
-from irc_compiler.passes.codegen.nests import real_taps, strides_of, strips, vector_lanes
-from irc_compiler.passes.codegen.targets.dsp import outer_products as fpu
+from irc_compiler.passes.codegen.kernel import Frame, Kernel
+from irc_compiler.passes.codegen.nests import real_taps, strides_of, strips
+from irc_compiler.passes.codegen.target import Target
 
 Place = tuple[Index, Index, Index, Index]
 """Of a weight, along each of the four axes."""
@@ -104,42 +103,10 @@ class WeightGradientKernel(Kernel[WeightSums]):
         if len(steps) == 2:
             steps = [steps[0], 0, 0, steps[1]]
         for row in b.loop(height, name="row"):
-            for column, lanes in strips(b, width, vector_lanes(self.target), "column"):
+            for column, lanes in strips(b, width, self.target.lanes, "column"):
                 own = (place[0] + row, place[1], place[2], place[3] + column)
                 gradient = tile.load(row * width + column, lanes)
                 descent.apply(gradient, _offset(own, self.strides), _offset(own, steps), steps[3])
-
-
-class FpuWeightGradientKernel(WeightGradientKernel):
-    name = "fpu_weight_gradient"
-
-    def fits(self) -> bool:
-        op = self.op
-        element = stored_type(op.inputs[op.gradient_index + 1])
-        simple = not op.depthwise and op.groups == 1 and is_pointwise(*op.sweeps)
-        return simple and fpu.suits(self.machine, element, self.channels, op.zero_point)
-
-    def cost(self) -> float:
-        return fpu.CYCLES_PER_PRODUCT * self.op.macs()
-
-    def emit(self, frame: Frame) -> None:
-        b, op = frame.b, self.op
-        gradient, x = frame.operand(op.gradient_index), frame.operand(op.gradient_index + 1)
-        for row, height in strips(b, self.channels, fpu.TILE[0], "filter"):
-            for channel, width in strips(b, op.weights_shape[3], fpu.TILE[1], "channel"):
-                for output, stride in self._destination(frame, (row, 0, 0, channel), height, width):
-                    tile = fpu.OuterProducts(
-                        height,
-                        width,
-                        steps=self.along.extent,
-                        gradient_row=1,
-                        gradient_step=self.channels,
-                        element=x.element,
-                        stored_step=self.depth,
-                        output_row=stride,
-                        zero_point=op.zero_point,
-                    )
-                    tile.call(gradient + row, x + channel, output)
 
 
 def _by_tap(sweep: Sweep) -> Sweep:

@@ -8,7 +8,7 @@ import numpy as np
 from irc_compiler.ir.graph.linear import Linear
 from irc_compiler.passes.codegen.drivers.floats.layouts import Layout, Packed, StepsLast
 from irc_compiler.passes.codegen.drivers.floats.tile import Bias
-from irc_compiler.passes.codegen.drivers.floats.units import Unit, unit_of
+from irc_compiler.passes.codegen.float_unit import Unit
 from irc_compiler.passes.codegen.kernel import Frame, Kernel
 
 L = TypeVar("L", bound=Linear)
@@ -23,7 +23,7 @@ class FloatLayer(Kernel[L]):
 
     @cached_property
     def unit(self) -> Unit:
-        return unit_of(self.target)
+        return self.target.float_unit
 
     def bias(self, frame: Frame) -> Bias | None:
         return Bias(frame.operand(2), self._has_large_bias()) if len(self.op.operands) == 3 else None

@@ -18,7 +18,7 @@ from irc_compiler.passes.codegen.drivers.floats.tile import (
     LanewiseTile,
     Tile,
 )
-from irc_compiler.passes.codegen.drivers.floats.units import Unit
+from irc_compiler.passes.codegen.float_unit import Unit
 from irc_compiler.passes.codegen.kernel import Frame
 from irc_compiler.passes.codegen.nests import strips
 

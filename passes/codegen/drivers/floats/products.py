@@ -12,7 +12,6 @@ from irc_compiler.ir.loop.values import Index
 from irc_compiler.passes.codegen.drivers.floats.layer import FloatLayer
 from irc_compiler.passes.codegen.drivers.floats.layouts import ChannelsLast, Layout, Packed, StepsLast, Tiling
 from irc_compiler.passes.codegen.drivers.floats.matrix import band_height, bands, multiply
-from irc_compiler.passes.codegen.drivers.floats.units import unit_of
 from irc_compiler.passes.codegen.kernel import Frame, Kernel, RowKernel, Rows
 from irc_compiler.passes.codegen.nests import axes_of, nest, strides_of
 
@@ -94,7 +93,7 @@ class FloatMatMul(Kernel[MatMul]):
     @cached_property
     def tiling(self) -> Tiling:
         op = self.op
-        shape = unit_of(self.target), 1, op.output.shape[-1], 1, op.input.shape[-1]
+        shape = self.target.float_unit, 1, op.output.shape[-1], 1, op.input.shape[-1]
         layouts: list[Layout] = [StepsLast(*shape) if op.transposed else ChannelsLast(*shape)]
         constant = constant_of(op.operands[1])
         if constant is not None and self.shares_right:

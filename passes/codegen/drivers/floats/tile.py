@@ -8,8 +8,8 @@ from itertools import pairwise
 
 from irc_compiler.ir.loop.types import F32
 from irc_compiler.ir.loop.values import Index, Pointer, Value, Variable
-from irc_compiler.passes.codegen.drivers.floats.units import Unit
 from irc_compiler.passes.codegen.epilogue.requantize import clamp
+from irc_compiler.passes.codegen.float_unit import Unit
 from irc_compiler.passes.codegen.summation import PRODUCTS, Summation
 
 Pixels = Mapping[int, Pointer]

@@ -13,7 +13,7 @@ from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.loop.builder import FunctionBuilder, Routine
 from irc_compiler.ir.loop.types import CONST_PTR, I8, I16, I32, INDEX, PTR, Type
 from irc_compiler.ir.loop.values import Index, Pointer, Value, Variable
-from irc_compiler.ir.targets import Target
+from irc_compiler.passes.codegen.target import Target
 from irc_compiler.passes.codegen.targets.dsp.intrinsics import EVEN_BYTES, MULTIPLY_PAIRS, ODD_BYTES
 from irc_compiler.passes.codegen.targets.helium.listing import Listing
 from irc_compiler.passes.codegen.targets.host.instructions import InstructionSet, instruction_set

@@ -8,7 +8,6 @@ from irc_compiler.ir.graph.linear import Conv2D, Dense, Linear
 from irc_compiler.ir.loop.builder import FunctionBuilder, Routine
 from irc_compiler.ir.loop.types import CONST_PTR, I32, PTR, U8
 from irc_compiler.ir.loop.values import Pointer, Value
-from irc_compiler.ir.targets import Target
 from irc_compiler.passes.codegen.drivers.portable.layer import (
     BLOCK,
     OutputRange,
@@ -19,6 +18,7 @@ from irc_compiler.passes.codegen.drivers.portable.layer import (
 )
 from irc_compiler.passes.codegen.kernel import Frame
 from irc_compiler.passes.codegen.layer.packing import pack_bits
+from irc_compiler.passes.codegen.target import Target
 from irc_compiler.passes.codegen.targets.thumb1.assembly import Assembly, native_form
 
 _WEIGHT_OFFSET = 128

@@ -14,7 +14,6 @@ from irc_compiler.ir.graph.linear import DepthwiseConv2D
 from irc_compiler.ir.loop.builder import FunctionBuilder, Routine
 from irc_compiler.ir.loop.types import CONST_PTR, I8, I16, I32, INDEX, PTR, Type
 from irc_compiler.ir.loop.values import Index, Pointer
-from irc_compiler.ir.targets import Target
 from irc_compiler.passes.codegen.drivers.portable.layer import (
     OutputRange,
     PortableKernel,
@@ -26,6 +25,7 @@ from irc_compiler.passes.codegen.drivers.portable.unpack import PackedRows
 from irc_compiler.passes.codegen.epilogue.tail import folded_bias
 from irc_compiler.passes.codegen.kernel import Frame, RowKernel, Rows
 from irc_compiler.passes.codegen.layer.stored_weights import fits_int8
+from irc_compiler.passes.codegen.target import Target
 from irc_compiler.passes.codegen.targets.thumb1.assembly import Assembly, native_form
 
 _MOST_TAPS = 128

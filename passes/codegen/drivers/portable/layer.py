@@ -87,7 +87,7 @@ class PortableKernel(Kernel[L]):
 
     def fits(self) -> bool:
         op = self.op
-        if self.target.backend != "c" or op.input.dtype != np.int8:
+        if op.input.dtype != np.int8:
             return False
         return op.constant_weights() is not None
 

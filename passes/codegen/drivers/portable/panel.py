@@ -16,8 +16,8 @@ from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.loop.builder import FunctionBuilder, Routine
 from irc_compiler.ir.loop.types import CONST_PTR, I32, INDEX, PTR
 from irc_compiler.ir.loop.values import Index, Pointer
-from irc_compiler.ir.targets import Target
 from irc_compiler.passes.codegen.drivers.portable.layer import BLOCK, OutputRange, record_words, store_sum
+from irc_compiler.passes.codegen.target import Target
 from irc_compiler.passes.codegen.targets.thumb1.assembly import Assembly, native_form
 
 PIXELS = 4

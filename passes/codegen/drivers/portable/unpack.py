@@ -8,9 +8,9 @@ from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.loop.builder import FunctionBuilder, Routine
 from irc_compiler.ir.loop.types import CONST_PTR, I32, INDEX, PTR, U8
 from irc_compiler.ir.loop.values import Index, Pointer, Value
-from irc_compiler.ir.targets import Target
 from irc_compiler.passes.codegen.kernel import Frame
 from irc_compiler.passes.codegen.layer.packing import Codebook, pack_bits
+from irc_compiler.passes.codegen.target import Target
 from irc_compiler.passes.codegen.targets.thumb1.assembly import Assembly, native_form
 
 _WORD = 4

@@ -1,1 +1,44 @@
-"""int8 kernels for the Cortex-M cores that have the DSP extension."""
+"""The Cortex-M cores that have the DSP extension."""
+
+from dataclasses import replace
+
+from irc_compiler.passes.codegen.board import KIB, MIB, MPS2_FLASH, MPS2_RAM, Board, Memory
+from irc_compiler.passes.codegen.float_unit import Unit
+from irc_compiler.passes.codegen.target import Target
+
+CORTEX_M4 = Target(
+    name="cortex-m4",
+    kernels=(*Target.kernels, f"{__name__}.kernels:KERNELS"),
+    float_unit=Unit(1, registers=24, most_sums=16, multiply_cycles=2, load_cycles=2, cached=False),
+    slow_fma=True,
+    features=frozenset(["dsp"]),
+    board=Board(
+        "mps2-an386", "-mcpu=cortex-m4 -mthumb", "-mfloat-abi=hard -mfpu=fpv4-sp-d16", MPS2_FLASH, MPS2_RAM
+    ),
+)
+CORTEX_M7 = replace(
+    CORTEX_M4,
+    name="cortex-m7",
+    slow_fma=False,
+    board=Board(
+        "mps2-an500",
+        "-mcpu=cortex-m7 -mthumb",
+        "-mfloat-abi=hard -mfpu=fpv5-d16",
+        MPS2_FLASH,
+        Memory(0x60000000, 16 * MIB),
+    ),
+)
+CORTEX_M33 = replace(
+    CORTEX_M4,
+    name="cortex-m33",
+    # This core starts in the secure state, which sees the first memory at 0x10000000.
+    board=Board(
+        "mps2-an505",
+        "-mcpu=cortex-m33 -mthumb",
+        "-mfloat-abi=hard -mfpu=fpv5-sp-d16",
+        Memory(0x10000000 + KIB, 4 * MIB - KIB),
+        Memory(0x80000000, 16 * MIB),
+        megahertz=20,
+        vectors=0x10000000,
+    ),
+)

@@ -72,7 +72,7 @@ class DspAdd(Kernel[Additive]):
     def fits(self) -> bool:
         op = self.op
         alike = all(spec.dtype == np.int8 and spec.size == op.output.size for spec in (*op.inputs, op.output))
-        if not (self.target.has("dsp") and alike and op.is_fixed_point):
+        if not (alike and op.is_fixed_point):
             return False
         return -30 <= int(op.rescale().fixed_point()[1][0]) <= -1
 

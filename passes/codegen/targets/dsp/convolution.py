@@ -28,7 +28,7 @@ class DspDense(Kernel[Dense]):
         return Matrix(self.op, self.op.output.size // self.op.channels)
 
     def fits(self) -> bool:
-        return is_byte_layer(self.op, self.target)
+        return is_byte_layer(self.op)
 
     def writes_side_results(self) -> bool:
         return clamp_mask(self.op) is not None
@@ -73,7 +73,7 @@ class DspConvolution(RowKernel[Convolution]):
         is_full = isinstance(self.op, Conv2D)
         if self.op.constant_weights() is None and not (is_full and self.groups == 1):
             return False
-        return (is_full or self.groups == 1) and is_byte_layer(self.op, self.target)
+        return (is_full or self.groups == 1) and is_byte_layer(self.op)
 
     def writes_side_results(self) -> bool:
         return clamp_mask(self.op) is not None

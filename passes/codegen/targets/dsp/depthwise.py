@@ -87,7 +87,7 @@ class DspDepthwise(RowKernel[DepthwiseConv2D]):
     def fits(self) -> bool:
         down, along = self.op.sweeps
         touches_input = all(sweep.real_taps(i) for sweep in (down, along) for i in range(sweep.outputs))
-        return down.taps * along.taps <= MOST_TAPS and touches_input and is_byte_layer(self.op, self.target)
+        return down.taps * along.taps <= MOST_TAPS and touches_input and is_byte_layer(self.op)
 
     def writes_side_results(self) -> bool:
         return clamp_mask(self.op) is not None

@@ -21,7 +21,6 @@ from irc_compiler.ir.loop.types import F32, I8, I16, I32, Type
 from irc_compiler.ir.loop.values import Value
 from irc_compiler.ir.numerics.fixed_point import wrap32
 from irc_compiler.ir.numerics.rescale import Rescale
-from irc_compiler.ir.targets import Target
 from irc_compiler.passes.codegen.epilogue.requantize import round_to_stored, rounding_shift_right
 from irc_compiler.passes.codegen.epilogue.tail import folded_bias, is_for_training
 from irc_compiler.passes.codegen.targets.dsp.assembler import Assembler
@@ -135,9 +134,9 @@ def constant_bytes(epilogue: Epilogue | None) -> int:
     return 8 if isinstance(epilogue, FloatEpilogue) else 12 if epilogue else 4
 
 
-def is_byte_layer(op: Linear, target: Target) -> bool:
-    """Whether `Channels` can describe the op, and the target can run it."""
-    if not target.has("dsp") or op.input.dtype.itemsize != 1:
+def is_byte_layer(op: Linear) -> bool:
+    """Whether `Channels` can describe the op."""
+    if op.input.dtype.itemsize != 1:
         return False
     plain_bytes = op.weights.dtype == np.int8 and op.weights.quant and not any(op.weights.q.zero_points)
     return bool(plain_bytes) or op.constant_weights() is not None

@@ -70,7 +70,7 @@ class DspFloatAdd(Kernel[Additive]):
         op = self.op
         alike = all(spec.dtype == np.int8 and spec.size == op.output.size for spec in (*op.inputs, op.output))
         in_float = op.is_quantized and not op.is_fixed_point
-        return self.target.has("dsp") and alike and in_float and self._guarded is not None
+        return alike and in_float and self._guarded is not None
 
     def writes_side_results(self) -> bool:
         return clamp_mask(self.op) is not None

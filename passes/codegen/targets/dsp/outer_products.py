@@ -7,8 +7,8 @@ from functools import cache
 from irc_compiler.ir.loop.builder import FunctionBuilder, Routine
 from irc_compiler.ir.loop.types import CONST_PTR, F32, I8, I16, PTR, U8, Type
 from irc_compiler.ir.loop.values import Pointer
-from irc_compiler.ir.targets import find_target
 from irc_compiler.passes.codegen.drivers.backward.sums import FPU_GUARD, Machine, Sums
+from irc_compiler.passes.codegen.targets import find_target
 from irc_compiler.passes.codegen.targets.dsp.assembler import GUARD, REGISTERS, Assembler, Base
 
 TILE = 8, 3

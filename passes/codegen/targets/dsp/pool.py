@@ -27,7 +27,7 @@ class DspPool(RowKernel[Pool]):
     implements = Pool
 
     def fits(self) -> bool:
-        return self.target.has("dsp") and self.op.input.dtype == np.int8 and self.op.input.shape[3] >= _LANES
+        return self.op.input.dtype == np.int8 and self.op.input.shape[3] >= _LANES
 
     def cost(self) -> float:
         return _CYCLES_PER_TAP * self.op.output.size * self.op.window[0] * self.op.window[1]

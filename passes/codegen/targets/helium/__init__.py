@@ -1,1 +1,23 @@
-"""int8 kernels for the Cortex-M cores that have Helium (MVE)."""
+"""The Cortex-M cores that have Helium (MVE). The DSP kernels take what Helium's do not."""
+
+from dataclasses import replace
+
+from irc_compiler.passes.codegen.board import MIB, Board, Memory
+from irc_compiler.passes.codegen.targets import built_in
+
+_WITHOUT_HELIUM = built_in("cortex-m7")
+
+CORTEX_M55 = replace(
+    _WITHOUT_HELIUM,
+    name="cortex-m55",
+    kernels=(*_WITHOUT_HELIUM.kernels, f"{__name__}.kernels:KERNELS"),
+    features=frozenset(["dsp", "mve"]),
+    board=Board(
+        "mps3-an547",
+        "-mcpu=cortex-m55 -mthumb",
+        "-mfloat-abi=hard",
+        Memory(0x60000000, 16 * MIB),
+        Memory(0x61000000, 16 * MIB),
+        megahertz=32,
+    ),
+)

@@ -110,7 +110,7 @@ class HeliumTable(Kernel[Table]):
     implements = Table
 
     def fits(self) -> bool:
-        return self.target.has("mve") and self.op.output.dtype.itemsize == 1 and self.op.output.size > 0
+        return self.op.output.dtype.itemsize == 1 and self.op.output.size > 0
 
     def cost(self) -> float:
         return _CYCLES_PER_LOOK_UP * self.op.output.size

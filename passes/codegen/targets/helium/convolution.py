@@ -24,7 +24,7 @@ class HeliumConvolution(RowKernel[Convolution]):
 
     @cached_property
     def channels(self) -> Channels | None:
-        return int8_channels(self.op, self.target)
+        return int8_channels(self.op)
 
     @property
     def reads_in_place(self) -> bool:

@@ -14,7 +14,7 @@ class HeliumDense(Kernel[Dense]):
 
     @cached_property
     def channels(self) -> Channels | None:
-        return int8_channels(self.op, self.target)
+        return int8_channels(self.op)
 
     @property
     def rows(self) -> int:

@@ -37,7 +37,7 @@ class HeliumDepthwise(RowKernel[DepthwiseConv2D]):
 
     def fits(self) -> bool:
         op = self.op
-        if not (self.target.has("mve") and is_byte_layer(op, self.target) and op.multiplier == 1):
+        if not (is_byte_layer(op) and op.multiplier == 1):
             return False
         if not (op.input.dtype == op.output.dtype == op.weights.dtype == np.int8 and op.rounding == "tflite"):
             return False

@@ -26,7 +26,7 @@ class LaneKernel(Kernel[G]):
 
     def fits(self) -> bool:
         size = self.op.output.size
-        return self.target.has("mve") and size > 0 and all(spec.size == size for spec in self.op.inputs)
+        return size > 0 and all(spec.size == size for spec in self.op.inputs)
 
     def cost(self) -> float:
         return _CYCLES_PER_ELEMENT * self.op.output.size

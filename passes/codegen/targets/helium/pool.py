@@ -48,7 +48,7 @@ class HeliumPool(RowKernel[Pool]):
 
     def fits(self) -> bool:
         op, (height, width) = self.op, self.op.window
-        if not (self.target.has("mve") and op.input.dtype == I8.dtype and height <= _MOST_ROWS):
+        if not (op.input.dtype == I8.dtype and height <= _MOST_ROWS):
             return False
         if isinstance(op, AvgPool2D) and (
             height * width > _MOST_AVERAGED or (op.count_pads and any(op.pads))

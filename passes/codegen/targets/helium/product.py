@@ -15,7 +15,6 @@ from irc_compiler.ir.graph.linear import Linear
 from irc_compiler.ir.loop.builder import FunctionBuilder, Routine
 from irc_compiler.ir.loop.types import CONST_PTR, I8, I32, INDEX, PTR, Type
 from irc_compiler.ir.loop.values import Index, Pointer, Value
-from irc_compiler.ir.targets import Target
 from irc_compiler.passes.codegen.epilogue.requantize import doubling_high_mul, rounding_shift_right
 from irc_compiler.passes.codegen.targets.dsp.epilogue import Channels, is_byte_layer, sum_bounds
 from irc_compiler.passes.codegen.targets.helium.listing import VECTOR_BYTES, Listing, vector_offsets
@@ -36,10 +35,10 @@ _SUMS = ("r6", "r8", "r10", "r12")
 """`vmladav` can only write even registers."""
 
 
-def int8_channels(op: Linear, target: Target) -> Channels | None:
+def int8_channels(op: Linear) -> Channels | None:
     """The layer's numbers, if a `Product` can compute it. Packed weights are left to other kernels."""
     is_signed = op.input.dtype == np.int8 and op.output.dtype in (np.int8, np.int16)
-    if not (target.has("mve") and is_signed and is_byte_layer(op, target)):
+    if not (is_signed and is_byte_layer(op)):
         return None
     channels = Channels.of(op)
     if channels.epilogue is None or op.rounding != "tflite" or channels.bits < 8:

@@ -72,7 +72,7 @@ class VectorAdd(Kernel[Additive]):
     def fits(self) -> bool:
         op = self.op
         plain = all(spec.dtype == np.int8 and spec.shape == op.output.shape for spec in op.inputs)
-        return self.target.backend == "llvm" and op.is_fixed_point and plain and self.plane is not None
+        return op.is_fixed_point and plain and self.plane is not None
 
     def cost(self) -> float:
         return 2 * self.op.output.size / instruction_set(self.target).lanes

@@ -65,7 +65,6 @@ class FloatWinograd(FloatLayer[Conv2D], RowKernel[Conv2D]):
         op = self.op
         return (
             super().fits()
-            and self.target.backend == "llvm"
             and op.kernel_size == (3, 3)
             and all(size == 1 for size in (*op.strides, *op.dilations, op.groups))
             and max(op.pads) <= _MOST_PADDING

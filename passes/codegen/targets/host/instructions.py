@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from irc_compiler.ir.loop.builder import FunctionBuilder, Routine
 from irc_compiler.ir.loop.types import I8, I16, I32, U8, Type
 from irc_compiler.ir.loop.values import Value
-from irc_compiler.ir.targets import Target
+from irc_compiler.passes.codegen.target import Target
 
 SEGMENT_BYTES = 16
 """Packing instructions work on each 16 bytes of a vector apart."""

@@ -95,9 +95,7 @@ class Int8Linear(Kernel[L]):
 
     def fits(self) -> bool:
         op = self.op
-        return (
-            self.target.backend == "llvm" and op.input.dtype == np.int8 and op.constant_weights() is not None
-        )
+        return op.input.dtype == np.int8 and op.constant_weights() is not None
 
     def writes_side_results(self) -> bool:
         return clamp_mask(self.op) is not None

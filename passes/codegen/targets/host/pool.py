@@ -43,7 +43,7 @@ class VectorPool(RowKernel[P]):
         """Int8 results for at least this many channels."""
 
     def fits(self) -> bool:
-        return self.target.backend == "llvm" and self.op.input.dtype == np.int8
+        return self.op.input.dtype == np.int8
 
     def cost(self) -> float:
         height, width = self.op.window

@@ -30,7 +30,6 @@ class FloatSparseDense(FloatLayer[Dense]):
         op, weights = self.op, self.op.constant_weights()
         return (
             super().fits()
-            and self.target.backend == "llvm"
             and op.output.size == op.channels
             and self._follows_relu()
             and weights is not None

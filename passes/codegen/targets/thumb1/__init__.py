@@ -1,1 +1,16 @@
 """The Cortex-M0: the portable kernels, with their inner loops in Thumb-1 assembly."""
+
+from irc_compiler.passes.codegen.board import MPS2_FLASH, MPS2_RAM, Board
+from irc_compiler.passes.codegen.float_unit import Unit
+from irc_compiler.passes.codegen.target import Target
+
+CORTEX_M0 = Target(
+    name="cortex-m0",
+    kernels=(*Target.kernels, f"{__name__}.kernels:KERNELS"),
+    float_unit=Unit(
+        1, registers=3, most_sums=1, multiply_cycles=150, load_cycles=2, cached=False, in_software=True
+    ),
+    features=frozenset(["thumb1"]),
+    # QEMU's only Cortex-M0 board has 16 kB of RAM. A Cortex-M3 runs the same code.
+    board=Board("mps2-an385", "-mcpu=cortex-m0 -mthumb", "-mfloat-abi=soft", MPS2_FLASH, MPS2_RAM),
+)

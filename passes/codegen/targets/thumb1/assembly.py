@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping
 from itertools import count
 
-from irc_compiler.ir.targets import Target
 from irc_compiler.passes.codegen.drivers.portable.layer import OutputRange
+from irc_compiler.passes.codegen.target import Target
 
 
 class Assembly:

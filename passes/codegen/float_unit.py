@@ -1,0 +1,32 @@
+"""A floating-point unit, as far as the choice of a register tile depends on it."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Unit:
+    lanes: int
+    registers: int
+    """That a tile may fill with sums and factors, leaving the compiler what it needs for temporaries."""
+    most_sums: int
+    multiply_cycles: float
+    load_cycles: float
+    latency: float = 0
+    """Between two additions to one sum. Zero means a core that does one thing at a time."""
+    unroll: int = 1
+    cached: bool = True
+    in_software: bool = False
+
+    def vectors(self, channels: int) -> int:
+        return -(-channels // self.lanes)
+
+    def most_pixels(self, columns: int) -> int:
+        """The height of a tile of sums. Its shorter side's factors stay in registers and the others pass."""
+        heights = range(1, self.most_sums // columns + 1)
+        return max(p for p in heights if p * columns + min(p, columns) + 1 <= self.registers)
+
+    def step_cycles(self, multiplies: float, loads: float) -> float:
+        busy = multiplies * self.multiply_cycles, loads * self.load_cycles
+        if not self.latency:
+            return sum(busy) + 4  # for the loop
+        return max(*busy, self.latency) + sum(busy) / 16

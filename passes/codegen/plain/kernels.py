@@ -1,0 +1,18 @@
+"""Every kernel that has a name in this folder."""
+
+import importlib
+import pkgutil
+
+from irc_compiler.passes.codegen import plain
+from irc_compiler.passes.codegen.kernel import Kernel
+
+_MODULES = [
+    found.name
+    for found in pkgutil.iter_modules(plain.__path__, f"{plain.__name__}.")
+    if found.name != __name__
+]
+_MEMBERS = [member for module in _MODULES for member in vars(importlib.import_module(module)).values()]
+
+KERNELS = tuple(
+    kind for kind in _MEMBERS if isinstance(kind, type) and issubclass(kind, Kernel) and "name" in vars(kind)
+)

@@ -1,0 +1,63 @@
+"""How a kernel is to go about one op: its tile, loop order and unrolling, which a user may set.
+
+%y = graph.conv2d %x, %w {irc.kernel = "dsp_conv", irc.schedule = {tile = "2x4", unroll = 8}} : ...
+"""
+
+from collections.abc import Collection, Mapping
+from typing import TypeVar
+
+from xdsl.dialects.builtin import DictionaryAttr, IntegerAttr, StringAttr, i64
+from xdsl.ir import Attribute, Operation
+
+from irc_compiler.ir.support.errors import OpError
+
+SCHEDULE = "irc.schedule"
+
+Schedule = Mapping[str, int | str]
+T = TypeVar("T", int, str)
+
+
+def _entries(op: Operation) -> Mapping[str, Attribute]:
+    stored = op.attributes.get(SCHEDULE, DictionaryAttr({}))
+    if not isinstance(stored, DictionaryAttr):
+        raise OpError(op, f"{SCHEDULE} must be a dictionary, such as {{unroll = 4}}")
+    return stored.data
+
+
+def _attribute(value: int | str) -> Attribute:
+    return IntegerAttr(value, i64) if isinstance(value, int) else StringAttr(value)
+
+
+def _value(stored: Attribute) -> object:
+    return stored.value.data if isinstance(stored, IntegerAttr) else getattr(stored, "data", stored)
+
+
+def scheduled(op: Operation, name: str, allowed: Collection[T]) -> T | None:
+    """What the IR sets, if it does. A kernel that finds None takes what it thinks best."""
+    if (stored := _entries(op).get(name)) is None:
+        return None
+    for value in allowed:
+        if value == _value(stored):
+            return value
+    listed = f"{allowed[0]} to {allowed[-1]}" if isinstance(allowed, range) else ", ".join(map(repr, allowed))
+    raise OpError(op, f"the schedule's {name} is {_value(stored)!r}, and this kernel takes {listed}")
+
+
+def check_schedule(op: Operation, schedule: Schedule) -> None:
+    """Refuses what the op asks for and the kernel, whose `schedule` this is, will not do."""
+    for name in _entries(op):
+        if name not in schedule:
+            raise OpError(
+                op, f"this kernel's schedule has no {name!r}; it has {', '.join(schedule) or 'none'}"
+            )
+        scheduled(op, name, [schedule[name]])  # type: ignore[type-var]
+
+
+def record_schedule(op: Operation, schedule: Schedule) -> None:
+    check_schedule(op, schedule)
+    if schedule:
+        op.attributes[SCHEDULE] = DictionaryAttr({name: _attribute(x) for name, x in schedule.items()})
+
+
+def clear_schedule(op: Operation) -> None:
+    op.attributes.pop(SCHEDULE, None)

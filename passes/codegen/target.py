@@ -1,0 +1,48 @@
+"""All that the compiler knows of one machine. `targets/` has an object for each."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, Self
+
+from irc_compiler.ir.support.errors import IrcError
+from irc_compiler.ir.support.plugins import Chip, Core
+from irc_compiler.passes.codegen.board import Board
+from irc_compiler.passes.codegen.float_unit import Unit
+
+PLAIN_KERNELS = "irc_compiler.passes.codegen.plain.kernels:KERNELS"
+SHARED_KERNELS = "irc_compiler.passes.codegen.drivers.kernels:KERNELS"
+PORTABLE_KERNELS = "irc_compiler.passes.codegen.drivers.portable.kernels:KERNELS"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Target(Core):
+    backend: Literal["c", "llvm"] = "c"
+    kernels: tuple[str | type[Any], ...] = (PLAIN_KERNELS, SHARED_KERNELS, PORTABLE_KERNELS)
+    """Kernel classes, and tables of them as `module:NAME`, which are imported when first needed.
+
+    A kernel replaces an earlier one with its name. That is how a target refines a shared kernel.
+    """
+    float_unit: Unit
+    lanes: int = 1
+    """How many elements a plain kernel takes at a time. C compilers are left to vectorise by themselves."""
+    slow_fma: bool = False
+    """A fused multiply-add takes more cycles than a multiplication and an addition."""
+    has_doubles: bool = False
+    """Whether float64 is in hardware, as far as can be told."""
+    data_alignment: int = 4
+    overread_bytes: int = 0
+    """How far its kernels may read past the end of the arena or of a constant."""
+    has_threads: bool = False
+    board: Board | None = None
+    features: frozenset[str] = frozenset()
+    """For a target whose CPUs differ: what this one has."""
+    chip: Chip | None = field(default=None, compare=False)
+    """The plugin's target that this was found through."""
+
+    def has(self, *features: str) -> bool:
+        return self.features.issuperset(features)
+
+    def with_features(self, features: str) -> Self:
+        """`features` is `native`, `none`, or names joined by `+`."""
+        if features != "native":
+            raise IrcError(f"CPU features can be chosen for the host only, not for {self.name}")
+        return self

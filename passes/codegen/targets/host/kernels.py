@@ -1,0 +1,22 @@
+"""The host's kernels."""
+
+from irc_compiler.passes.codegen.targets.host.add import VectorAdd
+from irc_compiler.passes.codegen.targets.host.dot import VectorDot
+from irc_compiler.passes.codegen.targets.host.float_winograd import FloatWinograd
+from irc_compiler.passes.codegen.targets.host.linear import VectorConvolution, VectorDense, VectorDepthwise
+from irc_compiler.passes.codegen.targets.host.pool import VectorAveragePool, VectorMaxPool
+from irc_compiler.passes.codegen.targets.host.sparse import FloatSparseDense
+from irc_compiler.passes.codegen.targets.host.winograd import VectorWinograd
+
+KERNELS = (
+    VectorAdd,
+    VectorDot,
+    FloatWinograd,
+    VectorConvolution,
+    VectorDepthwise,
+    VectorDense,
+    VectorMaxPool,
+    VectorAveragePool,
+    FloatSparseDense,
+    VectorWinograd,
+)

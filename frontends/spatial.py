@@ -25,6 +25,7 @@ from irc_compiler.ir.graph.elementwise import Mul
 from irc_compiler.ir.graph.indexing import Gather
 from irc_compiler.ir.graph.reduce import Mean, ReduceMax, Sum
 from irc_compiler.ir.graph.window import Sweep
+from irc_compiler.ir.support.arithmetic import ceil_div
 from irc_compiler.ir.support.errors import IrcError
 
 _UNIT = Sweep(extent=1, taps=1)
@@ -128,7 +129,7 @@ def adaptive_pool(b: GraphBuilder, x: SSAValue, sizes: Sequence[int], *, maximum
         return reduce(b, ReduceMax if maximum else Mean, x, range(2, 2 + len(extents)), keep_dims=True)
     sweeps = []
     for axis, (extent, size) in enumerate(zip(extents, sizes, strict=True), 2):
-        spans = [range(i * extent // size, -(-(i + 1) * extent // size)) for i in range(size)]
+        spans = [range(i * extent // size, ceil_div((i + 1) * extent, size)) for i in range(size)]
         taps, stride = len(spans[0]), max(spans[min(1, size - 1)].start, 1)
         if spans == [range(i * stride, i * stride + taps) for i in range(size)]:
             sweeps.append(Sweep(extent, taps, stride))

@@ -12,6 +12,7 @@ from irc_compiler.backends.c.text import comment, string_literal
 from irc_compiler.ir.loop import ops
 from irc_compiler.ir.loop.structure import Address, Call, For, Func, If, Return
 from irc_compiler.ir.loop.types import held_type, type_of
+from irc_compiler.ir.support.arithmetic import ceil_div
 
 _LONGEST_INLINED = 72
 _FEW_PASSES = 4
@@ -174,7 +175,7 @@ class FunctionPrinter:
                 line = f"{self.render.declare(held_type(op.result), self._name(op.result))} = {texts[0]};"
             case ops.Stack():
                 name = self._name(op.result)
-                line = f"uint64_t {name}_[{-(-op.size // 8)}]; int8_t *{name} = (int8_t *){name}_;"
+                line = f"uint64_t {name}_[{ceil_div(op.size, 8)}]; int8_t *{name} = (int8_t *){name}_;"
             case ops.Set():
                 line = f"{texts[0]} = {texts[1]};"
             case ops.Store():

@@ -13,6 +13,7 @@ from irc_compiler.backends.c.templates import fill_template
 from irc_compiler.ir.core.types import Array, DType, Spec
 from irc_compiler.ir.loop.program import Program
 from irc_compiler.ir.loop.types import F32, Type
+from irc_compiler.ir.support.arithmetic import ceil_div
 from irc_compiler.passes.codegen.targets import target_of
 
 _MOST_LISTED, _GROUPS = 64, 16
@@ -77,8 +78,8 @@ class Expected:
         """How many elements each stored entry stands for."""
         size = self.values.size
         if self.kind == "state":  # there may be dozens of them
-            return size if self.is_exact else -(-size // _GROUPS)
-        return 1 if size <= _MOST_LISTED else -(-size // _GROUPS)
+            return size if self.is_exact else ceil_div(size, _GROUPS)
+        return 1 if size <= _MOST_LISTED else ceil_div(size, _GROUPS)
 
     @property
     def is_exact(self) -> bool:

@@ -8,6 +8,7 @@ from irc_compiler.frontends.onnx.node import Converter, Node, Value
 from irc_compiler.frontends.onnx.tensors import check_size, dtype_of
 from irc_compiler.frontends.refusals import refuse_unless
 from irc_compiler.ir.core.types import Array
+from irc_compiler.ir.support.arithmetic import ceil_div
 
 _SPELLINGS = {
     "value": None,
@@ -40,7 +41,7 @@ def _range(node: Node) -> Array:
     refuse_unless(delta, "the step must not be 0")
     node.irrelevant("stash_type")  # it concerns 16-bit floats
     span = limit - start
-    count = max(math.ceil(span / delta) if span.dtype.kind == "f" else -(-int(span) // int(delta)), 0)
+    count = max(math.ceil(span / delta) if span.dtype.kind == "f" else ceil_div(int(span), int(delta)), 0)
     check_size([count])
     return np.asarray(start + np.arange(count) * delta, start.dtype)
 

@@ -14,6 +14,7 @@ from irc_compiler.ir.core.types import spec_of
 from irc_compiler.ir.graph.indexing import Broadcast
 from irc_compiler.ir.graph.logic import Select
 from irc_compiler.ir.graph.shape import Concat, Pad
+from irc_compiler.ir.support.arithmetic import ceil_div
 
 
 def distinct_axes(axes: Sequence[int], rank: int) -> list[int]:
@@ -95,7 +96,7 @@ def _split(node: Node) -> list[Value]:
     if not sizes:
         even = extent % count == 0 or node.opset >= 18
         refuse_unless(even, f"{extent} elements do not split evenly into {count}")
-        most = -(-extent // count)
+        most = ceil_div(extent, count)
         sizes = [min(most, max(extent - index * most, 0)) for index in range(count)]
     fits = sum(sizes) == extent and len(sizes) == count and min(sizes) >= 0
     refuse_unless(fits, f"{sizes} does not split {extent} elements into {count} parts")

@@ -26,6 +26,7 @@ from irc_compiler.ir.graph.indexing import Gather
 from irc_compiler.ir.graph.linear import Dense
 from irc_compiler.ir.graph.logic import Equal, Select
 from irc_compiler.ir.graph.reduce import Mean, ReduceMax, ReduceMin, Softmax
+from irc_compiler.ir.support.arithmetic import ceil_div
 
 FLOAT32, INT32, UINT8 = np.dtype(np.float32), np.dtype(np.int32), np.dtype(np.uint8)
 _WIDENED = {"int2": np.int8, "int4": np.int8, "uint2": np.uint8, "uint4": np.uint8}
@@ -54,7 +55,9 @@ def _parameter(node: Node, index: int, axis: int, block: int) -> SSAValue:
     axis = whole_axis(axis, len(shape))
     if not block:
         return reshape(node.b, x, [shape[axis], *[1] * (len(shape) - axis - 1)])
-    refuse_unless(shape_of(x)[axis] == -(-shape[axis] // block), f"the scales do not fit blocks of {block}")
+    refuse_unless(
+        shape_of(x)[axis] == ceil_div(shape[axis], block), f"the scales do not fit blocks of {block}"
+    )
     return node.add(Gather, x, node.b.constant(np.arange(shape[axis], dtype=np.int32) // block), axis=axis)
 
 

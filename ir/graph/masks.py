@@ -15,11 +15,12 @@ from irc_compiler.ir.graph.pool import Pool
 from irc_compiler.ir.numerics.fixed_point import wrap32
 from irc_compiler.ir.numerics.real import dequantize
 from irc_compiler.ir.numerics.rescale import Rescale
+from irc_compiler.ir.support.arithmetic import ceil_div
 
 
 def packed_shape(shape: Shape) -> Shape:
     """Of the bytes that hold a bit for each element. Each run along the last axis starts a new byte."""
-    return (*shape[:-1], -(-shape[-1] // 8)) if shape else (1,)
+    return (*shape[:-1], ceil_div(shape[-1], 8)) if shape else (1,)
 
 
 def _unpacked(bits: Array, shape: Shape) -> Array:

@@ -9,6 +9,7 @@ from irc_compiler.ir.core.op import require
 from irc_compiler.ir.core.properties import Ints
 from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.graph.base import GraphOp
+from irc_compiler.ir.support.arithmetic import ceil_div
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ class Sweep:
     @property
     def interior(self) -> range:
         """The outputs whose windows touch no padding."""
-        first = min(-(-self.before // self.stride), self.outputs)
+        first = min(ceil_div(self.before, self.stride), self.outputs)
         return range(
             first, max(first, min((self.extent + self.before - self.span) // self.stride + 1, self.outputs))
         )

@@ -20,6 +20,7 @@ from xdsl.ir import Operation, SSAValue
 from irc_compiler.ir.core.types import Array, spec_of
 from irc_compiler.ir.graph.base import GraphOp, Literal, SideResult, View, viewed
 from irc_compiler.ir.schedule.rows import Reach, is_running_sum, reaches, row_bytes, step_count
+from irc_compiler.ir.support.arithmetic import ceil_div
 from irc_compiler.ir.support.errors import OpError
 
 STREAM, PACE, RING, UPWARD = "irc.stream", "irc.pace", "irc.ring", "irc.upward"
@@ -71,7 +72,7 @@ class Timetable:
     """How many steps each op has done before the first tick, and after each. Ops may be added one by one."""
 
     def __init__(self, first: Member, pace: int) -> None:
-        self._ticks = -(-first.steps // pace)
+        self._ticks = ceil_div(first.steps, pace)
         self.members: dict[SSAValue, Member] = {}
         self.done: dict[SSAValue, Array] = {}
         self._readers: dict[SSAValue, list[tuple[SSAValue, SSAValue, Reach | None]]] = {}
@@ -91,8 +92,8 @@ class Timetable:
             (self.done[operand], reach) for operand, reach in member.reads if operand in self.done and reach
         ]
         if inner:
-            rate = -(-steps // self._ticks)
-            ticks = max(len(done) for done, _ in inner) + -(-steps // rate)
+            rate = ceil_div(steps, self._ticks)
+            ticks = max(len(done) for done, _ in inner) + ceil_div(steps, rate)
             possible = np.min(
                 [_lasting(reach.end.searchsorted(d, "right"), ticks) for d, reach in inner], axis=0
             )
@@ -101,7 +102,7 @@ class Timetable:
             done = np.minimum.accumulate(possible - allowance) + allowance
             self.done[result] = done[: done.searchsorted(steps) + 1]
         else:
-            self.done[result] = -(-steps * np.arange(self._ticks + 1) // self._ticks)
+            self.done[result] = ceil_div(steps * np.arange(self._ticks + 1), self._ticks)
         self.members[result] = member
         for operand, reach in member.reads:
             self._readers.setdefault(viewed(operand), []).append((result, operand, reach))

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from irc_compiler.ir.support.arithmetic import ceil_div
+
 
 @dataclass(frozen=True)
 class Unit:
@@ -18,7 +20,7 @@ class Unit:
     in_software: bool = False
 
     def vectors(self, channels: int) -> int:
-        return -(-channels // self.lanes)
+        return ceil_div(channels, self.lanes)
 
     def most_pixels(self, columns: int) -> int:
         """The height of a tile of sums. Its shorter side's factors stay in registers and the others pass."""

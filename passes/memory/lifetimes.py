@@ -16,6 +16,7 @@ from irc_compiler.ir.graph.shape import Concat
 from irc_compiler.ir.schedule.plan import WORD_ALIGNMENT, scratch_bytes
 from irc_compiler.ir.schedule.rows import is_running_sum
 from irc_compiler.ir.schedule.streams import Stream, ring_rows
+from irc_compiler.ir.support.arithmetic import round_up
 from irc_compiler.passes.memory.dataflow import Buffer, Dataflow, Step
 
 SCRATCH_ALIGNMENT = 8
@@ -157,7 +158,7 @@ def load_of(tenancy: Tenancy, alignment: int) -> list[int]:
     changes = [0] * (max((tenant.last for tenant in tenants), default=0) + 2)
     for tenant in tenants:
         times = range(tenant.first, tenant.last + 1) if tenant.counted is None else tenant.counted
-        size = -(-tenant.size // alignment) * alignment
+        size = round_up(tenant.size, alignment)
         changes[times.start] += size
         changes[times.stop] -= size
     for overlap in tenancy.overlaps:

@@ -12,6 +12,7 @@ from itertools import accumulate
 
 import networkx as nx
 
+from irc_compiler.ir.support.arithmetic import round_up
 from irc_compiler.passes.memory.lifetimes import Lifetime, Slot, Tenancy, load_of
 
 REPAIR_ROUNDS = 12
@@ -24,10 +25,6 @@ class Placement:
     slots: Sequence[Slot]
     offsets: Sequence[int]
     size: int
-
-
-def round_up(count: int, multiple: int) -> int:
-    return -(-count // multiple) * multiple
 
 
 def place_apart(slots: Sequence[Slot], alignment: int) -> Placement:

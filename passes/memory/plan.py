@@ -12,11 +12,12 @@ from irc_compiler.ir.core.status import STATUS_BYTES
 from irc_compiler.ir.graph.state import state_behind, states_of
 from irc_compiler.ir.schedule import plan
 from irc_compiler.ir.schedule.inputs import keeps_status
+from irc_compiler.ir.support.arithmetic import round_up
 from irc_compiler.ir.support.limits import MOST_ARENA_BYTES, check_limit
 from irc_compiler.passes.manager.base import FunctionPass, option
 from irc_compiler.passes.memory.dataflow import Dataflow
 from irc_compiler.passes.memory.lifetimes import ChooseOverwritten, tenancy_of
-from irc_compiler.passes.memory.placement import Placement, Placer, place_apart, round_up
+from irc_compiler.passes.memory.placement import Placement, Placer, place_apart
 
 ALIGNMENT_SHARE, ALIGNMENT_BYTES = 0.01, 32
 """Aligning everything to 16 bytes is worth this share of the arena, or this many bytes."""

@@ -17,6 +17,7 @@ from irc_compiler.ir.loop.types import INDEX
 from irc_compiler.ir.loop.values import Pointer, Value
 from irc_compiler.ir.schedule import plan
 from irc_compiler.ir.schedule.rows import is_image, is_row_local, reaches
+from irc_compiler.ir.support.arithmetic import ceil_div, round_up
 from irc_compiler.ir.support.errors import IrcError
 from irc_compiler.passes.codegen.kernel import AnyKernel, RowKernel, Rows, Scratch
 from irc_compiler.passes.codegen.lowering.calls import Argument, Caller
@@ -70,7 +71,7 @@ class Splitter:
         if not is_image(op.output) or reaches(op) is None:
             return 0
         (_, rows, *row), step = op.output.shape, kernel.rows_per_tile()
-        tiles = -(-rows // step)
+        tiles = ceil_div(rows, step)
         if (parts := min(parts, tiles)) < 2:
             return 0
         caller.check_scratch(op, kernel)
@@ -124,4 +125,4 @@ class Splitter:
 
 
 def _whole_lines(size: int) -> int:
-    return -(-size // _CACHE_LINE) * _CACHE_LINE
+    return round_up(size, _CACHE_LINE)

@@ -6,6 +6,7 @@ import numpy as np
 
 from irc_compiler.ir.core.quant import storage_range
 from irc_compiler.ir.core.types import Array, Quant
+from irc_compiler.ir.support.arithmetic import ceil_div
 from irc_compiler.passes.quantize.capabilities.schema import Quantizer
 
 _MOST_CLUSTERED = 1 << 17
@@ -100,7 +101,7 @@ def covering_grid(form: Format, weights: Array, importance: Array, least_scale: 
 
 def _clustered(grid: Grid, weights: Array, importance: Array) -> Grid:
     """Lloyd's algorithm with one centre held at zero, in turns with a refit of the channels' scales."""
-    stride = -(-weights.size // _MOST_CLUSTERED)
+    stride = ceil_div(weights.size, _MOST_CLUSTERED)
     if stride > 1:  # the most important inputs decide
         kept = np.argsort(-importance, axis=1, kind="stable")[:, : max(64, weights.shape[1] // stride)]
         weights, importance = np.take_along_axis(weights, kept, 1), np.take_along_axis(importance, kept, 1)

@@ -10,6 +10,7 @@ from xdsl.dialects.func import FuncOp
 from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.graph.base import constant_of
 from irc_compiler.ir.graph.linear import Linear
+from irc_compiler.ir.support.arithmetic import ceil_div
 from irc_compiler.ir.support.errors import OpError
 from irc_compiler.passes.quantize.capabilities.schema import Capabilities, OperatorSet
 from irc_compiler.passes.quantize.weights.grids import Format
@@ -62,7 +63,7 @@ class Layer:
 
     def stored_bytes(self, bits: int) -> int:
         packed = next(size for size in (2, 4, 8) if bits <= size)
-        return -(-self.ops[0].weights.size * packed // 8)
+        return ceil_div(self.ops[0].weights.size * packed, 8)
 
     def rounded(self, bits: int, objective: Objective, input_peak: float = 0.0) -> Rounding:
         """The best of the allowed formats of this width."""

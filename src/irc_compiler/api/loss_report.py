@@ -9,6 +9,7 @@ from xdsl.dialects.builtin import FloatAttr, ModuleOp
 from irc_compiler.ir.core.function import main_function
 from irc_compiler.ir.graph.base import Constant, GraphOp
 from irc_compiler.ir.graph.linear import Linear
+from irc_compiler.ir.support.arithmetic import ceil_div
 
 SNR = "irc.snr"
 
@@ -40,7 +41,7 @@ class QuantizationReport:
             bits, size = None, 0
             if isinstance(op, Linear):
                 bits = op.table_bits or (op.weights.q.bits if op.weights.quant else op.packed_bits)
-                size = -(-op.weights.size * op.packed_bits // 8)
+                size = ceil_div(op.weights.size * op.packed_bits, 8)
             result_bits = op.output.q.bits if op.output.quant else None
             decibels = snr.value.data if isinstance(snr, FloatAttr) else math.nan
             rows.append(

@@ -8,6 +8,7 @@ from itertools import groupby
 from irc_compiler.ir.graph.gradients import InputGradient
 from irc_compiler.ir.loop.builder import FunctionBuilder
 from irc_compiler.ir.loop.values import Index, Pointer
+from irc_compiler.ir.support.arithmetic import ceil_div
 from irc_compiler.passes.codegen.drivers.backward.reach import (
     Tap,
     flattened,
@@ -31,7 +32,7 @@ class GatheringKernel(Kernel[InputGradient]):
         self.channels, self.depth = op.input.shape[3], op.output.shape[3]
         self.multiplier = op.multiplier
         self.machine = Machine.of(target, vectors=self.multiplier == 1)
-        self.row_pixels = -(-self.along.extent // self.along.stride)
+        self.row_pixels = ceil_div(self.along.extent, self.along.stride)
 
     @abstractmethod
     def emit_part(self, frame: Frame, weights: Pointer, first: int, count: int) -> None:

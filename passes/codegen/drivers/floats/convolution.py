@@ -11,6 +11,7 @@ from irc_compiler.ir.graph.products import ConvTranspose2D
 from irc_compiler.ir.graph.window import Sweep
 from irc_compiler.ir.loop.types import F32, INDEX
 from irc_compiler.ir.loop.values import Index
+from irc_compiler.ir.support.arithmetic import round_up
 from irc_compiler.passes.codegen.drivers.floats.layer import FloatLayer
 from irc_compiler.passes.codegen.drivers.floats.layouts import ChannelsLast, Lanewise, Layout, Tiling
 from irc_compiler.passes.codegen.drivers.floats.lines import Line, Piece, transposed_lines
@@ -166,7 +167,7 @@ class DirectConvolution(Direct[C]):
         if not self.is_column:
             return height
         tile = self.tiling.layout.most_pixels(self.tiling.width)
-        return -(-height // tile) * tile
+        return round_up(height, tile)
 
     def emit_band(self, block: Block, source: Rows, result: Rows, first: Index, end: Index) -> None:
         if not self.is_column:

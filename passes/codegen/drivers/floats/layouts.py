@@ -10,6 +10,7 @@ import numpy as np
 from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.loop.types import F32
 from irc_compiler.ir.loop.values import Index, Pointer
+from irc_compiler.ir.support.arithmetic import ceil_div
 from irc_compiler.passes.codegen.drivers.floats.tile import (
     Bias,
     Block,
@@ -165,7 +166,7 @@ class Lanewise(Layout):
 
 def even_split(count: int, most: int) -> list[tuple[int, int]]:
     """(how many, size) for the fewest parts of at most `most`, whose sizes differ by one at most."""
-    parts = -(-count // most)
+    parts = ceil_div(count, most)
     size, larger = divmod(count, parts)
     return [(times, each) for times, each in ((larger, size + 1), (parts - larger, size)) if times]
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from irc_compiler.ir.loop.builder import FunctionBuilder
 from irc_compiler.ir.loop.types import F32
 from irc_compiler.ir.loop.values import Index, Pointer, Value
+from irc_compiler.ir.support.arithmetic import ceil_div
 from irc_compiler.passes.codegen.drivers.floats.layouts import Layout, Tiling, even_split
 from irc_compiler.passes.codegen.drivers.floats.tile import Bias, Bounds, moved
 
@@ -38,13 +39,15 @@ def band_height(layout: Layout, rows: int, row_pixels: int, tile_pixels: int) ->
     """How many rows to take at a time: about what the cache holds, in a count that fills whole tiles."""
     row_bytes = row_pixels * layout.groups * (layout.depth + layout.channels) * F32.bytes
     fewest_pixels = tile_pixels * (8 if layout.bytes > SECOND_CACHE_BYTES and layout.unit.cached else 1)
-    wanted = max(band_bytes(layout) // row_bytes, -(-fewest_pixels // row_pixels))
+    wanted = max(band_bytes(layout) // row_bytes, ceil_div(fewest_pixels, row_pixels))
     if rows <= wanted + wanted // 2 and layout.unit.cached:
         return rows
 
     def tiles(height: int) -> tuple[int, bool]:
         whole, rest = divmod(rows, height)
-        return whole * -(-height * row_pixels // tile_pixels) - (-rest * row_pixels // tile_pixels), rest > 0
+        return whole * ceil_div(height * row_pixels, tile_pixels) + ceil_div(
+            rest * row_pixels, tile_pixels
+        ), rest > 0
 
     return min(range(min(wanted, rows), min(wanted, rows) // 2, -1), key=tiles)
 

@@ -9,6 +9,7 @@ from irc_compiler.ir.graph.linear import DepthwiseConv2D
 from irc_compiler.ir.loop.builder import FunctionBuilder
 from irc_compiler.ir.loop.types import I32
 from irc_compiler.ir.loop.values import Index, Pointer, Value, Variable
+from irc_compiler.ir.support.arithmetic import ceil_div
 from irc_compiler.passes.codegen.drivers.int16.layer import MOST_MAGNITUDE, Int16Layer
 from irc_compiler.passes.codegen.kernel import Frame, RowKernel, Rows
 from irc_compiler.passes.codegen.nests import real_taps, strips
@@ -94,7 +95,7 @@ class Int16Depthwise(Int16Layer[DepthwiseConv2D], RowKernel[DepthwiseConv2D]):
     ) -> None:
         along, depth, channels = self.op.sweeps[1], self.op.input.shape[3], self.op.channels
         count = sum(total.type.lanes for total in sums[0])
-        distinct = -(-count // self.op.multiplier)
+        distinct = ceil_div(count, self.op.multiplier)
         if not self._is_unrolled:
             left, first, end = real_taps(b, along, x)
             for j in b.loop(first, end, name="j"):

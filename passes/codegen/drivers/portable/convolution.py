@@ -10,6 +10,7 @@ from irc_compiler.ir.graph.linear import Conv2D, Convolution, Dense, DepthwiseCo
 from irc_compiler.ir.graph.window import Sweep
 from irc_compiler.ir.loop.types import BOOL, I32, INDEX
 from irc_compiler.ir.loop.values import Index, Pointer, Value
+from irc_compiler.ir.support.arithmetic import ceil_div
 from irc_compiler.passes.codegen.drivers.portable.layer import (
     BLOCK,
     L,
@@ -181,7 +182,7 @@ class PanelKernel(PortableKernel[L]):
         for start, stop, width in ((0, whole, step), (whole, channels, channels - whole)):
             for own in b.loop(start, stop, step, name="channel"):
                 channel = own + group * channels
-                weights = self._weights(frame, own // BLOCK + group * -(-channels // BLOCK))
+                weights = self._weights(frame, own // BLOCK + group * ceil_div(channels, BLOCK))
                 product = PanelProduct(self._taps, width, self.output_range).routine(self.target)
                 record = records + channel * record_words(self.output_range)
                 for index in b.loop(panels, name="panel"):

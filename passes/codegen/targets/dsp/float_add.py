@@ -16,6 +16,7 @@ from irc_compiler.ir.loop.types import I8, I32, U32
 from irc_compiler.ir.loop.values import Index, Value
 from irc_compiler.ir.numerics.real import dequantize
 from irc_compiler.ir.numerics.rescale import Rescale
+from irc_compiler.ir.support.arithmetic import ceil_div
 from irc_compiler.passes.codegen.epilogue.masks import MaskWriter, byte_of, clamp_mask, octets, within
 from irc_compiler.passes.codegen.epilogue.requantize import clamp_to, round_to_stored
 from irc_compiler.passes.codegen.kernel import Frame, Kernel
@@ -100,7 +101,7 @@ class DspFloatAdd(Kernel[Additive]):
                 flags = b.var(b.const(0, I32), "flags")
                 for bit in b.loop(count, name="bit"):
                     flags.set(flags.get() >> 1 | element(row * run + byte * 8 + bit) << count - 1)
-                MaskWriter(frame, mask).start[row * -(-run // 8) + byte] = byte_of([flags.get()])
+                MaskWriter(frame, mask).start[row * ceil_div(run, 8) + byte] = byte_of([flags.get()])
 
     def _total(self, frame: Frame, x: Value, y: Value) -> Value:
         """The unclamped result, still to be shifted right."""

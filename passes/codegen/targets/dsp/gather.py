@@ -8,6 +8,7 @@ from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.loop.builder import FunctionBuilder
 from irc_compiler.ir.loop.types import I16, I32, U8
 from irc_compiler.ir.loop.values import Index, Operand, Pointer
+from irc_compiler.ir.support.arithmetic import ceil_div
 from irc_compiler.passes.codegen.targets.dsp.intrinsics import EVEN_BYTES, ODD_BYTES, UNSIGNED_BYTES
 
 _BATCH = 4
@@ -59,8 +60,8 @@ class Gather:
     ) -> None:
         """Write a run. Bytes outside `real` are padding, and `source` points to the first that is not."""
         real = range(self.length) if real is None else real
-        touched = range(min(real.start // 4, self.words), min(-(-real.stop // 4), self.words))
-        whole = range(-(-real.start // 4), real.stop // 4)
+        touched = range(min(real.start // 4, self.words), min(ceil_div(real.stop, 4), self.words))
+        whole = range(ceil_div(real.start, 4), real.stop // 4)
         first = self._steps_of(steps, run)
         self._pad_words(b, first, range(touched.start))
         self._pad_words(b, first, range(touched.stop, self.words))

@@ -7,6 +7,7 @@ from functools import cache
 from irc_compiler.ir.loop.builder import FunctionBuilder, Routine
 from irc_compiler.ir.loop.types import CONST_PTR, F32, I8, I16, PTR, U8, Type
 from irc_compiler.ir.loop.values import Pointer
+from irc_compiler.ir.support.arithmetic import ceil_div
 from irc_compiler.passes.codegen.drivers.backward.sums import FPU_GUARD, Machine, Sums
 from irc_compiler.passes.codegen.targets import find_target
 from irc_compiler.passes.codegen.targets.dsp.assembler import GUARD, REGISTERS, Assembler, Base
@@ -75,7 +76,7 @@ class _Writer:
         self.unrolled = min(_UNROLLED_STEPS, tile.steps, _FLOAT_REACH // self.step_bytes + 1)
         spare_reach = _FLOAT_REACH - (self.unrolled - 1) * self.step_bytes
         self.rows_per_pointer = spare_reach // self.row_bytes + 1
-        self.pointers = [_GRADIENT, *_MORE_GRADIENTS][: -(-tile.height // self.rows_per_pointer)]
+        self.pointers = [_GRADIENT, *_MORE_GRADIENTS][: ceil_div(tile.height, self.rows_per_pointer)]
         self.sums = [
             [f"s{_FIRST_SUM + row * tile.width + channel}" for channel in range(tile.width)]
             for row in range(tile.height)

@@ -5,6 +5,7 @@ import numpy as np
 from irc_compiler.ir.graph.linear import Linear
 from irc_compiler.ir.loop.types import I8, I32
 from irc_compiler.ir.loop.values import Index, Pointer, Value
+from irc_compiler.ir.support.arithmetic import ceil_div
 from irc_compiler.passes.codegen.epilogue.tail import folded_bias
 from irc_compiler.passes.codegen.kernel import Frame
 from irc_compiler.passes.codegen.targets.dsp.codings import GROUP
@@ -23,7 +24,7 @@ def block_channels(channels: int, depth: int) -> int:
 
 
 def block_bytes(product: Product) -> int:
-    return -(-product.channels // GROUP) * product.layout(GROUP).end
+    return ceil_div(product.channels, GROUP) * product.layout(GROUP).end
 
 
 def repack(frame: Frame, op: Linear, product: Product, gather: Gather, first: Index, to: Pointer) -> None:

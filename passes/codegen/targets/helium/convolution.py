@@ -6,6 +6,7 @@ from itertools import groupby
 from irc_compiler.ir.graph.linear import Conv2D, Convolution, DepthwiseConv2D
 from irc_compiler.ir.loop.types import INDEX
 from irc_compiler.ir.loop.values import Index, Pointer
+from irc_compiler.ir.support.arithmetic import round_up
 from irc_compiler.passes.codegen.kernel import Frame, RowKernel, Rows
 from irc_compiler.passes.codegen.targets.dsp.epilogue import Channels
 from irc_compiler.passes.codegen.targets.helium.listing import VECTOR_BYTES
@@ -40,7 +41,7 @@ class HeliumConvolution(RowKernel[Convolution]):
             pitch = along.stride * self.op.input.shape[3]
         else:
             # What lies in the rest of the last vector meets weights of zero.
-            pitch = depth = -(-depth // VECTOR_BYTES) * VECTOR_BYTES
+            pitch = depth = round_up(depth, VECTOR_BYTES)
         return Product(depth, pitch, self.op.channels, along.outputs == 1, Scaling.of(self.channels))
 
     @property

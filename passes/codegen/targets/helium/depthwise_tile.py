@@ -14,6 +14,7 @@ from irc_compiler.ir.graph.window import Sweep
 from irc_compiler.ir.loop.builder import FunctionBuilder, Routine
 from irc_compiler.ir.loop.types import CONST_PTR, I8, I32, INDEX, PTR
 from irc_compiler.ir.loop.values import Pointer, Value
+from irc_compiler.ir.support.arithmetic import ceil_div
 from irc_compiler.passes.codegen.targets.dsp.assembler import Base
 from irc_compiler.passes.codegen.targets.helium.elementwise import scale
 from irc_compiler.passes.codegen.targets.helium.lanes import BYTE_OFFSETS, LaneAssembler
@@ -69,7 +70,7 @@ class Tile:
 
     @property
     def groups(self) -> int:
-        return -(-self.channels // LANES)
+        return ceil_div(self.channels, LANES)
 
     @property
     def row_bytes(self) -> int:

@@ -4,6 +4,7 @@ from irc_compiler.ir.graph.pool import AvgPool2D, Pool
 from irc_compiler.ir.loop.builder import FunctionBuilder, Routine
 from irc_compiler.ir.loop.types import CONST_PTR, I8, I32, INDEX, PTR
 from irc_compiler.ir.loop.values import Index, Pointer, Value
+from irc_compiler.ir.support.arithmetic import ceil_div
 from irc_compiler.passes.codegen.epilogue.requantize import clamp
 from irc_compiler.passes.codegen.kernel import Frame, RowKernel, Rows
 from irc_compiler.passes.codegen.nests import real_taps
@@ -58,7 +59,7 @@ class HeliumPool(RowKernel[Pool]):
 
     def cost(self) -> float:
         batch, height, width, depth = self.op.output.shape
-        vectors = batch * height * width * -(-depth // self.lanes)
+        vectors = batch * height * width * ceil_div(depth, self.lanes)
         return _CYCLES_PER_TAP * vectors * self.op.window[0] * self.op.window[1]
 
     def emit_rows(self, frame: Frame, source: Rows, result: Rows, first: Index, end: Index) -> None:
@@ -83,7 +84,7 @@ class HeliumPool(RowKernel[Pool]):
         for vector, bound in zip((_LOW, _HIGH), self.op.bounds, strict=True):
             asm.splat(vector, int(bound), bits)
         asm.constant(_CHANNELS_LEFT, depth)
-        with asm.loop(-(-depth // self.lanes)):
+        with asm.loop(ceil_div(depth, self.lanes)):
             if partial:
                 asm(f"vctp.{bits}", _CHANNELS_LEFT)
             if self.averages:

@@ -15,6 +15,7 @@ from irc_compiler.ir.graph.linear import Linear
 from irc_compiler.ir.loop.builder import FunctionBuilder, Routine
 from irc_compiler.ir.loop.types import CONST_PTR, I8, I32, INDEX, PTR, Type
 from irc_compiler.ir.loop.values import Index, Pointer, Value
+from irc_compiler.ir.support.arithmetic import ceil_div
 from irc_compiler.passes.codegen.epilogue.requantize import doubling_high_mul, rounding_shift_right
 from irc_compiler.passes.codegen.targets.dsp.epilogue import Channels, is_byte_layer, sum_bounds
 from irc_compiler.passes.codegen.targets.helium.listing import VECTOR_BYTES, Listing, vector_offsets
@@ -114,7 +115,7 @@ class Product:
 
     def instructions(self, pixels: int) -> int:
         """About what one call takes."""
-        return 12 + -(-self.channels // GROUP) * (10 + pixels * (9 * len(self.offsets) + 8))
+        return 12 + ceil_div(self.channels, GROUP) * (10 + pixels * (9 * len(self.offsets) + 8))
 
     def pack(self, channels: Channels) -> Array:
         """The weights are zero where a step overlaps the one before, or passes the layer's own depth."""

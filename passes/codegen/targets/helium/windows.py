@@ -5,6 +5,7 @@ from functools import lru_cache
 from irc_compiler.ir.loop.builder import FunctionBuilder, Routine
 from irc_compiler.ir.loop.types import CONST_PTR, I8, I32, INDEX, PTR
 from irc_compiler.ir.loop.values import Pointer, Value
+from irc_compiler.ir.support.arithmetic import round_up
 from irc_compiler.passes.codegen.targets.helium.listing import VECTOR_BYTES, Listing, vector_offsets
 
 _MOST_UNROLLED_BYTES = 8 * VECTOR_BYTES
@@ -48,7 +49,7 @@ def copy_runs(length: int, to_pitch: int, source_pitch: int) -> Routine:
                 asm.walk("vldrb.u8", "q0", "r1", (following or source_pitch) - offset)
                 asm.walk("vstrb.8", "q0", "r0", (following or to_pitch) - offset)
     else:
-        walked = -(-length // VECTOR_BYTES) * VECTOR_BYTES
+        walked = round_up(length, VECTOR_BYTES)
         asm.constant("r3", length)
         with asm.counted_loop("r2"):
             with asm.byte_loop("r3"):

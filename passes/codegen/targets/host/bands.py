@@ -8,6 +8,7 @@ from irc_compiler.ir.graph.window import Sweep
 from irc_compiler.ir.loop.builder import FunctionBuilder
 from irc_compiler.ir.loop.values import Index, Pointer, Value
 from irc_compiler.ir.schedule import plan
+from irc_compiler.ir.support.arithmetic import ceil_div
 from irc_compiler.passes.codegen.kernel import Frame, Rows
 
 N = TypeVar("N", int, Index)
@@ -43,8 +44,8 @@ def reach(sweep: Sweep, outputs: N) -> N:
 def band_height(down: Sweep, width: int, staged_row_bytes: int, fewest: int = 1) -> int:
     """The most output rows in a band, evened out over the image."""
     fitting = (_STAGED_BYTES // staged_row_bytes - down.span) // down.stride + 1
-    bands = -(-down.outputs // max(fitting, fewest, -(-_FEWEST_PIXELS // width)))
-    return -(-down.outputs // bands)
+    bands = ceil_div(down.outputs, max(fitting, fewest, ceil_div(_FEWEST_PIXELS, width)))
+    return ceil_div(down.outputs, bands)
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.graph.linear import Linear
 from irc_compiler.ir.loop.types import I32, Type
 from irc_compiler.ir.loop.values import Index, Pointer
+from irc_compiler.ir.support.arithmetic import ceil_div
 from irc_compiler.passes.codegen.epilogue.tail import store_results, with_bias
 from irc_compiler.passes.codegen.kernel import Frame
 from irc_compiler.passes.codegen.layer.stored_weights import StoredWeights
@@ -82,10 +83,10 @@ class Tiling:
         """With the tile height that wastes least on the bands."""
         arithmetic, depth = self.arithmetic, self.depth
         product = arithmetic.product
-        vectors = -(-width // product.sum.lanes)
+        vectors = ceil_div(width, product.sum.lanes)
 
         def cycles(pixels: int) -> float:
-            tiles = count * sum(-(-band // pixels) for band in self.pixel_counts)
+            tiles = count * sum(ceil_div(band, pixels) for band in self.pixel_counts)
             return tiles * tile_cycles(
                 product, pixels, vectors, depth.runs * depth.steps, lanewise=self.lanewise
             )

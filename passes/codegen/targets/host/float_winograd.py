@@ -17,6 +17,7 @@ from irc_compiler.ir.graph.window import Sweep
 from irc_compiler.ir.loop.builder import FunctionBuilder
 from irc_compiler.ir.loop.types import F32, INDEX
 from irc_compiler.ir.loop.values import Index, Pointer, Value
+from irc_compiler.ir.support.arithmetic import ceil_div
 from irc_compiler.passes.codegen.drivers.floats.layer import FloatLayer
 from irc_compiler.passes.codegen.drivers.floats.layouts import Packed, Tiling
 from irc_compiler.passes.codegen.drivers.floats.lines import Line
@@ -96,8 +97,8 @@ class FloatWinograd(FloatLayer[Conv2D], RowKernel[Conv2D]):
         down, across = self.patches
         size = self.layout.bytes
         wanted = 12 if size <= FIRST_CACHE_BYTES else 24 if size <= SECOND_CACHE_BYTES else 64
-        count = -(-down // -(-wanted // across))
-        return -(-down // count)
+        count = ceil_div(down, ceil_div(wanted, across))
+        return ceil_div(down, count)
 
     @cached_property
     def tiling(self) -> Tiling:
@@ -105,7 +106,7 @@ class FloatWinograd(FloatLayer[Conv2D], RowKernel[Conv2D]):
 
     def _plane(self, channels: int) -> int:
         """Elements between two points: an odd number of cache lines, so that they fall in different sets."""
-        lines = -(-self.band * self.patches[1] * channels * F32.bytes // CACHE_LINE)
+        lines = ceil_div(self.band * self.patches[1] * channels * F32.bytes, CACHE_LINE)
         return (lines | 1) * CACHE_LINE // F32.bytes
 
     def scratch_bytes(self) -> int:

@@ -15,6 +15,7 @@ from irc_compiler.ir.graph.window import Sweep
 from irc_compiler.ir.loop.builder import FunctionBuilder
 from irc_compiler.ir.loop.types import INDEX
 from irc_compiler.ir.loop.values import Index, Pointer, Value
+from irc_compiler.ir.support.arithmetic import ceil_div, round_up
 from irc_compiler.passes.codegen.kernel import Frame, Rows
 from irc_compiler.passes.codegen.targets.host.bands import (
     CACHE_LINE,
@@ -52,7 +53,7 @@ class LanewiseDriver:
     @cached_property
     def pixel_lanes(self) -> int:
         lanes = self.arithmetic.product.sum.lanes
-        return -(-self.width // lanes) * lanes
+        return round_up(self.width, lanes)
 
     @property
     def pixel_bytes(self) -> int:
@@ -72,7 +73,7 @@ class LanewiseDriver:
     def staged_down(self) -> Sweep:
         """How groups of kernel rows move over the staged rows."""
         down, group = self.down, self.arithmetic.product.group
-        taps, stride = -(-down.taps // group), down.stride // self.row_step
+        taps, stride = ceil_div(down.taps, group), down.stride // self.row_step
         dilation = max(group * down.dilation // self.row_step, 1)
         return Sweep((down.outputs - 1) * stride + (taps - 1) * dilation + 1, taps, stride, dilation)
 

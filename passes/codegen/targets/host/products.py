@@ -14,6 +14,7 @@ from irc_compiler.ir.graph.window import Sweep
 from irc_compiler.ir.loop.builder import FunctionBuilder, Routine
 from irc_compiler.ir.loop.types import CONST_PTR, INDEX, PTR, Type
 from irc_compiler.ir.loop.values import Index, Pointer, Value
+from irc_compiler.ir.support.arithmetic import ceil_div
 from irc_compiler.passes.codegen.kernel import Frame, Rows
 from irc_compiler.passes.codegen.targets.host.bands import (
     CACHE_LINE,
@@ -96,7 +97,7 @@ class ProductDriver:
 
     def _tiling(self, bands: Bands) -> Tiling:
         product, runs = self.arithmetic.product, len(self.starts)
-        steps = -(-self.weights[0].size // runs // product.group)
+        steps = ceil_div(self.weights[0].size, runs * product.group)
         depth = Depth(runs, steps, pitch=product.group * self.factor_bytes)
         return Tiling(self.arithmetic, depth, bands.pixel_counts(self.along.outputs))
 

@@ -12,6 +12,7 @@ from typing import Protocol
 from irc_compiler.ir.loop.builder import FunctionBuilder, Routine
 from irc_compiler.ir.loop.types import CONST_PTR, I32, INDEX, PTR, Type
 from irc_compiler.ir.loop.values import Index, Pointer, Value
+from irc_compiler.ir.support.arithmetic import ceil_div
 from irc_compiler.passes.codegen.targets.host.instructions import Product
 
 MOST_PIXELS = 8
@@ -75,7 +76,7 @@ class Tile:
 
     @property
     def vectors(self) -> int:
-        return -(-self.width // self.product.sum.lanes)
+        return ceil_div(self.width, self.product.sum.lanes)
 
 
 def tile_shapes(registers: int) -> Iterator[tuple[int, int]]:

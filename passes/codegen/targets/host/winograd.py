@@ -15,6 +15,7 @@ from irc_compiler.ir.graph.linear import Conv2D
 from irc_compiler.ir.loop.builder import FunctionBuilder
 from irc_compiler.ir.loop.types import I8, I16, I32, INDEX
 from irc_compiler.ir.loop.values import Index, Pointer, Value
+from irc_compiler.ir.support.arithmetic import ceil_div
 from irc_compiler.passes.codegen.kernel import Frame, RowKernel, Rows
 from irc_compiler.passes.codegen.targets.host.bands import CACHE_LINE, aligned_scratch
 from irc_compiler.passes.codegen.targets.host.linear import Int8Arithmetic, Int8Linear
@@ -97,17 +98,17 @@ class VectorWinograd(Int8Linear[Conv2D], RowKernel[Conv2D]):
 
     @property
     def patches_across(self) -> int:
-        return -(-self.op.output.shape[2] // 2)
+        return ceil_div(self.op.output.shape[2], 2)
 
     @property
     def patches_down(self) -> int:
-        return -(-self.op.output.shape[1] // 2)
+        return ceil_div(self.op.output.shape[1], 2)
 
     @cached_property
     def band_rows(self) -> int:
         """Of patches."""
         wanted = max(_BAND_BYTES // (_POINTS * self.point_size * I16.bytes), _LEAST_BAND_PATCHES)
-        return min(-(-wanted // self.patches_across), self.patches_down)
+        return min(ceil_div(wanted, self.patches_across), self.patches_down)
 
     @cached_property
     def direct(self) -> ProductDriver:
@@ -117,11 +118,11 @@ class VectorWinograd(Int8Linear[Conv2D], RowKernel[Conv2D]):
 
     @property
     def steps(self) -> int:
-        return -(-self.inputs // self.numbers.product.group)
+        return ceil_div(self.inputs, self.numbers.product.group)
 
     def _product_cycles(self, patches: int) -> float:
         """For one block of channels in one band, with this many patches in a tile."""
-        tiles = -(-self.band_rows * self.patches_across // patches)
+        tiles = ceil_div(self.band_rows * self.patches_across, patches)
         step = step_cycles(self.numbers.product, patches, _BLOCK_VECTORS, lanewise=False)
         return _POINTS * tiles * (self.steps * step + patches * _BLOCK_VECTORS)
 
@@ -136,7 +137,7 @@ class VectorWinograd(Int8Linear[Conv2D], RowKernel[Conv2D]):
 
     @property
     def blocks(self) -> int:
-        return -(-self.op.channels // self.tile.width)
+        return ceil_div(self.op.channels, self.tile.width)
 
     def cost(self) -> float:
         products = self.blocks * self._product_cycles(self.tile.pixels) * self.patches_down / self.band_rows

@@ -8,6 +8,7 @@ into panels at any row. Its weakness: lanes are not chosen to avoid crossings.
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from irc_compiler.ir.support.arithmetic import ceil_div
 from irc_compiler.report.facts import Node
 
 ROW = 26
@@ -54,8 +55,8 @@ class GraphPicture:
         self._pitch = min(max(_USUAL_LANES_WIDTH / count, _NARROWEST_LANE), _LANE)
         self.labels_x = 2 * _MARGIN + self._pitch * (count - 1)
         self.width = self.labels_x + _LABELS_WIDTH
-        panels = min(-(-len(nodes) // _SHORT_PANEL_ROWS), _PANELS_ABREAST) or 1
-        self._rows = min(-(-len(nodes) // panels), _MOST_ROWS) or 1
+        panels = min(ceil_div(len(nodes), _SHORT_PANEL_ROWS), _PANELS_ABREAST) or 1
+        self._rows = min(ceil_div(len(nodes), panels), _MOST_ROWS) or 1
         self.panels = [Panel(first) for first in range(0, len(nodes), self._rows)]
         for row, node in enumerate(nodes):
             panel = self.panels[row // self._rows]

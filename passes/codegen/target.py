@@ -21,6 +21,8 @@ class Target(Core):
 
     A kernel replaces an earlier one with its name. That is how a target refines a shared kernel.
     """
+    assembly: str | None = None
+    """Its table of assembly for portable routines, as `module:NAME`. See `native.py`."""
     float_unit: Unit
     lanes: int = 1
     """How many elements a plain kernel takes at a time. C compilers are left to vectorise by themselves."""

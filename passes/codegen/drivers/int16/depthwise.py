@@ -10,10 +10,10 @@ from irc_compiler.ir.loop.builder import FunctionBuilder
 from irc_compiler.ir.loop.types import I32
 from irc_compiler.ir.loop.values import Index, Pointer, Value, Variable
 from irc_compiler.ir.support.arithmetic import ceil_div
+from irc_compiler.passes.codegen.arm.intrinsics import MULTIPLY_HALVES
 from irc_compiler.passes.codegen.drivers.int16.layer import MOST_MAGNITUDE, Int16Layer
 from irc_compiler.passes.codegen.kernel import Frame, RowKernel, Rows
 from irc_compiler.passes.codegen.nests import real_taps, strips
-from irc_compiler.passes.codegen.targets.dsp.intrinsics import MULTIPLY_HALVES
 from irc_compiler.passes.codegen.targets.host.instructions import instruction_set
 
 _MOST_UNROLLED_TAPS = 11

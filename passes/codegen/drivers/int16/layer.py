@@ -10,11 +10,11 @@ from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.graph.linear import Linear
 from irc_compiler.ir.loop.types import I8, I32, I64, Type
 from irc_compiler.ir.loop.values import Index, Pointer, Value
+from irc_compiler.passes.codegen.arm.intrinsics import SATURATE_HALF
 from irc_compiler.passes.codegen.epilogue.requantize import ChannelValues, clamp
 from irc_compiler.passes.codegen.epilogue.tail import store_results
 from irc_compiler.passes.codegen.kernel import Frame, Kernel
 from irc_compiler.passes.codegen.layer.stored_weights import fits_int8
-from irc_compiler.passes.codegen.targets.dsp.intrinsics import SATURATE_HALF
 
 L = TypeVar("L", bound=Linear)
 

@@ -13,9 +13,9 @@ from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.loop.builder import FunctionBuilder, Routine
 from irc_compiler.ir.loop.types import CONST_PTR, I8, I16, I32, INDEX, PTR, Type
 from irc_compiler.ir.loop.values import Index, Pointer, Value, Variable
+from irc_compiler.passes.codegen.arm.intrinsics import EVEN_BYTES, MULTIPLY_PAIRS, ODD_BYTES
 from irc_compiler.passes.codegen.target import Target
-from irc_compiler.passes.codegen.targets.dsp.intrinsics import EVEN_BYTES, MULTIPLY_PAIRS, ODD_BYTES
-from irc_compiler.passes.codegen.targets.helium.listing import Listing
+from irc_compiler.passes.codegen.targets.helium.assembler import HeliumAssembler
 from irc_compiler.passes.codegen.targets.host.instructions import InstructionSet, instruction_set
 
 Sums = Sequence[Sequence[Variable]]
@@ -146,7 +146,7 @@ def _helium_sums(channels: int) -> Routine:
             sums.view(I32)[channel] = total.get()
 
     registers = _HELIUM_SUMS[:channels]
-    asm = Listing(*registers)
+    asm = HeliumAssembler(registers)
     for register in registers:
         asm("mov", register, 0)
     asm("cmp", "r2", 0)

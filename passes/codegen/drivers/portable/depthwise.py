@@ -25,8 +25,8 @@ from irc_compiler.passes.codegen.drivers.portable.unpack import PackedRows
 from irc_compiler.passes.codegen.epilogue.tail import folded_bias
 from irc_compiler.passes.codegen.kernel import Frame, RowKernel, Rows
 from irc_compiler.passes.codegen.layer.stored_weights import fits_int8
+from irc_compiler.passes.codegen.native import native_form
 from irc_compiler.passes.codegen.target import Target
-from irc_compiler.passes.codegen.targets.thumb1.assembly import Assembly, native_form
 
 _MOST_TAPS = 128
 """The assembly has every tap in a row, and a branch must reach across them."""
@@ -56,9 +56,7 @@ class PixelSums:
             "output": PTR,
             "records": CONST_PTR,
         }
-        return Routine(
-            name, parameters, self._portable, native_form(target, self._thumb1) if self.weight == I8 else {}
-        )
+        return Routine(name, parameters, self._portable, native_form(target, self))
 
     def _portable(
         self, b: FunctionBuilder, table: Pointer, x: Pointer, filters: Pointer, y: Pointer, records: Pointer
@@ -78,43 +76,6 @@ class PixelSums:
                     record = records.view(I32) + channel * self.record_words + i * self.record_words
                     bias = record[record_words(self.output) if border else 0]
                     store_sum(self.output, total.get() + bias, record, y, channel + i)
-
-    def _thumb1(self, asm: Assembly) -> None:
-        """r1 and r2 step through the channels of the input and the weights, and r3 is the sum. r8 is the
-        table, r10 the distance from input to output, and r11 where r1 ends. For accumulators, r10 is the
-        output. The pointer to the record stays on the stack, where it came.
-        """
-        asm("ldm r0!, {r5}", "mov r8, r0")
-        asm(*["subs r3, r1"] * bool(self.output), "mov r10, r3")
-        asm.constant("r4", self.channels)
-        asm("adds r4, r1", "mov r11, r4")
-        load = ["ldrsb r4, [r1, r4]", "ldrsb r5, [r2, r5]"]
-        add = ["muls r4, r5", "adds r3, r4"]
-        if self.border_zero_point is None:
-            second = ["ldrsb r6, [r1, r6]", "ldrsb r7, [r2, r7]", "muls r6, r7", "adds r3, r6"]
-            taps = [f".rept {self.taps // 2}", "ldm r0!, {r4-r7}", *load, *add, *second, ".endr"]
-            taps += ["ldm r0!, {r4, r5}", *load, *add] * (self.taps % 2)
-            past_record = ["adds r0, #4"] * (self.record_words - record_words(self.output))
-        else:
-            # Jump over the code of as many taps as are missing. The pc reads one instruction ahead.
-            tap = ["ldm r0!, {r4, r5}", *load, "add r4, r12", *add]
-            asm(f"movs r4, #{self.taps}", "subs r4, r5", f"movs r5, #{2 * len(tap)}", "muls r4, r5")
-            asm.constant("r5", -self.border_zero_point)
-            asm("mov lr, r4", "mov r12, r5")
-            taps = ["add pc, lr", "nop", f".rept {self.taps}", *tap, ".endr"]
-            past_record = ["ldm r0!, {r4}"]
-
-        channel = asm.here()
-        asm("mov r0, r8", "movs r3, #0", *taps)
-        record = "{r4-r7}" if self.output else "{r4}"
-        asm("ldr r0, [sp, #32]", f"ldm r0!, {record}", *past_record, "str r0, [sp, #32]", "adds r3, r4")
-        if self.output:
-            asm.requantize(self.output, "r3", ("r5", "r6", "r7"), ("r0", "r4"))
-            asm("mov r0, r10", "strb r3, [r0, r1]")
-        else:
-            asm("mov r0, r10", "stm r0!, {r3}", "mov r10, r0")
-        asm("adds r1, #1", "adds r2, #1", "cmp r1, r11")
-        asm.repeat_until_equal(channel)
 
 
 class PortableDepthwise(PortableKernel[DepthwiseConv2D], RowKernel[DepthwiseConv2D]):

@@ -12,9 +12,9 @@ from irc_compiler.ir.loop.builder import FunctionBuilder
 from irc_compiler.ir.loop.types import I8, I32
 from irc_compiler.ir.loop.values import Index, Pointer, Value
 from irc_compiler.ir.numerics.fixed_point import multiply_by_quantized
+from irc_compiler.passes.codegen.arm.intrinsics import MULTIPLY_HIGH, saturate
 from irc_compiler.passes.codegen.epilogue.requantize import clamp_to
 from irc_compiler.passes.codegen.kernel import Frame, Kernel
-from irc_compiler.passes.codegen.targets.dsp.intrinsics import MULTIPLY_HIGH, saturate
 
 _BATCH = 4
 _CYCLES_PER_ELEMENT = 12

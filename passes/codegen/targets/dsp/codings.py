@@ -14,8 +14,8 @@ import numpy as np
 from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.loop.types import I32, U8
 from irc_compiler.ir.loop.values import Pointer, Value
+from irc_compiler.passes.codegen.arm.thumb2 import REGISTERS, Base, Thumb2Assembler
 from irc_compiler.passes.codegen.layer.packing import pack_bits
-from irc_compiler.passes.codegen.targets.dsp.assembler import REGISTERS, Assembler, Base
 
 GROUP = 4
 TABLE = "r5"
@@ -28,7 +28,7 @@ Pairs = tuple[str, ...]
 class GroupCode(Protocol):
     """The code for one group of channels, while it is written."""
 
-    asm: Assembler
+    asm: Thumb2Assembler
     packed: Base
     channels: int
 

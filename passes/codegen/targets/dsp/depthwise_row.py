@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from irc_compiler.ir.graph.window import Sweep
-from irc_compiler.passes.codegen.targets.dsp.assembler import Assembler, Base
+from irc_compiler.passes.codegen.arm.thumb2 import Base, Thumb2Assembler
 
 Columns = tuple[int, ...]
 """The one or two input columns in a register."""
@@ -107,7 +107,7 @@ def plan_row(along: Sweep, registers: tuple[str, ...]) -> list[Step]:
 
 @dataclass(frozen=True)
 class RowWriter:
-    asm: Assembler
+    asm: Thumb2Assembler
     steps: list[Step]
     sums: tuple[str, ...]
     column_bytes: int

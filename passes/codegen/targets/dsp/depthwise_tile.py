@@ -14,8 +14,8 @@ from irc_compiler.ir.graph.window import Sweep
 from irc_compiler.ir.loop.builder import FunctionBuilder, Routine
 from irc_compiler.ir.loop.types import CONST_PTR, I8, I16, I32, INDEX, PTR, U8
 from irc_compiler.ir.loop.values import Pointer
+from irc_compiler.passes.codegen.arm.thumb2 import REGISTERS, Base, Thumb2Assembler
 from irc_compiler.passes.codegen.nests import real_taps
-from irc_compiler.passes.codegen.targets.dsp.assembler import REGISTERS, Assembler, Base
 from irc_compiler.passes.codegen.targets.dsp.depthwise_row import RowWriter, plan_row
 from irc_compiler.passes.codegen.targets.dsp.epilogue import (
     Channels,
@@ -114,9 +114,9 @@ def _routine(tile: Tile) -> Routine:
 
 
 @lru_cache(maxsize=1024)
-def _assembled(tile: Tile) -> Assembler:
+def _assembled(tile: Tile) -> Thumb2Assembler:
     rows = len(tile.always_real)
-    asm = Assembler(words=rows + 1)
+    asm = Thumb2Assembler(words=rows + 1)
     _store_addresses(asm, tile)
     asm("mov", _RECORD, "r2")
     asm.constant(_CHANNEL, -tile.count)
@@ -138,7 +138,7 @@ def _assembled(tile: Tile) -> Assembler:
     return asm
 
 
-def _store_addresses(asm: Assembler, tile: Tile) -> None:
+def _store_addresses(asm: Thumb2Assembler, tile: Tile) -> None:
     """The channel counts up to 0, so the stack gets the end of each row's first pixel, and the output's.
 
     Padding gets 0: the one address to which adding the channel does not carry.
@@ -157,7 +157,7 @@ def _store_addresses(asm: Assembler, tile: Tile) -> None:
     asm("str", "r3", asm.slot(len(tile.always_real)))
 
 
-def _accumulate(asm: Assembler, tile: Tile, writer: RowWriter, record: Base) -> None:
+def _accumulate(asm: Thumb2Assembler, tile: Tile, writer: RowWriter, record: Base) -> None:
     """A row that is never padding goes first if there is one, and starts the sums from the bias."""
     order = sorted(range(len(tile.always_real)), key=lambda i: not tile.always_real[i])
     asm("ldr", writer.last_started, record.at(0))
@@ -173,7 +173,9 @@ def _accumulate(asm: Assembler, tile: Tile, writer: RowWriter, record: Base) -> 
             writer.write(Base(asm, _ROW), record, offset, starts_sums=i == order[0] and tile.always_real[i])
 
 
-def _finish(asm: Assembler, tile: Tile, sums: tuple[str, ...], free: tuple[str, ...], record: Base) -> None:
+def _finish(
+    asm: Thumb2Assembler, tile: Tile, sums: tuple[str, ...], free: tuple[str, ...], record: Base
+) -> None:
     multiplier, extra, shift, spare = free[:4]
     asm("ldr", _ROW, asm.slot(len(tile.always_real)))
     if tile.epilogue is None:

@@ -21,10 +21,10 @@ from irc_compiler.ir.loop.types import F32, I8, I16, I32, Type
 from irc_compiler.ir.loop.values import Value
 from irc_compiler.ir.numerics.fixed_point import wrap32
 from irc_compiler.ir.numerics.rescale import Rescale
+from irc_compiler.passes.codegen.arm.intrinsics import MULTIPLY_HIGH
+from irc_compiler.passes.codegen.arm.thumb2 import Thumb2Assembler
 from irc_compiler.passes.codegen.epilogue.requantize import round_to_stored, rounding_shift_right
 from irc_compiler.passes.codegen.epilogue.tail import folded_bias, is_for_training
-from irc_compiler.passes.codegen.targets.dsp.assembler import Assembler
-from irc_compiler.passes.codegen.targets.dsp.intrinsics import MULTIPLY_HIGH
 
 _LIMIT = 1 << 31
 _INT16 = (-32768, 32767)
@@ -48,7 +48,9 @@ class Epilogue:
         """Bytes of either sign, or the whole of int16."""
         return I16 if (self.low, self.high) == _INT16 else I8
 
-    def assemble(self, asm: Assembler, acc: str, multiplier: str, extra: str, shift: str, spare: str) -> None:
+    def assemble(
+        self, asm: Thumb2Assembler, acc: str, multiplier: str, extra: str, shift: str, spare: str
+    ) -> None:
         """Turn `acc` into the stored value."""
         if not self.short:
             asm("lsl", acc, acc, extra)
@@ -66,7 +68,7 @@ class Epilogue:
             asm("asrs", acc, acc, shift)
         self._clamp(asm, acc)
 
-    def _clamp(self, asm: Assembler, acc: str, *shift: str) -> None:
+    def _clamp(self, asm: Thumb2Assembler, acc: str, *shift: str) -> None:
         if self.stored == I16:
             asm("ssat", acc, 16, acc, *shift)
             return
@@ -93,7 +95,9 @@ class FloatEpilogue(Epilogue):
 
     MULTIPLIER = "s1"
 
-    def assemble(self, asm: Assembler, acc: str, multiplier: str, extra: str, shift: str, spare: str) -> None:
+    def assemble(
+        self, asm: Thumb2Assembler, acc: str, multiplier: str, extra: str, shift: str, spare: str
+    ) -> None:
         asm("vmov", "s0", acc)
         asm("vcvt.f32.s32", "s0", "s0")
         asm("vmul.f32", "s0", "s0", self.MULTIPLIER)

@@ -11,11 +11,11 @@ from irc_compiler.ir.graph.linear import Linear
 from irc_compiler.ir.graph.masks import widened
 from irc_compiler.ir.loop.types import F32, I32, U32
 from irc_compiler.ir.loop.values import Index, Pointer, Value
+from irc_compiler.passes.codegen.arm.intrinsics import saturate
 from irc_compiler.passes.codegen.epilogue.masks import MaskWriter, byte_of, clamp_mask, within
 from irc_compiler.passes.codegen.epilogue.requantize import Requantizer, clamp, clamp_to
 from irc_compiler.passes.codegen.epilogue.tail import store_results, with_bias
 from irc_compiler.passes.codegen.kernel import Frame
-from irc_compiler.passes.codegen.targets.dsp.intrinsics import saturate
 
 SUM_BYTES = 4
 CYCLES_PER_SUM = 20

@@ -17,11 +17,11 @@ from irc_compiler.ir.loop.values import Index, Value
 from irc_compiler.ir.numerics.real import dequantize
 from irc_compiler.ir.numerics.rescale import Rescale
 from irc_compiler.ir.support.arithmetic import ceil_div
+from irc_compiler.passes.codegen.arm.intrinsics import saturate
 from irc_compiler.passes.codegen.epilogue.masks import MaskWriter, byte_of, clamp_mask, octets, within
 from irc_compiler.passes.codegen.epilogue.requantize import clamp_to, round_to_stored
 from irc_compiler.passes.codegen.kernel import Frame, Kernel
 from irc_compiler.passes.codegen.targets.dsp.add import Plane
-from irc_compiler.passes.codegen.targets.dsp.intrinsics import saturate
 
 _STORED = np.arange(-128, 128)
 _CYCLES_PER_ELEMENT = 16

@@ -9,7 +9,7 @@ from irc_compiler.ir.loop.builder import FunctionBuilder
 from irc_compiler.ir.loop.types import I16, I32, U8
 from irc_compiler.ir.loop.values import Index, Operand, Pointer
 from irc_compiler.ir.support.arithmetic import ceil_div
-from irc_compiler.passes.codegen.targets.dsp.intrinsics import EVEN_BYTES, ODD_BYTES, UNSIGNED_BYTES
+from irc_compiler.passes.codegen.arm.intrinsics import EVEN_BYTES, ODD_BYTES, UNSIGNED_BYTES
 
 _BATCH = 4
 """Words that are loaded together."""

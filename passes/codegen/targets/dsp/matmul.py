@@ -7,11 +7,11 @@ from irc_compiler.ir.graph.products import MatMul
 from irc_compiler.ir.loop.builder import FunctionBuilder
 from irc_compiler.ir.loop.types import I16, I32
 from irc_compiler.ir.loop.values import Index, Pointer, Value, Variable
+from irc_compiler.passes.codegen.arm.intrinsics import MULTIPLY_PAIRS, centred_pairs
 from irc_compiler.passes.codegen.drivers.matmul import TiledMatMul, is_on_bytes, matrices, store_sum
 from irc_compiler.passes.codegen.kernel import Frame, Kernel
 from irc_compiler.passes.codegen.nests import strips
 from irc_compiler.passes.codegen.plain.recurrent import SvdfTimeKernel
-from irc_compiler.passes.codegen.targets.dsp.intrinsics import MULTIPLY_PAIRS, centred_pairs
 
 
 class DspTiledMatMul(TiledMatMul):

@@ -8,9 +8,9 @@ from irc_compiler.ir.loop.builder import FunctionBuilder, Routine
 from irc_compiler.ir.loop.types import CONST_PTR, F32, I8, I16, PTR, U8, Type
 from irc_compiler.ir.loop.values import Pointer
 from irc_compiler.ir.support.arithmetic import ceil_div
+from irc_compiler.passes.codegen.arm.thumb2 import GUARD, REGISTERS, Base, Thumb2Assembler
 from irc_compiler.passes.codegen.drivers.backward.sums import FPU_GUARD, Machine, Sums
 from irc_compiler.passes.codegen.targets import find_target
-from irc_compiler.passes.codegen.targets.dsp.assembler import GUARD, REGISTERS, Assembler, Base
 
 TILE = 8, 3
 """Rows and channels. It is tall, because a stored factor takes three instructions and a gradient one."""
@@ -70,7 +70,7 @@ def _routine(tile: OuterProducts) -> Routine:
 
 class _Writer:
     def __init__(self, tile: OuterProducts) -> None:
-        self.tile, self.asm = tile, Assembler()
+        self.tile, self.asm = tile, Thumb2Assembler()
         self.stored = Base(self.asm, _STORED)
         self.row_bytes, self.step_bytes = 4 * tile.gradient_row, 4 * tile.gradient_step
         self.unrolled = min(_UNROLLED_STEPS, tile.steps, _FLOAT_REACH // self.step_bytes + 1)
@@ -82,7 +82,7 @@ class _Writer:
             for row in range(tile.height)
         ]
 
-    def function(self) -> Assembler:
+    def function(self) -> Thumb2Assembler:
         asm, tile = self.asm, self.tile
         asm("vpush", "{s16-s31}")
         asm("mov", _COUNTER, 0)

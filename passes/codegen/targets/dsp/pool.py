@@ -8,10 +8,10 @@ from irc_compiler.ir.graph.pool import AvgPool2D, Pool
 from irc_compiler.ir.loop.builder import FunctionBuilder
 from irc_compiler.ir.loop.types import I8, I32, INDEX
 from irc_compiler.ir.loop.values import Index, Pointer, Value
+from irc_compiler.passes.codegen.arm.intrinsics import ADD_BYTE, LARGER_BYTES, SMALLER_BYTES
 from irc_compiler.passes.codegen.epilogue.requantize import clamp_to
 from irc_compiler.passes.codegen.kernel import Frame, RowKernel, Rows
 from irc_compiler.passes.codegen.nests import real_taps
-from irc_compiler.passes.codegen.targets.dsp.intrinsics import ADD_BYTE, LARGER_BYTES, SMALLER_BYTES
 
 _LANES = 4
 _CYCLES_PER_TAP = 2

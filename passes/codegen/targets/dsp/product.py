@@ -16,7 +16,7 @@ from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.loop.builder import FunctionBuilder, Routine
 from irc_compiler.ir.loop.types import CONST_PTR, I8, I16, I32, INDEX, PTR, U8
 from irc_compiler.ir.loop.values import Index, Pointer, Value
-from irc_compiler.passes.codegen.targets.dsp.assembler import FLOAT_OFFSETS, REGISTERS, Assembler, Base
+from irc_compiler.passes.codegen.arm.thumb2 import FLOAT_OFFSETS, REGISTERS, Base, Thumb2Assembler
 from irc_compiler.passes.codegen.targets.dsp.codings import GROUP, TABLE, Coding, Lookup, Ones, Pairs, Stored
 from irc_compiler.passes.codegen.targets.dsp.epilogue import (
     Channels,
@@ -28,7 +28,7 @@ from irc_compiler.passes.codegen.targets.dsp.epilogue import (
 from irc_compiler.passes.codegen.targets.dsp.finish import SUM_BYTES
 from irc_compiler.passes.codegen.targets.dsp.weights import Weights
 
-_SLOTS = tuple(map(Assembler.slot, range(7)))
+_SLOTS = tuple(map(Thumb2Assembler.slot, range(7)))
 _INPUT_SLOT, _OUTPUT_SLOT, _OUTPUT_END_SLOT, _LOOP_END_SLOT, _TABLE_SLOT, *_INPUT_SUM_SLOTS = _SLOTS
 _MOST_UNROLLED_ONES = 8
 _STORES = {1: "strb", 2: "strh", 4: "str"}
@@ -166,9 +166,11 @@ def _portable_group(
 
 
 @lru_cache
-def _assembled(product: Product) -> Assembler:
+def _assembled(product: Product) -> Thumb2Assembler:
     has_table = isinstance(product.coding, Lookup)
-    asm = Assembler(words=len(_SLOTS) if has_table or product.has_offsets else _SLOTS.index(_TABLE_SLOT))
+    asm = Thumb2Assembler(
+        words=len(_SLOTS) if has_table or product.has_offsets else _SLOTS.index(_TABLE_SLOT)
+    )
     groups, rest = divmod(product.channels, GROUP)
     asm("str", "r0", _INPUT_SLOT)
     asm("str", "r2", _OUTPUT_SLOT)
@@ -197,7 +199,7 @@ def _assembled(product: Product) -> Assembler:
 class _Group:
     """The code for one group of channels. r0 walks the inputs, and r1 the packed data."""
 
-    def __init__(self, asm: Assembler, product: Product, channels: int) -> None:
+    def __init__(self, asm: Thumb2Assembler, product: Product, channels: int) -> None:
         self.asm = asm
         self.product = product
         self.channels = channels

@@ -9,6 +9,7 @@ from irc_compiler.ir.loop.types import I32
 from irc_compiler.ir.loop.values import Value
 from irc_compiler.passes.codegen.epilogue.requantize import clamp
 from irc_compiler.passes.codegen.targets.dsp.add import Plane, fit_plane
+from irc_compiler.passes.codegen.targets.helium.assembler import HeliumAssembler
 from irc_compiler.passes.codegen.targets.helium.elementwise import (
     LaneKernel,
     Multiplier,
@@ -16,7 +17,6 @@ from irc_compiler.passes.codegen.targets.helium.elementwise import (
     is_plain_byte,
     prepare_clamp,
 )
-from irc_compiler.passes.codegen.targets.helium.lanes import LaneAssembler
 
 _MANTISSAS = ("r7", "r8", "r10")
 
@@ -44,7 +44,7 @@ class HeliumAdd(LaneKernel[Additive]):
         inputs = [Multiplier.of(*pair, raised=op.left_shift) for pair in op.input_multipliers()]
         return [*inputs, Multiplier.of(mantissas[0], shifts[0])]
 
-    def prepare(self, asm: LaneAssembler) -> None:
+    def prepare(self, asm: HeliumAssembler) -> None:
         prepare_clamp(asm, *self.op.bounds)
         if plane := self.plane:
             asm.splat("q3", plane.first)
@@ -55,7 +55,7 @@ class HeliumAdd(LaneKernel[Additive]):
             asm.constant(f"r{4 + i}", spec.zero_point)
             asm.constant(_MANTISSAS[i], self.multipliers[i].mantissa)
 
-    def assemble(self, asm: LaneAssembler) -> None:
+    def assemble(self, asm: HeliumAssembler) -> None:
         if self.plane:
             asm("vmlas.s32", "q0", "q3", "r4")
             asm("vmla.s32", "q0", "q1", "r5")

@@ -10,8 +10,8 @@ from irc_compiler.ir.loop.types import CONST_PTR, F32, I32, INDEX, PTR
 from irc_compiler.ir.loop.values import Pointer, Value
 from irc_compiler.passes.codegen.epilogue.requantize import round_to_stored
 from irc_compiler.passes.codegen.kernel import Frame, Kernel
+from irc_compiler.passes.codegen.targets.helium.assembler import HeliumAssembler
 from irc_compiler.passes.codegen.targets.helium.elementwise import LaneKernel, is_plain_byte
-from irc_compiler.passes.codegen.targets.helium.lanes import LaneAssembler
 
 _LEAST_SCALE, _GREATEST_SCALE = 2.0**-60, 2.0**60
 """Helium flushes subnormal numbers to zero. Between these scales, none can change a result."""
@@ -59,14 +59,14 @@ class HeliumQuantize(LaneKernel[Quantize]):
         x = (thresholds.view(np.int32)[:, None] + nearby).view(np.float32)
         return np.array_equal(_corrected_quotient(x, self.scale), x / self.scale)
 
-    def prepare(self, asm: LaneAssembler) -> None:
+    def prepare(self, asm: HeliumAssembler) -> None:
         for vector, steps in zip(("q3", "q4"), self.steps, strict=True):
             asm.splat(vector, _bits(steps * self.scale))
         asm.constant("r4", _bits(np.float32(1) / self.scale))
         asm.constant("r5", _bits(-self.scale))
         asm.constant("r6", self.op.output.zero_point)
 
-    def assemble(self, asm: LaneAssembler) -> None:
+    def assemble(self, asm: HeliumAssembler) -> None:
         # Clamping first keeps infinities out of the remainder, and turns a NaN into the lowest value.
         asm("vmaxnm.f32", "q0", "q0", "q3")
         asm("vmaxnm.f32", "q0", "q0", "q3")  # A signalling NaN only became quiet above.
@@ -90,11 +90,11 @@ class HeliumDequantize(LaneKernel[Dequantize]):
     def fits(self) -> bool:
         return super().fits() and is_plain_byte(self.op.input) and self.op.input.q.scale > _LEAST_SCALE
 
-    def prepare(self, asm: LaneAssembler) -> None:
+    def prepare(self, asm: HeliumAssembler) -> None:
         asm.constant("r4", self.op.input.zero_point)
         asm.constant("r5", _bits(self.op.input.q.scale))
 
-    def assemble(self, asm: LaneAssembler) -> None:
+    def assemble(self, asm: HeliumAssembler) -> None:
         asm("vsub.i32", "q0", "q0", "r4")
         asm("vcvt.f32.s32", "q0", "q0")
         asm("vmul.f32", "q0", "q0", "r5")
@@ -116,7 +116,7 @@ class HeliumTable(Kernel[Table]):
         return _CYCLES_PER_LOOK_UP * self.op.output.size
 
     def emit(self, frame: Frame) -> None:
-        asm, lowest = LaneAssembler(), self.op.lowest
+        asm, lowest = HeliumAssembler(), self.op.lowest
         asm.splat("q2", lowest, 8)
         with asm.over_elements("r0", 8):
             asm("vldrb.u8", "q0", "[r2]", 16)

@@ -9,7 +9,7 @@ from irc_compiler.ir.loop.values import Index, Pointer
 from irc_compiler.ir.support.arithmetic import round_up
 from irc_compiler.passes.codegen.kernel import Frame, RowKernel, Rows
 from irc_compiler.passes.codegen.targets.dsp.epilogue import Channels
-from irc_compiler.passes.codegen.targets.helium.listing import VECTOR_BYTES
+from irc_compiler.passes.codegen.targets.helium.assembler import VECTOR_BYTES
 from irc_compiler.passes.codegen.targets.helium.product import Product, Scaling, int8_channels
 from irc_compiler.passes.codegen.targets.helium.windows import copy_runs, fill_bytes
 

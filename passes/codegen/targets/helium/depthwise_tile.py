@@ -15,9 +15,9 @@ from irc_compiler.ir.loop.builder import FunctionBuilder, Routine
 from irc_compiler.ir.loop.types import CONST_PTR, I8, I32, INDEX, PTR
 from irc_compiler.ir.loop.values import Pointer, Value
 from irc_compiler.ir.support.arithmetic import ceil_div
-from irc_compiler.passes.codegen.targets.dsp.assembler import Base
+from irc_compiler.passes.codegen.arm.thumb2 import Base
+from irc_compiler.passes.codegen.targets.helium.assembler import BYTE_OFFSETS, HeliumAssembler
 from irc_compiler.passes.codegen.targets.helium.elementwise import scale
-from irc_compiler.passes.codegen.targets.helium.lanes import BYTE_OFFSETS, LaneAssembler
 
 LANES = 8
 MOST_PIXELS = 2
@@ -96,7 +96,7 @@ def tile_routine(tile: Tile) -> Routine:
 
     `rows` holds the offsets of `row_count` real input rows, and `weights` starts at the first one's taps.
     """
-    asm, covered = LaneAssembler(all_vectors=True), tile.groups * LANES
+    asm, covered = HeliumAssembler(all_vectors=True), tile.groups * LANES
     group_bytes = tile.kernel_rows * tile.row_bytes
     asm("ldrd", _CONSTANTS, _ROW_COUNT, asm.argument(4))
     asm.constant(_INPUT_ZERO, tile.input_zero_point & 0xFFFF)
@@ -122,7 +122,7 @@ def tile_routine(tile: Tile) -> Routine:
     return asm.routine("depthwise_tiles", _PARAMETERS, lambda *arguments: _portable(tile, *arguments))
 
 
-def _accumulate(asm: LaneAssembler, tile: Tile) -> None:
+def _accumulate(asm: HeliumAssembler, tile: Tile) -> None:
     along = tile.along
     for sums in _SUMS[: along.outputs]:
         for half, vector in enumerate(sums):
@@ -131,7 +131,7 @@ def _accumulate(asm: LaneAssembler, tile: Tile) -> None:
     asm("mov", _TAPS, _WEIGHTS)
     # Column by column, and the later pixel first: at stride 1, its weight is then still in the register.
     products = [(along.source(x, j), j, x) for x in range(along.outputs) for j in along.real_taps(x)]
-    with asm.repeat(_ROW_COUNT):
+    with asm.hardware_loop(_ROW_COUNT):
         asm("ldr", _ROW, f"[{_NEXT_ROW}]", 4)
         asm("add", _ROW, _INPUT)
         row, taps = Base(asm, _ROW), Base(asm, _TAPS)
@@ -152,7 +152,7 @@ def _accumulate(asm: LaneAssembler, tile: Tile) -> None:
         taps.settle()
 
 
-def _requantize(asm: LaneAssembler, tile: Tile) -> None:
+def _requantize(asm: HeliumAssembler, tile: Tile) -> None:
     mantissas, shifts = _X, _W
     for half in (0, 1):
         vectors = [sums[half] for sums in _SUMS[: tile.along.outputs]]
@@ -172,7 +172,7 @@ def _requantize(asm: LaneAssembler, tile: Tile) -> None:
             asm("vrshl.s32", vector, vector, shifts)
 
 
-def _store(asm: LaneAssembler, tile: Tile) -> None:
+def _store(asm: HeliumAssembler, tile: Tile) -> None:
     output, low = Base(asm, _OUTPUT), _X
     if tile.low > -128:
         asm.splat(low, tile.low, 16)

@@ -7,10 +7,10 @@ from irc_compiler.ir.core.types import Spec
 from irc_compiler.ir.loop.builder import FunctionBuilder
 from irc_compiler.ir.loop.types import CONST_PTR, INDEX, PTR
 from irc_compiler.ir.loop.values import Pointer, Value
+from irc_compiler.passes.codegen.arm.intrinsics import MULTIPLY_HIGH
 from irc_compiler.passes.codegen.epilogue.requantize import rounding_shift_right
 from irc_compiler.passes.codegen.kernel import Frame, G, Kernel, stored_type
-from irc_compiler.passes.codegen.targets.dsp.intrinsics import MULTIPLY_HIGH
-from irc_compiler.passes.codegen.targets.helium.lanes import LaneAssembler
+from irc_compiler.passes.codegen.targets.helium.assembler import HeliumAssembler
 
 _CYCLES_PER_ELEMENT = 4
 _LOW, _HIGH = "q6", "q7"
@@ -32,11 +32,11 @@ class LaneKernel(Kernel[G]):
         return _CYCLES_PER_ELEMENT * self.op.output.size
 
     @abstractmethod
-    def prepare(self, asm: LaneAssembler) -> None:
+    def prepare(self, asm: HeliumAssembler) -> None:
         """Load the constants."""
 
     @abstractmethod
-    def assemble(self, asm: LaneAssembler) -> None: ...
+    def assemble(self, asm: HeliumAssembler) -> None: ...
 
     @abstractmethod
     def portable(self, *operands: Value) -> Value:
@@ -44,7 +44,7 @@ class LaneKernel(Kernel[G]):
 
     def emit(self, frame: Frame) -> None:
         inputs, output = self.op.inputs, self.op.output
-        asm = LaneAssembler(all_vectors=True)
+        asm = HeliumAssembler(all_vectors=True)
         self.prepare(asm)
         with asm.over_elements("r0", 32):
             for i, spec in enumerate(inputs):
@@ -66,12 +66,12 @@ class LaneKernel(Kernel[G]):
         frame.b.call(routine, output.size, frame.output, *map(frame.operand, range(len(inputs))))
 
 
-def prepare_clamp(asm: LaneAssembler, low: float, high: float) -> None:
+def prepare_clamp(asm: HeliumAssembler, low: float, high: float) -> None:
     asm.splat(_LOW, int(low))
     asm.splat(_HIGH, int(high))
 
 
-def assemble_clamp(asm: LaneAssembler) -> None:
+def assemble_clamp(asm: HeliumAssembler) -> None:
     asm("vmax.s32", "q0", "q0", _LOW)
     asm("vmin.s32", "q0", "q0", _HIGH)
 
@@ -88,7 +88,7 @@ class Multiplier:
     def of(cls, mantissa: int, shift: int, raised: int = 0) -> "Multiplier":
         return cls(raised + max(int(shift), 0), int(mantissa), max(-int(shift), 0))
 
-    def assemble(self, asm: LaneAssembler, vector: str, mantissa: str) -> None:
+    def assemble(self, asm: HeliumAssembler, vector: str, mantissa: str) -> None:
         """This overwrites q2."""
         if self.left:
             asm("vshl.i32", vector, vector, self.left)

@@ -8,8 +8,8 @@ from irc_compiler.ir.support.arithmetic import ceil_div
 from irc_compiler.passes.codegen.epilogue.requantize import clamp
 from irc_compiler.passes.codegen.kernel import Frame, RowKernel, Rows
 from irc_compiler.passes.codegen.nests import real_taps
+from irc_compiler.passes.codegen.targets.helium.assembler import HeliumAssembler
 from irc_compiler.passes.codegen.targets.helium.elementwise import scale
-from irc_compiler.passes.codegen.targets.helium.lanes import LaneAssembler
 
 _MOST_AVERAGED = 2047
 """Up to this many bytes, the error of `_reciprocal` moves only the means that lie on a half."""
@@ -78,7 +78,7 @@ class HeliumPool(RowKernel[Pool]):
 
     def _pixel_routine(self) -> Routine:
         """`rows` holds the offsets of the window's real rows, and `input` is at its first real column."""
-        asm, depth, bits = LaneAssembler(), self.op.input.shape[3], 128 // self.lanes
+        asm, depth, bits = HeliumAssembler(), self.op.input.shape[3], 128 // self.lanes
         partial = depth % self.lanes != 0
         asm("ldrd", _COLUMN_COUNT, _RECIPROCAL, asm.argument(4))
         for vector, bound in zip((_LOW, _HIGH), self.op.bounds, strict=True):
@@ -96,7 +96,7 @@ class HeliumPool(RowKernel[Pool]):
             with asm.loop(self.op.window[0]):
                 asm("ldr", _TAP, f"[{_NEXT_ROW}]", 4)
                 asm("add", _TAP, _INPUT)
-                with asm.repeat(_COLUMN_COUNT):
+                with asm.hardware_loop(_COLUMN_COUNT):
                     asm.masked(f"vldrb.s{bits}", _X, f"[{_TAP}]", partial=partial)
                     asm.add(_TAP, _TAP, depth * self.op.dilations[1])
                     asm("vadd.i32" if self.averages else "vmax.s8", _TOTAL, _TOTAL, _X)

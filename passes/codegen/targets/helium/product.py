@@ -18,7 +18,7 @@ from irc_compiler.ir.loop.values import Index, Pointer, Value
 from irc_compiler.ir.support.arithmetic import ceil_div
 from irc_compiler.passes.codegen.epilogue.requantize import doubling_high_mul, rounding_shift_right
 from irc_compiler.passes.codegen.targets.dsp.epilogue import Channels, is_byte_layer, sum_bounds
-from irc_compiler.passes.codegen.targets.helium.listing import VECTOR_BYTES, Listing, vector_offsets
+from irc_compiler.passes.codegen.targets.helium.assembler import VECTOR_BYTES, HeliumAssembler, vector_offsets
 
 GROUP = 4
 _MANTISSAS, _RIGHT_SHIFTS, _LEFT_SHIFTS = 16, 32, 36
@@ -175,7 +175,7 @@ class _Writer:
 
     def __init__(self, product: Product) -> None:
         self.product, self.scaling = product, product.scaling
-        self.asm = Listing("r0", "r3-r8", "r10", "r11")
+        self.asm = HeliumAssembler(("r0", "r3-r8", "r10", "r11"), all_vectors=True)
         self.steps = len(product.offsets)
         free = [f"q{number}" for number in range(1, 8)]
         self.bias, self.mantissas, self.right_shifts = free.pop(), free.pop(), free.pop()
@@ -192,9 +192,8 @@ class _Writer:
         self.walks_weights = product.single or self.steps > _MOST_INDEXED_STEPS
         self.has_inner_loop = self.steps > _MOST_UNROLLED_STEPS
 
-    def write(self) -> Listing:
+    def write(self) -> HeliumAssembler:
         asm = self.asm
-        asm("vpush", "{d8-d15}")
         asm.constant(_ZERO_POINT, self.scaling.zero_point)
         for _, vector, bound in self.clamps:
             asm("vmov.i8", vector, bound & 0xFF)
@@ -205,7 +204,6 @@ class _Writer:
                 self._group(GROUP)
         if rest:
             self._group(rest)
-        asm("vpop", "{d8-d15}")
         return asm
 
     def _group(self, channels: int) -> None:

@@ -6,7 +6,7 @@ from irc_compiler.ir.loop.builder import FunctionBuilder, Routine
 from irc_compiler.ir.loop.types import CONST_PTR, I8, I32, INDEX, PTR
 from irc_compiler.ir.loop.values import Pointer, Value
 from irc_compiler.ir.support.arithmetic import round_up
-from irc_compiler.passes.codegen.targets.helium.listing import VECTOR_BYTES, Listing, vector_offsets
+from irc_compiler.passes.codegen.targets.helium.assembler import VECTOR_BYTES, HeliumAssembler, vector_offsets
 
 _MOST_UNROLLED_BYTES = 8 * VECTOR_BYTES
 
@@ -19,9 +19,9 @@ def fill_bytes() -> Routine:
         for i in b.loop(count):
             to[i] = value.to(I8)
 
-    asm = Listing()
+    asm = HeliumAssembler(saved=())
     asm("vdup.8", "q0", "r1")
-    with asm.byte_loop("r2"):
+    with asm.over_elements("r2", 8):
         asm.walk("vstrb.8", "q0", "r0", VECTOR_BYTES)
     return asm.routine("helium_fill", {"to": PTR, "value": I32, "count": INDEX}, portable)
 
@@ -34,7 +34,7 @@ def copy_runs(length: int, to_pitch: int, source_pitch: int) -> Routine:
         for run in b.loop(count, name="run"):
             b.copy(to + run * to_pitch, source + run * source_pitch, length)
 
-    asm = Listing()
+    asm = HeliumAssembler(saved=())
     if length < VECTOR_BYTES:
         asm.predicate(length, 8, spare="r3")
         with asm.hardware_loop("r2"):
@@ -52,7 +52,7 @@ def copy_runs(length: int, to_pitch: int, source_pitch: int) -> Routine:
         walked = round_up(length, VECTOR_BYTES)
         asm.constant("r3", length)
         with asm.counted_loop("r2"):
-            with asm.byte_loop("r3"):
+            with asm.over_elements("r3", 8):
                 asm.walk("vldrb.u8", "q0", "r1", VECTOR_BYTES)
                 asm.walk("vstrb.8", "q0", "r0", VECTOR_BYTES)
             asm.add("r1", "r1", source_pitch - walked)

@@ -7,6 +7,7 @@ from irc_compiler.passes.codegen.target import Target
 CORTEX_M0 = Target(
     name="cortex-m0",
     kernels=(*Target.kernels, f"{__name__}.kernels:KERNELS"),
+    assembly=f"{__name__}.kernels:ASSEMBLY",
     float_unit=Unit(
         1, registers=3, most_sums=1, multiply_cycles=150, load_cycles=2, cached=False, in_software=True
     ),

@@ -1,44 +1,38 @@
 """Pieces of assembly for Thumb-1: eight low registers, small immediates and no long multiply."""
 
 from collections.abc import Callable, Mapping
-from itertools import count
 
+from irc_compiler.passes.codegen.arm.assembler import Assembler
 from irc_compiler.passes.codegen.drivers.portable.layer import OutputRange
 from irc_compiler.passes.codegen.target import Target
 
 
-class Assembly:
-    """The text of one function, which may use every register but r9 between `enter` and `leave`."""
+class Assembly(Assembler):
+    """It may use every register but r9, and starts with eight words pushed."""
+
+    guard = "defined(__thumb__)"
 
     def __init__(self) -> None:
-        self.lines = [".syntax unified"]
-        self._labels = count(1)
+        super().__init__(["r4-r7"])
+        self.lines.insert(0, ".syntax unified")
+        self("mov r4, r8", "mov r5, r10", "mov r6, r11", "push {r4-r6}")
 
     def __call__(self, *lines: str) -> None:
-        self.lines += lines
-
-    def label(self) -> int:
-        """A local label: `3:` places it, and `3f` or `3b` refers forward or back to it."""
-        return next(self._labels)
-
-    def here(self) -> int:
-        label = self.label()
-        self(f"{label}:")
-        return label
-
-    def enter(self) -> None:
-        """This pushes eight words."""
-        self("push {r4-r7, lr}", "mov r4, r8", "mov r5, r10", "mov r6, r11", "push {r4-r6}")
+        self.write(*lines)
 
     def leave(self) -> None:
-        self("pop {r4-r6}", "mov r8, r4", "mov r10, r5", "mov r11, r6", "pop {r4-r7, pc}")
+        assert not any("r9" in line for line in self.lines)
+        self("pop {r4-r6}", "mov r8, r4", "mov r10, r5", "mov r11, r6")
+        super().leave()
 
     def constant(self, register: str, value: int) -> None:
         """A byte at a time, since a literal pool could be out of reach."""
         first, *rest = abs(value).to_bytes(4, "big").lstrip(b"\0") or b"\0"
         self(f"movs {register}, #{first}")
         for byte in rest:
-            self(f"lsls {register}, {register}, #8", *[f"adds {register}, #{byte}"] * (byte > 0))
+            self(f"lsls {register}, {register}, #8")
+            if byte:
+                self(f"adds {register}, #{byte}")
         if value < 0:
             self(f"negs {register}, {register}")
 
@@ -87,9 +81,5 @@ def native_form(target: Target, write: Callable[[Assembly], None]) -> Mapping[st
     if not target.has("thumb1"):
         return {}
     assembly = Assembly()
-    assembly.enter()
     write(assembly)
-    assembly.leave()
-    text = "\n".join(assembly.lines)
-    assert "r9" not in text
-    return {"guard": "defined(__thumb__)", "assembly": text}
+    return assembly.finish()

@@ -1,6 +1,11 @@
 """The Cortex-M0's kernels."""
 
 from irc_compiler.passes.codegen.drivers.matmul import TiledMatMul
+from irc_compiler.passes.codegen.drivers.portable.depthwise import PixelSums
+from irc_compiler.passes.codegen.drivers.portable.unpack import Expansion
+from irc_compiler.passes.codegen.native import Writers
+from irc_compiler.passes.codegen.targets.thumb1.depthwise import pixel_sums
+from irc_compiler.passes.codegen.targets.thumb1.unpack import expansion
 
 
 class Thumb1TiledMatMul(TiledMatMul):
@@ -8,3 +13,4 @@ class Thumb1TiledMatMul(TiledMatMul):
 
 
 KERNELS = (Thumb1TiledMatMul,)
+ASSEMBLY: Writers = {Expansion: expansion, PixelSums: pixel_sums}

@@ -1,21 +1,20 @@
 """Writes Thumb-2 functions, and counts their cycles as a Cortex-M4 with no wait states takes them."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from irc_compiler.ir.loop.builder import Routine
-from irc_compiler.ir.loop.types import Type
+from irc_compiler.ir.loop.thumb import stack_growth
+from irc_compiler.passes.codegen.arm.assembler import Assembler
 
 DSP_GUARD = "defined(__ARM_FEATURE_DSP) && defined(__thumb2__)"
 GUARD = f"{DSP_GUARD} && defined(__ARM_FEATURE_UNALIGNED)"
-FLOAT_GUARD = f"{GUARD} && defined(__ARM_FP)"
 REGISTERS = (*(f"r{number}" for number in range(13)), "lr")
 """Loads are half the size when they name only the first eight."""
 
 _OFFSETS = range(-255, 4096)
 """What a load or a store can add to its base register."""
 FLOAT_OFFSETS = range(-1020, 1021, 4)
-_SAVED = "r4-r11"
+CALLEE_SAVED = ("r4-r11",)
 _SAVE_CYCLES = 10
 _BRANCH_CYCLES = 2
 """What a branch costs more when it is taken."""
@@ -24,36 +23,53 @@ Argument = str | int
 """A register or other text, or an immediate."""
 
 
-class Assembler:
-    """One leaf function. It may use every register, and `words` of stack, which `slot` addresses.
+class Thumb2Assembler(Assembler):
+    """It may use every register that it has `saved`, and `words` of stack, which `slot` addresses.
 
     For builds that reserve r9, the C back end adds a second form (`spare_r9.py`). It cannot for Helium.
     """
 
-    def __init__(self, words: int = 0) -> None:
-        self.lines = [f"push {{{_SAVED}, lr}}"]
+    guard = GUARD
+    float_guard = f"{GUARD} && defined(__ARM_FP)"
+    """Replaces the guard once the function has an instruction that `is_float`."""
+
+    def __init__(self, words: int = 0, saved: Sequence[str] = CALLEE_SAVED) -> None:
+        super().__init__(saved)
         self.cycles = 2 * (_SAVE_CYCLES + _BRANCH_CYCLES) + 1
         """Of one call, with the branches there and back."""
         self._stack_bytes = 4 * words
-        self._guard = GUARD
         self._repeats = 1
-        self._labels = 0
         self._after_load = False
         self.add("sp", "sp", -self._stack_bytes)
 
+    def leave(self) -> None:
+        cycles = self.cycles  # which have the way out already
+        self.add("sp", "sp", self._stack_bytes)
+        super().leave()
+        self.cycles = cycles
+
     def __call__(self, mnemonic: str, *arguments: Argument) -> None:
         texts = (f"#{argument}" if isinstance(argument, int) else argument for argument in arguments)
-        self.lines.append(f"{mnemonic} {', '.join(texts)}")
-        if mnemonic.startswith("v"):
-            self._guard = FLOAT_GUARD
+        self.write(f"{mnemonic} {', '.join(texts)}")
+        if self.is_float(mnemonic):
+            self.guard = self.float_guard
         is_load = mnemonic.startswith(("ldr", "vldr"))
         # A load takes two cycles, but neighbouring loads overlap.
         self.cycles += self._repeats * (2 if is_load and not self._after_load else 1)
         self._after_load = is_load
 
     @staticmethod
+    def is_float(mnemonic: str) -> bool:
+        return mnemonic.startswith("v")
+
+    @staticmethod
     def slot(index: int) -> str:
         return f"[sp, #{4 * index}]"
+
+    def argument(self, index: int) -> str:
+        """Where an argument after the first four is: above all that the function has pushed so far."""
+        pushed_words = sum(map(stack_growth, self.lines)) // 4
+        return self.slot(pushed_words + index - 4)
 
     def add(self, result: str, source: str, amount: int) -> None:
         """Add any constant, with no other register and no change to the flags."""
@@ -69,15 +85,10 @@ class Assembler:
         if value >> 16:
             self("movt", result, value >> 16 & 0xFFFF)
 
-    def _label(self) -> int:
-        self._labels += 1
-        return self._labels
-
     @contextmanager
     def loop(self, count: int) -> Iterator[None]:
         """Repeat the body until it leaves the zero flag set, which it does at the end of pass `count`."""
-        label, outer = self._label(), self._repeats
-        self.lines.append(f"{label}:")
+        label, outer = self.here(), self._repeats
         self._repeats *= count
         yield
         self("bne", f"{label}b")
@@ -87,23 +98,16 @@ class Assembler:
     @contextmanager
     def skipped_if(self, condition: str) -> Iterator[None]:
         """The body's cycles are counted as if it always ran."""
-        label = self._label()
+        label = self.label()
         self(f"b{condition}", f"{label}f")
         yield
-        self.lines.append(f"{label}:")
-
-    def routine(self, name: str, parameters: Mapping[str, Type], portable: Callable[..., None]) -> Routine:
-        """The finished function. `portable` says the same in loop IR, for every other machine."""
-        leave = Assembler()
-        leave.add("sp", "sp", self._stack_bytes)
-        text = "\n".join([*self.lines, *leave.lines[1:], f"pop {{{_SAVED}, pc}}"])
-        return Routine(name, parameters, portable, {"guard": self._guard, "assembly": text})
+        self.write(f"{label}:")
 
 
 class Base:
     """A pointer in a register. It moves only when an offset is out of reach, or at `settle`."""
 
-    def __init__(self, asm: Assembler, register: str) -> None:
+    def __init__(self, asm: Thumb2Assembler, register: str) -> None:
         self.asm = asm
         self.register = register
         self._ahead = 0

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from irc_compiler.ir.loop.builder import FunctionBuilder, Routine
 from irc_compiler.ir.loop.types import I8, I16, I32, I64
 from irc_compiler.ir.loop.values import Pointer, Value
-from irc_compiler.passes.codegen.targets.dsp.assembler import DSP_GUARD
+from irc_compiler.passes.codegen.arm.thumb2 import DSP_GUARD
 
 
 def _intrinsic(name: str, instruction: str, meaning: Callable[..., Value], *parameters: str) -> Routine:

@@ -1,0 +1,1 @@
+"""What the Arm targets share: assemblers, and single instructions for loop IR."""

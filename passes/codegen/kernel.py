@@ -3,7 +3,8 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, TypeVar
+from enum import IntEnum
+from typing import Any, ClassVar, Generic, TypeVar, final
 
 from xdsl.ir import SSAValue
 
@@ -12,13 +13,12 @@ from irc_compiler.ir.graph.base import GraphOp, SideResult, side_results
 from irc_compiler.ir.loop.builder import FunctionBuilder
 from irc_compiler.ir.loop.types import CONST_PTR, I8, PTR, U8, Type
 from irc_compiler.ir.loop.values import Index, Pointer, Value
+from irc_compiler.passes.codegen.cost import Cost, Work
 from irc_compiler.passes.codegen.schedule import Schedule
 from irc_compiler.passes.codegen.target import Target
 
 G = TypeVar("G", bound=GraphOp)
 
-FALLBACK_COST = 1e18
-"""The cost of a kernel that is chosen only when no other fits."""
 _FEW_ROWS, _FEW_SLOTS, _FRACTION_BITS = 2048, 512, 20
 """Up to these, a row times the ring's reciprocal fits 32 bits and gives the exact quotient."""
 
@@ -82,8 +82,18 @@ class Frame:
         return self._pointer(name, Data(name, array), CONST_PTR, Type.of(array.dtype))
 
 
+class Preference(IntEnum):
+    """What comes before cost when a kernel is chosen."""
+
+    PACKED = 0
+    """An op that asks for packed weights wants flash saved, whatever another kernel's speed."""
+    TUNED = 1
+    PLAIN = 2
+    """Its cost is a guess from the op's size, so it is taken only when nothing else fits."""
+
+
 class Kernel(ABC, Generic[G]):
-    """Of a target's kernels that fit an op, the cheapest is chosen."""
+    """Of a target's kernels that fit an op, the cheapest of the most preferred is chosen."""
 
     name: ClassVar[str]
     """Lower-case words joined by `_`. It shows in the IR, and names the C function."""
@@ -103,9 +113,30 @@ class Kernel(ABC, Generic[G]):
     def is_usable(self) -> bool:
         return self.fits() and (not side_results(self.op) or self.writes_side_results())
 
-    def cost(self) -> float:
-        """Estimated cycles."""
-        return FALLBACK_COST
+    def work(self) -> Work:
+        """What it does for the whole op. A tuned kernel counts the cycles of its loops."""
+        return Work.by_size(self.op)
+
+    def keeps_weights_packed(self) -> bool:
+        """Whether the op asks for weights of under 8 bits, and it stores them so."""
+        return False
+
+    @final
+    def is_tuned(self) -> bool:
+        return self.work().loop_cycles > 0
+
+    @final
+    def cost(self) -> Cost:
+        return Cost.of(self.op, self.work(), self.target.prices)
+
+    @final
+    def rank(self) -> tuple[Preference, float]:
+        """The lowest is chosen."""
+        work = self.work()
+        preference = Preference.TUNED if work.loop_cycles else Preference.PLAIN
+        if self.keeps_weights_packed():
+            preference = Preference.PACKED
+        return preference, work.cycles(self.target.prices)
 
     def schedule(self) -> Schedule:
         """The choices that it has made, for the IR to show. It asks `scheduled` for those that can be set."""

@@ -6,6 +6,7 @@ from typing import Any, Literal, Self
 from irc_compiler.ir.support.errors import IrcError
 from irc_compiler.ir.support.plugins import Chip, Core
 from irc_compiler.passes.codegen.board import Board
+from irc_compiler.passes.codegen.cost import Prices
 from irc_compiler.passes.codegen.float_unit import Unit
 
 PLAIN_KERNELS = "irc_compiler.passes.codegen.plain.kernels:KERNELS"
@@ -23,6 +24,7 @@ class Target(Core):
     """
     assembly: str | None = None
     """Its table of assembly for portable routines, as `module:NAME`. See `native.py`."""
+    prices: Prices = field(default=Prices())
     float_unit: Unit
     lanes: int = 1
     """How many elements a plain kernel takes at a time. C compilers are left to vectorise by themselves."""

@@ -12,6 +12,7 @@ from irc_compiler.ir.graph.products import MatMul
 from irc_compiler.ir.graph.shape import Reshape, Transpose
 from irc_compiler.ir.loop.types import I32, I64, Type
 from irc_compiler.ir.loop.values import Pointer, Value
+from irc_compiler.passes.codegen.cost import Work
 from irc_compiler.passes.codegen.epilogue.requantize import Requantizer, clamp
 from irc_compiler.passes.codegen.kernel import Frame, Kernel
 from irc_compiler.passes.codegen.nests import axes_of, nest, strides_of, strips
@@ -64,8 +65,8 @@ class TiledMatMul(Kernel[MatMul]):
     def _unroll(self) -> int:
         return 4 if self._sum_type == I64 and self.target.lanes == 1 else 1
 
-    def cost(self) -> float:
-        return 3 * self.op.macs() / self.target.lanes
+    def work(self) -> Work:
+        return Work(3 * self.op.macs() / self.target.lanes)
 
     def emit(self, frame: Frame) -> None:
         b, op, lanes = frame.b, self.op, self.target.lanes

@@ -19,7 +19,8 @@ from irc_compiler.ir.graph.linear import Conv2D
 from irc_compiler.ir.graph.products import ConvTranspose2D
 from irc_compiler.ir.loop.values import Index, Pointer
 from irc_compiler.passes.codegen.candidates import candidates
-from irc_compiler.passes.codegen.kernel import FALLBACK_COST, Frame, Kernel, RowKernel, Rows
+from irc_compiler.passes.codegen.cost import Work
+from irc_compiler.passes.codegen.kernel import Frame, Kernel, RowKernel, Rows
 
 _KEPT_PROPERTIES = ("groups", "clamp", "rounding", "curve_scale", "knots", "slopes", "table_bits")
 
@@ -73,9 +74,7 @@ class PhasedConvTranspose(Kernel[ConvTranspose2D]):
 
     def _kernel(self, phase: Conv2D) -> RowKernel[Any]:
         fitting = (kernel for kernel in candidates(phase, self.target) if isinstance(kernel, RowKernel))
-        return min(
-            (kernel for kernel in fitting if kernel.rows_per_tile() == 1), key=lambda kernel: kernel.cost()
-        )
+        return min((kernel for kernel in fitting if kernel.rows_per_tile() == 1), key=Kernel.rank)
 
     @property
     def _is_host(self) -> bool:
@@ -109,10 +108,10 @@ class PhasedConvTranspose(Kernel[ConvTranspose2D]):
             or op.constant_bias() is None
         ):
             return False
-        return all(kernel.cost() < FALLBACK_COST for _, _, kernel in self._parts)
+        return all(kernel.is_tuned() for _, _, kernel in self._parts)
 
-    def cost(self) -> float:
-        return self.op.output.size + sum(kernel.cost() for _, _, kernel in self._parts)
+    def work(self) -> Work:
+        return Work(self.op.output.size + sum(kernel.cost().whole for _, _, kernel in self._parts))
 
     @property
     def _rows_offset(self) -> int:

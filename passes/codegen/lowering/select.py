@@ -13,7 +13,8 @@ from irc_compiler.ir.graph.receive import Receive
 from irc_compiler.ir.schedule.plan import set_scratch_bytes
 from irc_compiler.ir.support.errors import IrcError, OpError
 from irc_compiler.passes.codegen.candidates import candidates, kernel_table
-from irc_compiler.passes.codegen.kernel import FALLBACK_COST, AnyKernel
+from irc_compiler.passes.codegen.cost import Cost, Work
+from irc_compiler.passes.codegen.kernel import AnyKernel, Kernel
 from irc_compiler.passes.codegen.schedule import check_schedule, clear_schedule, record_schedule
 from irc_compiler.passes.codegen.target import Target
 from irc_compiler.passes.codegen.targets import find_target, named_target
@@ -49,6 +50,13 @@ def selected_kernel(op: GraphOp, target: Target) -> AnyKernel:
         raise OpError(op, f"there is no kernel {name!r} for this op on {target.name}")
     check_schedule(op, kernel.schedule())
     return kernel
+
+
+def cost_of(op: GraphOp, target: Target) -> Cost:
+    """With its chosen kernel. Some ops, such as an input that arrives by rows, have none."""
+    if KERNEL in op.attributes:
+        return selected_kernel(op, target).cost()
+    return Cost.of(op, Work.by_size(op), target.prices)
 
 
 @dataclass(frozen=True)
@@ -88,4 +96,4 @@ class SelectKernels(ModulePass):
         if not fitting:
             types = ", ".join(map(str, op.inputs))
             raise OpError(op, f"no kernel for {target.name} takes {types} to {op.output}")
-        return min(fitting, key=lambda kernel: kernel.cost() if self.tuned else kernel.cost() < FALLBACK_COST)
+        return min(fitting, key=Kernel.rank if self.tuned else Kernel.is_tuned)

@@ -16,7 +16,7 @@ from irc_compiler.ir.schedule.streams import Stream, ring_rows
 from irc_compiler.ir.support.errors import OpError
 from irc_compiler.passes.codegen.candidates import candidates
 from irc_compiler.passes.codegen.drivers.running_sum import emit_running_sum
-from irc_compiler.passes.codegen.kernel import RowKernel, Rows
+from irc_compiler.passes.codegen.kernel import Kernel, RowKernel, Rows
 from irc_compiler.passes.codegen.lowering.calls import Argument, Caller
 from irc_compiler.passes.codegen.lowering.select import selected_kernel
 from irc_compiler.passes.codegen.lowering.status import Status
@@ -98,7 +98,7 @@ def _call_one_row(caller: Caller, op: GraphOp, y: Index) -> None:
         row_bytes(s) % plan.WORD_ALIGNMENT == 0 for s, cut in zip(specs, by_row, strict=True) if cut
     )
     fitting = [kernel for kernel in candidates(one_row, caller.target) if not kernel.scratch_bytes()]
-    kernel = (min if aligned else max)(fitting, key=lambda kernel: kernel.cost())
+    kernel = (min if aligned else max)(fitting, key=Kernel.rank)
 
     def locate(argument: Argument) -> Pointer:
         if not isinstance(argument, SSAValue):

@@ -29,7 +29,6 @@ _MOST_THREADS = 256
 _CACHE_LINE = 64
 _LEAST_PART_CYCLES = 8000
 """Handing a part over, and its rows to another core's cache, must cost much less than the part."""
-_MACS_PER_CYCLE = 32
 
 
 def check_threads(threads: object, target: Target) -> None:
@@ -49,8 +48,7 @@ class Splitter:
 
     def call(self, caller: Caller, op: GraphOp, kernel: AnyKernel) -> None:
         """In parts if that pays, and otherwise whole."""
-        cycles = op.macs() // _MACS_PER_CYCLE + op.output.size
-        parts = min(self.threads, cycles // _LEAST_PART_CYCLES)
+        parts = min(self.threads, int(kernel.cost().whole // _LEAST_PART_CYCLES)) if self.threads > 1 else 1
         if parts > 1 and not isinstance(op, Writes) and not side_results(op):
             inner = Caller(caller.definitions, caller.target)
             part = inner.b.parameter("part", INDEX)

@@ -5,14 +5,22 @@ import math
 from irc_compiler.ir.graph.indexing import Broadcast, Gather, GatherElements, Indexed, ResizeLinear, Slice
 from irc_compiler.ir.loop.types import I32, I64, INDEX
 from irc_compiler.ir.loop.values import Index, Value
+from irc_compiler.passes.codegen.cost import Work
 from irc_compiler.passes.codegen.kernel import Frame, Kernel, RowKernel, Rows
 from irc_compiler.passes.codegen.nests import axes_of, nest, strides_of, strips
-from irc_compiler.passes.codegen.plain.movement import copy_strided
+from irc_compiler.passes.codegen.plain.movement import copy_strided, copying_work
 
 
 class SliceKernel(Kernel[Slice]):
     name = "slice"
     implements = Slice
+
+    def work(self) -> Work:
+        op, shape = self.op, self.op.output.shape
+        if any(step != 1 for step in op.steps):
+            return Work.by_size(op)
+        cut_axes = [axis for axis, extent in enumerate(shape) if extent != op.input.shape[axis]]
+        return copying_work(op, runs=math.prod(shape[: max(cut_axes, default=0)]))
 
     def emit(self, frame: Frame) -> None:
         op, shape, strides = self.op, self.op.output.shape, strides_of(self.op.input.shape)

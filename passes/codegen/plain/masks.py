@@ -7,6 +7,7 @@ from irc_compiler.ir.graph.elementwise import Arithmetic, Binary, Clamp
 from irc_compiler.ir.graph.masks import Masked, UnpackMask, widened
 from irc_compiler.ir.loop.types import F32, I32, I64, INDEX, U8
 from irc_compiler.ir.loop.values import Index, Value
+from irc_compiler.passes.codegen.cost import Work
 from irc_compiler.passes.codegen.epilogue.masks import MaskWriter, byte_of, clamp_mask, octets, within
 from irc_compiler.passes.codegen.epilogue.requantize import Requantizer, clamp, round_to_stored
 from irc_compiler.passes.codegen.kernel import Frame, Kernel
@@ -95,8 +96,8 @@ class MaskedKernel(Kernel[Masked]):
     name = "masked"
     implements = Masked
 
-    def cost(self) -> float:
-        return _CYCLES_PER_GRADIENT * self.op.output.size
+    def work(self) -> Work:
+        return Work(_CYCLES_PER_GRADIENT * self.op.output.size)
 
     def emit(self, frame: Frame) -> None:
         b, op = frame.b, self.op

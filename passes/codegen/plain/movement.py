@@ -5,12 +5,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from irc_compiler.ir.graph.base import View
+from irc_compiler.ir.graph.base import GraphOp, View
 from irc_compiler.ir.graph.shape import Concat, Pad, ResizeNearest, Transpose
 from irc_compiler.ir.graph.state import Assign
 from irc_compiler.ir.loop.builder import FunctionBuilder
 from irc_compiler.ir.loop.types import INDEX
 from irc_compiler.ir.loop.values import Index, Pointer
+from irc_compiler.passes.codegen.cost import Work
 from irc_compiler.passes.codegen.kernel import Frame, Kernel, RowKernel, Rows
 from irc_compiler.passes.codegen.nests import advanced, axes_of, nest, strides_of
 
@@ -36,11 +37,21 @@ def copy_strided(
             to[to_offset] = source[source_offset]
 
 
+def copying_work(op: GraphOp, runs: int) -> Work:
+    """For an op that copies its result in so many runs."""
+    if op.output.bytes < SHORTEST_BULK_COPY * runs:
+        return Work.by_size(op)
+    return Work(copies=runs, copied_bytes=op.output.bytes)
+
+
 class CopyKernel(Kernel[View]):
     """For a view that the plan did not lay over its operand."""
 
     name = "copy"
     implements = View
+
+    def work(self) -> Work:
+        return copying_work(self.op, runs=1)
 
     def emit(self, frame: Frame) -> None:
         source = frame.input
@@ -50,6 +61,9 @@ class CopyKernel(Kernel[View]):
 class AssignKernel(Kernel[Assign]):
     name = "assign"
     implements = Assign
+
+    def work(self) -> Work:
+        return copying_work(self.op, runs=1)
 
     def emit(self, frame: Frame) -> None:
         frame.b.copy(frame.output, frame.operand(1), self.op.output.size)
@@ -80,6 +94,10 @@ class PadKernel(Kernel[Pad]):
 class ConcatKernel(Kernel[Concat]):
     name = "concat"
     implements = Concat
+
+    def work(self) -> Work:
+        outer = math.prod(self.op.output.shape[: self.op.axis])
+        return copying_work(self.op, runs=outer * len(self.op.operands))
 
     def emit(self, frame: Frame) -> None:
         op, start = self.op, 0

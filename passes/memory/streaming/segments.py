@@ -5,22 +5,28 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
+import numpy as np
 from xdsl.ir import SSAValue
 
-from irc_compiler.ir.core.types import spec_of
+from irc_compiler.ir.core.types import Array, spec_of
 from irc_compiler.ir.graph.receive import Receive
 from irc_compiler.ir.schedule.rows import is_running_sum, row_bytes, step_count
 from irc_compiler.ir.schedule.streams import Member, Timetable
+from irc_compiler.passes.codegen.cost import Cost
 from irc_compiler.passes.codegen.drivers.running_sum import running_sum_bytes
+from irc_compiler.passes.codegen.lowering.select import cost_of
 from irc_compiler.passes.codegen.target import Target
 from irc_compiler.passes.memory.dataflow import Buffer, Dataflow
-from irc_compiler.passes.memory.streaming.costs import OpCost
 
 MOST_OPS = 32
 """In one stream. The bound keeps the search linear in a graph's depth."""
 _PACES = (1, 2, 4, 8)
 _MOST_TICKS = 2048
 """A timetable is stored in flash and searched here, so a tall image takes more rows a tick instead."""
+_CYCLES_PER_CODE_BYTE = 0.5
+"""The rate at which flash is traded for time."""
+_CALL_CODE_BYTES = 120
+"""Of a streamed op's call. Its timetable takes one more for each tick."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +44,12 @@ def _least_pace(rows: int) -> int:
     return math.ceil(rows / _MOST_TICKS)
 
 
+def _price(cost: Cost, done: Array, *, rings: bool) -> float:
+    """The extra cycles and flash of streaming an op, given its column of a timetable."""
+    code_bytes = _CALL_CODE_BYTES + len(done)
+    return cost.extra(np.diff(done), rings=rings) + code_bytes * _CYCLES_PER_CODE_BYTE
+
+
 def ring_for(table: Timetable, value: SSAValue) -> int | None:
     """The rows to keep of a result that only the stream reads, if that is fewer than all."""
     rows = table.ring(value)
@@ -49,7 +61,7 @@ class Segments:
 
     def __init__(self, flow: Dataflow, target: Target) -> None:
         self.steps = flow.steps
-        self.costs = [OpCost.of(step.op, target) for step in self.steps]
+        self.costs = [cost_of(step.op, target) for step in self.steps]
         self.members = [Member.of(step.op) for step in self.steps]
         changes = [0] * (len(self.steps) + 2)
         for buffer in (*flow.initial, *(buffer for step in self.steps for buffer in step.results)):
@@ -98,7 +110,7 @@ class Segments:
                 table.add(member)
             table = table or Timetable(member, pace)
             cost, done = self.costs[index], table.done[step.op.result]
-            cycles += cost.extra(done, rings=True)
+            cycles += _price(cost, done, rings=True)
             sums += running_sum_bytes(step.op)
             scratch = max(scratch, 0 if is_running_sum(step.op) else step.scratch)
             whole_peak = max(whole_peak, self.whole[index].bytes)
@@ -114,7 +126,7 @@ class Segments:
                 return
             size = fixed + sum(held.values()) - _overlap(table, list(held), dying)
             if ceiling is None or size < whole_peak:
-                extra = cycles if index > start else cost.extra(done, rings=False)
+                extra = cycles if index > start else _price(cost, done, rings=False)
                 yield Segment(start, index + 1, pace, size, extra)
 
 

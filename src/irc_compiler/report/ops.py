@@ -4,6 +4,7 @@ import math
 from collections import deque
 from collections.abc import Iterator, Sequence
 
+import numpy as np
 from xdsl.dialects.builtin import FloatAttr
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
@@ -11,19 +12,13 @@ from xdsl.ir import SSAValue
 from irc_compiler.backends.profiling.layers import LayerCost
 from irc_compiler.ir.core.function import input_names, output_names, outputs_of
 from irc_compiler.ir.core.types import spec_of
-from irc_compiler.ir.graph.base import Clamped, GraphOp, SideResult, View, side_results, viewed
-from irc_compiler.ir.graph.convert import Quantize
-from irc_compiler.ir.graph.indexing import Slice
-from irc_compiler.ir.graph.shape import Concat
-from irc_compiler.ir.graph.state import Assign, State
+from irc_compiler.ir.graph.base import Clamped, GraphOp, SideResult, side_results, viewed
+from irc_compiler.ir.graph.state import State
 from irc_compiler.ir.graph.window import Windowed
 from irc_compiler.ir.loop.structure import Call
 from irc_compiler.ir.schedule.streams import Stream, computing_ops, ring_rows, streams_of
-from irc_compiler.passes.codegen.kernel import FALLBACK_COST
 from irc_compiler.passes.codegen.lowering.select import selected_kernel
-from irc_compiler.passes.codegen.plain.movement import SHORTEST_BULK_COPY
 from irc_compiler.passes.codegen.target import Target
-from irc_compiler.passes.memory.streaming.costs import OpCost
 from irc_compiler.passes.quantize.marks import SNR
 from irc_compiler.report.arena import Numbers
 from irc_compiler.report.facts import Node, Op
@@ -31,8 +26,6 @@ from irc_compiler.report.flash import FlashLedger
 from irc_compiler.report.provenance import kind_of
 
 _LONGEST_STATE_LINE = 12
-_PER_COPY, _PER_COPIED_BYTE, _PER_QUANTIZED = 60, 1.125, 37
-"""Modelled cycles of a Cortex-M4, with newlib's memcpy and a hardware division."""
 
 
 def ops_of(
@@ -80,32 +73,13 @@ def _computes(call: Call, op: GraphOp, stream: Stream | None) -> bool:
 
 def _estimate(op: GraphOp, target: Target, stream: Stream | None) -> tuple[int, bool]:
     """Cycles, and whether they come from the op's size alone."""
-    by_size, cycles = OpCost.of(op, target), selected_kernel(op, target).cost()
-    if rough := cycles >= FALLBACK_COST:
-        cycles = _copying_cycles(op) or (
-            _PER_QUANTIZED * op.output.size if isinstance(op, Quantize) else by_size.whole
-        )
+    kernel = selected_kernel(op, target)
+    cost = kernel.cost()
+    cycles = cost.whole
     if stream:
         rings = any(map(ring_rows, (op.result, *op.operands)))
-        cycles += by_size.extra(stream.timetable().done[op.result], rings)
-    return round(cycles), rough
-
-
-def _copying_cycles(op: GraphOp) -> float | None:
-    """For an op that only copies, in runs long enough to go through memcpy."""
-    shape = op.output.shape
-    match op:
-        case Assign() | View():
-            runs = 1
-        case Concat():
-            runs = len(op.operands) * math.prod(shape[: op.axis])
-        case Slice() if all(step == 1 for step in op.steps):
-            cut = [axis for axis, extent in enumerate(shape) if extent != op.input.shape[axis]]
-            runs = math.prod(shape[: max(cut, default=0)])
-        case _:
-            return None
-    size = op.output.size * op.output.dtype.itemsize
-    return _PER_COPY * runs + _PER_COPIED_BYTE * size if size >= SHORTEST_BULK_COPY * runs else None
+        cycles += cost.extra(np.diff(stream.timetable().done[op.result]), rings=rings)
+    return round(cycles), not kernel.is_tuned()
 
 
 def _included(op: GraphOp) -> Iterator[str]:

@@ -68,7 +68,7 @@ class WideLayers(Layers):
 
 
 def chosen(op, target):
-    return min(candidates(op, find_target(target)), key=lambda kernel: kernel.cost()).name
+    return min(candidates(op, find_target(target)), key=lambda kernel: kernel.rank()).name
 
 
 def assert_tuned(layers, target):

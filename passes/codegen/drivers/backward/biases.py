@@ -2,6 +2,7 @@
 
 from irc_compiler.ir.graph.reduce import Sum
 from irc_compiler.ir.loop.types import F32
+from irc_compiler.passes.codegen.cost import Work
 from irc_compiler.passes.codegen.drivers.backward.sums import Machine, Sums
 from irc_compiler.passes.codegen.kernel import Frame, Kernel, stored_type
 from irc_compiler.passes.codegen.nests import strips
@@ -26,8 +27,8 @@ class ColumnSumKernel(Kernel[Sum]):
             and op.count <= LONGEST_FLOAT32_SUM
         )
 
-    def cost(self) -> float:
-        return self.op.input.size
+    def work(self) -> Work:
+        return Work(self.op.input.size)
 
     def emit(self, frame: Frame) -> None:
         b, machine, channels = frame.b, Machine.of(self.target), self.op.output.size

@@ -12,6 +12,7 @@ from irc_compiler.ir.graph.window import Sweep
 from irc_compiler.ir.loop.types import F32, INDEX
 from irc_compiler.ir.loop.values import Index
 from irc_compiler.ir.support.arithmetic import round_up
+from irc_compiler.passes.codegen.cost import Work
 from irc_compiler.passes.codegen.drivers.floats.layer import FloatLayer
 from irc_compiler.passes.codegen.drivers.floats.layouts import ChannelsLast, Lanewise, Layout, Tiling
 from irc_compiler.passes.codegen.drivers.floats.lines import Line, Piece, transposed_lines
@@ -40,9 +41,9 @@ class Direct(FloatLayer[L], RowKernel[L]):
     def kernel_rows(self, loops: Summation, y: Index) -> Iterator[tuple[Index, Index]]:
         """Loop over the kernel's rows that meet the input for output row y, giving each and its input row."""
 
-    def cost(self) -> float:
+    def work(self) -> Work:
         images, rows = self.op.output.shape[:2]
-        return images * rows * self.tiling.cycles(self.lines[0].sweep.outputs)
+        return Work(images * rows * self.tiling.cycles(self.lines[0].sweep.outputs))
 
     def emit_rows(self, frame: Frame, source: Rows, result: Rows, first: Index, end: Index) -> None:
         b, tiling, layout = frame.b, self.tiling, self.tiling.layout
@@ -152,9 +153,9 @@ class DirectConvolution(Direct[C]):
     def tiling(self) -> Tiling:
         return Tiling.cheapest(self.choices(), self.op.output.shape[1 if self.is_column else 2])
 
-    def cost(self) -> float:
+    def work(self) -> Work:
         images, rows = self.op.output.shape[:2]
-        return images * self.tiling.cycles(rows) if self.is_column else super().cost()
+        return Work(images * self.tiling.cycles(rows)) if self.is_column else super().work()
 
     def kernel_rows(self, loops: Summation, y: Index) -> Iterator[tuple[Index, Index]]:
         down = self.op.sweeps[0]
@@ -193,9 +194,9 @@ class FloatConvolution(DirectConvolution[Conv2D]):
     def choices(self) -> Sequence[Layout]:
         return self.layouts(self.op.groups)
 
-    def cost(self) -> float:
+    def work(self) -> Work:
         """A tie goes to the pointwise kernel, whose loops are simpler."""
-        return super().cost() * 1.02
+        return Work(super().work().loop_cycles * 1.02)
 
 
 class FloatDepthwise(DirectConvolution[DepthwiseConv2D]):
@@ -229,8 +230,8 @@ class FloatTransposedConvolution(Direct[ConvTranspose2D]):
     def tiling(self) -> Tiling:
         return Tiling.cheapest(self.layouts(self.op.groups), self.lines[0].sweep.outputs)
 
-    def cost(self) -> float:
-        return super().cost() / self.op.strides[0]
+    def work(self) -> Work:
+        return Work(super().work().loop_cycles / self.op.strides[0])
 
     def kernel_rows(self, loops: Summation, y: Index) -> Iterator[tuple[Index, Index]]:
         b, down = loops.b, self.spread(0)

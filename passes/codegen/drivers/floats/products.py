@@ -9,6 +9,7 @@ from irc_compiler.ir.graph.base import constant_of
 from irc_compiler.ir.graph.linear import Conv2D, Dense
 from irc_compiler.ir.graph.products import MatMul
 from irc_compiler.ir.loop.values import Index
+from irc_compiler.passes.codegen.cost import Work
 from irc_compiler.passes.codegen.drivers.floats.layer import FloatLayer
 from irc_compiler.passes.codegen.drivers.floats.layouts import ChannelsLast, Layout, Packed, StepsLast, Tiling
 from irc_compiler.passes.codegen.drivers.floats.matrix import band_height, bands, multiply
@@ -33,8 +34,8 @@ class FloatDense(FloatLayer[Dense]):
     def tiling(self) -> Tiling:
         return Tiling.cheapest(self.layouts(), self.rows)
 
-    def cost(self) -> float:
-        return self.tiling.cycles(self.rows)
+    def work(self) -> Work:
+        return Work(self.tiling.cycles(self.rows))
 
     def emit(self, frame: Frame) -> None:
         op, tiling = self.op, self.tiling
@@ -59,8 +60,8 @@ class FloatPointwise(FloatLayer[Conv2D], RowKernel[Conv2D]):
     def tiling(self) -> Tiling:
         return Tiling.cheapest(self.layouts(), math.prod(self.op.output.shape[1:3]))
 
-    def cost(self) -> float:
-        return self.op.output.shape[0] * self.tiling.cycles(math.prod(self.op.output.shape[1:3]))
+    def work(self) -> Work:
+        return Work(self.op.output.shape[0] * self.tiling.cycles(math.prod(self.op.output.shape[1:3])))
 
     def emit_rows(self, frame: Frame, source: Rows, result: Rows, first: Index, end: Index) -> None:
         op, tiling = self.op, self.tiling
@@ -102,8 +103,8 @@ class FloatMatMul(Kernel[MatMul]):
             )
         return Tiling.cheapest(layouts, self.rows)
 
-    def cost(self) -> float:
-        return math.prod(self.op.output.shape[:-1]) // self.rows * self.tiling.cycles(self.rows)
+    def work(self) -> Work:
+        return Work(math.prod(self.op.output.shape[:-1]) // self.rows * self.tiling.cycles(self.rows))
 
     def emit(self, frame: Frame) -> None:
         op, tiling = self.op, self.tiling

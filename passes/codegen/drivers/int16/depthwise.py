@@ -11,6 +11,7 @@ from irc_compiler.ir.loop.types import I32
 from irc_compiler.ir.loop.values import Index, Pointer, Value, Variable
 from irc_compiler.ir.support.arithmetic import ceil_div
 from irc_compiler.passes.codegen.arm.intrinsics import MULTIPLY_HALVES
+from irc_compiler.passes.codegen.cost import Work
 from irc_compiler.passes.codegen.drivers.int16.layer import MOST_MAGNITUDE, Int16Layer
 from irc_compiler.passes.codegen.kernel import Frame, RowKernel, Rows
 from irc_compiler.passes.codegen.nests import real_taps, strips
@@ -44,8 +45,8 @@ class Int16Depthwise(Int16Layer[DepthwiseConv2D], RowKernel[DepthwiseConv2D]):
     def _is_unrolled(self) -> bool:
         return self.op.sweeps[1].taps <= _MOST_UNROLLED_TAPS
 
-    def cost(self) -> float:
-        return 4 * self.op.macs() / self._lanes
+    def work(self) -> Work:
+        return Work(4 * self.op.macs() / self._lanes)
 
     def emit_rows(self, frame: Frame, source: Rows, result: Rows, first: Index, end: Index) -> None:
         b, (down, along), channels = frame.b, self.op.sweeps, self.op.channels

@@ -15,6 +15,7 @@ from irc_compiler.ir.graph.linear import Conv2D, Dense
 from irc_compiler.ir.loop.builder import FunctionBuilder
 from irc_compiler.ir.loop.types import I16, I32, I64, INDEX
 from irc_compiler.ir.loop.values import Index, Pointer
+from irc_compiler.passes.codegen.cost import Work
 from irc_compiler.passes.codegen.drivers.int16.layer import MOST_MAGNITUDE, Int16Layer, L
 from irc_compiler.passes.codegen.drivers.int16.tiles import NIBBLE_BITS, Sums, Tile, tile_for
 from irc_compiler.passes.codegen.kernel import Frame, RowKernel, Rows
@@ -73,8 +74,8 @@ class _TiledLayer(Int16Layer[L]):
             run = run // 2 + -(run // 2) % self.tile.stride
         return run
 
-    def cost(self) -> float:
-        return 2 * self.op.macs() / self.tile.lanes
+    def work(self) -> Work:
+        return Work(2 * self.op.macs() / self.tile.lanes)
 
     def multiply(
         self,

@@ -11,6 +11,7 @@ from irc_compiler.ir.graph.window import Sweep
 from irc_compiler.ir.loop.types import BOOL, I32, INDEX
 from irc_compiler.ir.loop.values import Index, Pointer, Value
 from irc_compiler.ir.support.arithmetic import ceil_div
+from irc_compiler.passes.codegen.cost import Work
 from irc_compiler.passes.codegen.drivers.portable.layer import (
     BLOCK,
     L,
@@ -110,12 +111,12 @@ class PanelKernel(PortableKernel[L]):
     def fits(self) -> bool:
         return super().fits() and halves_hold(self._even_filters)
 
-    def cost(self) -> float:
+    def work(self) -> Work:
         down, along = self.sweeps
         pixels = down.outputs * along.outputs
         images = self.op.output.size // (pixels * self.op.channels)
         gathered = images * (pixels + -pixels % PIXELS) * self._taps
-        return self.cycles(gathered * (self.op.channels + 2 * self._groups), 2.7)
+        return Work(self.cycles(gathered * (self.op.channels + 2 * self._groups), 2.7), tile_pixels=PIXELS)
 
     def scratch_bytes(self) -> int:
         return self._staging_offset + 2 * self._run * self._stages

@@ -8,6 +8,7 @@ from irc_compiler.ir.graph.linear import Conv2D, Dense, Linear
 from irc_compiler.ir.loop.builder import FunctionBuilder, Routine
 from irc_compiler.ir.loop.types import CONST_PTR, I32, PTR, U8
 from irc_compiler.ir.loop.values import Pointer, Value
+from irc_compiler.passes.codegen.cost import Work
 from irc_compiler.passes.codegen.drivers.portable.layer import (
     BLOCK,
     OutputRange,
@@ -143,8 +144,8 @@ class PortableDense(PortableKernel[Linear]):
             return covers and op.groups == 1 and super().fits()
         return super().fits()
 
-    def cost(self) -> float:
-        return self.cycles(self.op.macs(), 4.7)
+    def work(self) -> Work:
+        return Work(self.cycles(self.op.macs(), 4.7))
 
     def emit(self, frame: Frame) -> None:
         b, (channels, depth) = frame.b, self.filters.shape

@@ -14,6 +14,7 @@ from irc_compiler.ir.graph.linear import DepthwiseConv2D
 from irc_compiler.ir.loop.builder import FunctionBuilder, Routine
 from irc_compiler.ir.loop.types import CONST_PTR, I8, I16, I32, INDEX, PTR, Type
 from irc_compiler.ir.loop.values import Index, Pointer
+from irc_compiler.passes.codegen.cost import Work
 from irc_compiler.passes.codegen.drivers.portable.layer import (
     OutputRange,
     PortableKernel,
@@ -93,8 +94,8 @@ class PortableDepthwise(PortableKernel[DepthwiseConv2D], RowKernel[DepthwiseConv
     def fits(self) -> bool:
         return self.op.multiplier == 1 and self._taps <= _MOST_TAPS and super().fits()
 
-    def cost(self) -> float:
-        return self.cycles(self.op.macs(), 9)
+    def work(self) -> Work:
+        return Work(self.cycles(self.op.macs(), 9))
 
     @property
     def offsets(self) -> Array:

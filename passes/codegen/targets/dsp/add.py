@@ -13,6 +13,7 @@ from irc_compiler.ir.loop.types import I8, I32
 from irc_compiler.ir.loop.values import Index, Pointer, Value
 from irc_compiler.ir.numerics.fixed_point import multiply_by_quantized
 from irc_compiler.passes.codegen.arm.intrinsics import MULTIPLY_HIGH, saturate
+from irc_compiler.passes.codegen.cost import Work
 from irc_compiler.passes.codegen.epilogue.requantize import clamp_to
 from irc_compiler.passes.codegen.kernel import Frame, Kernel
 
@@ -76,8 +77,8 @@ class DspAdd(Kernel[Additive]):
             return False
         return -30 <= int(op.rescale().fixed_point()[1][0]) <= -1
 
-    def cost(self) -> float:
-        return _CYCLES_PER_ELEMENT * self.op.output.size
+    def work(self) -> Work:
+        return Work(_CYCLES_PER_ELEMENT * self.op.output.size)
 
     def emit(self, frame: Frame) -> None:
         self.emit_run(frame.b, frame.operand(0), frame.operand(1), frame.output, self.op.output.size)

@@ -8,11 +8,11 @@ from irc_compiler.ir.graph.linear import Conv2D, Convolution, Dense, DepthwiseCo
 from irc_compiler.ir.loop.builder import FunctionBuilder
 from irc_compiler.ir.loop.types import INDEX
 from irc_compiler.ir.loop.values import Index, Pointer
+from irc_compiler.passes.codegen.cost import Work
 from irc_compiler.passes.codegen.epilogue.masks import clamp_mask
 from irc_compiler.passes.codegen.kernel import Frame, Kernel, RowKernel, Rows
 from irc_compiler.passes.codegen.targets.dsp.epilogue import is_byte_layer
 from irc_compiler.passes.codegen.targets.dsp.matrix import Matrix, Multiplier
-from irc_compiler.passes.codegen.targets.dsp.weights import favour_packing
 
 _SHORT_RUN = 16
 """Up to this many bytes, a loop over runs would cost about as much as the runs."""
@@ -33,8 +33,11 @@ class DspDense(Kernel[Dense]):
     def writes_side_results(self) -> bool:
         return clamp_mask(self.op) is not None
 
-    def cost(self) -> float:
-        return favour_packing(self.op, self.layer.cycles(pointwise=True))
+    def work(self) -> Work:
+        return Work(self.layer.cycles(pointwise=True))
+
+    def keeps_weights_packed(self) -> bool:
+        return self.op.packed_bits < 8
 
     def scratch_bytes(self) -> int:
         return self.layer.scratch_bytes(pointwise=True)
@@ -78,10 +81,15 @@ class DspConvolution(RowKernel[Convolution]):
     def writes_side_results(self) -> bool:
         return clamp_mask(self.op) is not None
 
-    def cost(self) -> float:
-        return favour_packing(
-            self.op, self.op.input.shape[0] * self.layer.cycles(pointwise=self.is_pointwise)
+    def work(self) -> Work:
+        return Work(
+            self.op.input.shape[0] * self.layer.cycles(pointwise=self.is_pointwise),
+            tile_pixels=2,
+            missing_pixel=0.4,
         )
+
+    def keeps_weights_packed(self) -> bool:
+        return self.op.packed_bits < 8
 
     def scratch_bytes(self) -> int:
         return self.layer.scratch_bytes(pointwise=self.is_pointwise)

@@ -9,13 +9,13 @@ from irc_compiler.ir.graph.linear import DepthwiseConv2D
 from irc_compiler.ir.graph.window import Sweep
 from irc_compiler.ir.loop.types import I32, INDEX
 from irc_compiler.ir.loop.values import Index, Pointer, Value
+from irc_compiler.passes.codegen.cost import Work
 from irc_compiler.passes.codegen.epilogue.masks import clamp_mask
 from irc_compiler.passes.codegen.kernel import Frame, RowKernel, Rows
 from irc_compiler.passes.codegen.targets.dsp.depthwise_records import Records
 from irc_compiler.passes.codegen.targets.dsp.depthwise_tile import MOST_OUTPUTS, MOST_TAPS, PADDING_ROW, Tile
 from irc_compiler.passes.codegen.targets.dsp.epilogue import Channels, is_byte_layer
 from irc_compiler.passes.codegen.targets.dsp.finish import CYCLES_PER_SUM, SUM_BYTES, Sums, finish
-from irc_compiler.passes.codegen.targets.dsp.weights import favour_packing
 
 _MOST_SCRATCH_BYTES = 2048
 """A layer that would need more goes through each row in blocks of channels."""
@@ -92,12 +92,15 @@ class DspDepthwise(RowKernel[DepthwiseConv2D]):
     def writes_side_results(self) -> bool:
         return clamp_mask(self.op) is not None
 
-    def cost(self) -> float:
+    def work(self) -> Work:
         down, along = self.op.sweeps[:: -1 if self.is_column else 1]
         unpacking = self.records.unpacking_cycles * (down.outputs if self._blocks > 1 else 1)
         finishing = 0 if self.channels.epilogue else CYCLES_PER_SUM * self.op.output.size
         image = self._cost(down, self._cut(down, along)) + unpacking
-        return favour_packing(self.op, self.op.input.shape[0] * image + finishing)
+        return Work(self.op.input.shape[0] * image + finishing)
+
+    def keeps_weights_packed(self) -> bool:
+        return self.op.packed_bits < 8
 
     @property
     def _blocks(self) -> int:

@@ -18,6 +18,7 @@ from irc_compiler.ir.numerics.real import dequantize
 from irc_compiler.ir.numerics.rescale import Rescale
 from irc_compiler.ir.support.arithmetic import ceil_div
 from irc_compiler.passes.codegen.arm.intrinsics import saturate
+from irc_compiler.passes.codegen.cost import Work
 from irc_compiler.passes.codegen.epilogue.masks import MaskWriter, byte_of, clamp_mask, octets, within
 from irc_compiler.passes.codegen.epilogue.requantize import clamp_to, round_to_stored
 from irc_compiler.passes.codegen.kernel import Frame, Kernel
@@ -76,8 +77,8 @@ class DspFloatAdd(Kernel[Additive]):
     def writes_side_results(self) -> bool:
         return clamp_mask(self.op) is not None
 
-    def cost(self) -> float:
-        return _CYCLES_PER_ELEMENT * self.op.output.size
+    def work(self) -> Work:
+        return Work(_CYCLES_PER_ELEMENT * self.op.output.size)
 
     def emit(self, frame: Frame) -> None:
         b, op, mask = frame.b, self.op, clamp_mask(self.op)

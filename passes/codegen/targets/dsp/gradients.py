@@ -1,6 +1,7 @@
 """The gradients of pointwise layers, on the FPU's tile of outer products."""
 
 from irc_compiler.ir.loop.values import Pointer
+from irc_compiler.passes.codegen.cost import Work
 from irc_compiler.passes.codegen.drivers.backward.inputs import InputGradientKernel
 from irc_compiler.passes.codegen.drivers.backward.reach import is_pointwise
 from irc_compiler.passes.codegen.drivers.backward.weights import WeightGradientKernel
@@ -17,8 +18,8 @@ class FpuInputGradientKernel(InputGradientKernel):
         simple = not op.depthwise and op.groups == 1 and is_pointwise(*op.sweeps)
         return simple and all(fpu.suits(self.machine, stored_type(w), self.row_pixels) for w in op.inputs[1:])
 
-    def cost(self) -> float:
-        return fpu.CYCLES_PER_PRODUCT * self.op.macs()
+    def work(self) -> Work:
+        return Work(fpu.CYCLES_PER_PRODUCT * self.op.macs())
 
     def emit_part(self, frame: Frame, weights: Pointer, first: int, count: int) -> None:
         for pixel, height in strips(frame.b, self.row_pixels, fpu.TILE[0], "pixel"):
@@ -46,8 +47,8 @@ class FpuWeightGradientKernel(WeightGradientKernel):
         simple = not op.depthwise and op.groups == 1 and is_pointwise(*op.sweeps)
         return simple and fpu.suits(self.machine, element, self.channels, op.zero_point)
 
-    def cost(self) -> float:
-        return fpu.CYCLES_PER_PRODUCT * self.op.macs()
+    def work(self) -> Work:
+        return Work(fpu.CYCLES_PER_PRODUCT * self.op.macs())
 
     def emit(self, frame: Frame) -> None:
         b, op = frame.b, self.op

@@ -8,6 +8,7 @@ from irc_compiler.ir.loop.builder import FunctionBuilder
 from irc_compiler.ir.loop.types import I16, I32
 from irc_compiler.ir.loop.values import Index, Pointer, Value, Variable
 from irc_compiler.passes.codegen.arm.intrinsics import MULTIPLY_PAIRS, centred_pairs
+from irc_compiler.passes.codegen.cost import Work
 from irc_compiler.passes.codegen.drivers.matmul import TiledMatMul, is_on_bytes, matrices, store_sum
 from irc_compiler.passes.codegen.kernel import Frame, Kernel
 from irc_compiler.passes.codegen.nests import strips
@@ -36,8 +37,8 @@ class DspMatMul(Kernel[MatMul]):
     def _quads(self) -> int:
         return self.op.input.shape[-1] // 4
 
-    def cost(self) -> float:
-        return self.op.macs() * (1.5 + 4 / self.op.output.shape[-2])
+    def work(self) -> Work:
+        return Work(self.op.macs() * (1.5 + 4 / self.op.output.shape[-2]))
 
     def scratch_bytes(self) -> int:
         return self._quads * 8 * I16.bytes
@@ -100,8 +101,8 @@ class DspSvdfTime(SvdfTimeKernel):
         centres = memory.dtype.itemsize == 1 or not memory.zero_point
         return memory.dtype == weights.dtype and centres
 
-    def cost(self) -> float:
-        return 2 * self.op.macs()
+    def work(self) -> Work:
+        return Work(2 * self.op.macs())
 
     def add_bulk(self, b: FunctionBuilder, total: Variable, memory: Pointer, weights: Pointer) -> int:
         def pairs(source: Pointer, zero_point: int) -> list[Value]:

@@ -9,6 +9,7 @@ from irc_compiler.ir.loop.builder import FunctionBuilder
 from irc_compiler.ir.loop.types import I8, I32, INDEX
 from irc_compiler.ir.loop.values import Index, Pointer, Value
 from irc_compiler.passes.codegen.arm.intrinsics import ADD_BYTE, LARGER_BYTES, SMALLER_BYTES
+from irc_compiler.passes.codegen.cost import Work
 from irc_compiler.passes.codegen.epilogue.requantize import clamp_to
 from irc_compiler.passes.codegen.kernel import Frame, RowKernel, Rows
 from irc_compiler.passes.codegen.nests import real_taps
@@ -29,8 +30,8 @@ class DspPool(RowKernel[Pool]):
     def fits(self) -> bool:
         return self.op.input.dtype == np.int8 and self.op.input.shape[3] >= _LANES
 
-    def cost(self) -> float:
-        return _CYCLES_PER_TAP * self.op.output.size * self.op.window[0] * self.op.window[1]
+    def work(self) -> Work:
+        return Work(_CYCLES_PER_TAP * self.op.output.size * self.op.window[0] * self.op.window[1])
 
     def emit_rows(self, frame: Frame, source: Rows, result: Rows, first: Index, end: Index) -> None:
         b, channels = frame.b, self.op.input.shape[3]

@@ -5,21 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from irc_compiler.ir.core.types import Array
-from irc_compiler.ir.graph.linear import Linear
 from irc_compiler.ir.loop.types import I32
 from irc_compiler.ir.loop.values import Pointer
 from irc_compiler.passes.codegen.kernel import Frame
 from irc_compiler.passes.codegen.targets.dsp.codings import Bytes, Fields, Lookup, Stored
 from irc_compiler.passes.codegen.targets.dsp.epilogue import Channels, sum_bounds
 
-_PACKED_DISCOUNT = 1e-3
 _BUILT_TABLE_BITS = 4
 """The table of pairs then takes 1 KB, which in flash would undo the packing. So it is built in scratch."""
-
-
-def favour_packing(op: Linear, cycles: float) -> float:
-    """The cost to report. An op that asks for packing wants flash saved, whatever another kernel's speed."""
-    return cycles * _PACKED_DISCOUNT if op.packed_bits < 8 else cycles
 
 
 def can_merge(weights: Array, input_range: tuple[int, int] = (-128, 127)) -> bool:

@@ -8,6 +8,7 @@ from irc_compiler.ir.graph.elementwise import Table
 from irc_compiler.ir.loop.builder import FunctionBuilder
 from irc_compiler.ir.loop.types import CONST_PTR, F32, I32, INDEX, PTR
 from irc_compiler.ir.loop.values import Pointer, Value
+from irc_compiler.passes.codegen.cost import Work
 from irc_compiler.passes.codegen.epilogue.requantize import round_to_stored
 from irc_compiler.passes.codegen.kernel import Frame, Kernel
 from irc_compiler.passes.codegen.targets.helium.assembler import HeliumAssembler
@@ -112,8 +113,8 @@ class HeliumTable(Kernel[Table]):
     def fits(self) -> bool:
         return self.op.output.dtype.itemsize == 1 and self.op.output.size > 0
 
-    def cost(self) -> float:
-        return _CYCLES_PER_LOOK_UP * self.op.output.size
+    def work(self) -> Work:
+        return Work(_CYCLES_PER_LOOK_UP * self.op.output.size)
 
     def emit(self, frame: Frame) -> None:
         asm, lowest = HeliumAssembler(), self.op.lowest

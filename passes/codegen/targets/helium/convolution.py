@@ -7,6 +7,7 @@ from irc_compiler.ir.graph.linear import Conv2D, Convolution, DepthwiseConv2D
 from irc_compiler.ir.loop.types import INDEX
 from irc_compiler.ir.loop.values import Index, Pointer
 from irc_compiler.ir.support.arithmetic import round_up
+from irc_compiler.passes.codegen.cost import Work
 from irc_compiler.passes.codegen.kernel import Frame, RowKernel, Rows
 from irc_compiler.passes.codegen.targets.dsp.epilogue import Channels
 from irc_compiler.passes.codegen.targets.helium.assembler import VECTOR_BYTES
@@ -53,10 +54,10 @@ class HeliumConvolution(RowKernel[Convolution]):
         groups = self.op.groups if isinstance(self.op, Conv2D) else self.op.input.shape[3]
         return groups == 1 and self.channels is not None
 
-    def cost(self) -> float:
+    def work(self) -> Work:
         images, height, width, _ = self.op.output.shape
         copying = 0 if self.reads_in_place else 3 * self.op.kernel_size[0] + 2 * len(self.product.offsets)
-        return images * height * (self.product.instructions(width) + width * copying)
+        return Work(images * height * (self.product.instructions(width) + width * copying))
 
     def scratch_bytes(self) -> int:
         return 0 if self.reads_in_place else self.batch * self.product.pitch

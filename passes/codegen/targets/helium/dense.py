@@ -3,6 +3,7 @@
 from functools import cached_property
 
 from irc_compiler.ir.graph.linear import Dense
+from irc_compiler.passes.codegen.cost import Work
 from irc_compiler.passes.codegen.kernel import Frame, Kernel
 from irc_compiler.passes.codegen.targets.dsp.epilogue import Channels
 from irc_compiler.passes.codegen.targets.helium.product import Product, Scaling, int8_channels
@@ -29,8 +30,8 @@ class HeliumDense(Kernel[Dense]):
     def fits(self) -> bool:
         return self.channels is not None
 
-    def cost(self) -> float:
-        return self.product.instructions(self.rows)
+    def work(self) -> Work:
+        return Work(self.product.instructions(self.rows))
 
     def emit(self, frame: Frame) -> None:
         assert self.channels

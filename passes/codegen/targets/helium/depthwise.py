@@ -9,6 +9,7 @@ from irc_compiler.ir.graph.linear import DepthwiseConv2D
 from irc_compiler.ir.loop.types import I32, INDEX
 from irc_compiler.ir.loop.values import Index
 from irc_compiler.ir.support.arithmetic import ceil_div
+from irc_compiler.passes.codegen.cost import Work
 from irc_compiler.passes.codegen.kernel import Frame, RowKernel, Rows
 from irc_compiler.passes.codegen.nests import real_taps
 from irc_compiler.passes.codegen.targets.dsp.depthwise import section
@@ -49,11 +50,11 @@ class HeliumDepthwise(RowKernel[DepthwiseConv2D]):
         plain = channels.epilogue is not None and channels.bits == 8 and not channels.weight_zero_points.any()
         return plain and touches_input and along.taps <= _MOST_COLUMNS
 
-    def cost(self) -> float:
+    def work(self) -> Work:
         batch, height, width, depth = self.op.output.shape
         rows, columns = (sum(len(s.real_taps(i)) for i in range(s.outputs)) for s in self.op.sweeps)
         group = _CYCLES_PER_TAP * rows * columns + _CYCLES_PER_RESULT * height * width
-        return batch * ceil_div(depth, LANES) * group
+        return Work(batch * ceil_div(depth, LANES) * group)
 
     def emit_rows(self, frame: Frame, source: Rows, result: Rows, first: Index, end: Index) -> None:
         b, op, channels = frame.b, self.op, self.channels

@@ -8,6 +8,7 @@ from irc_compiler.ir.loop.builder import FunctionBuilder
 from irc_compiler.ir.loop.types import CONST_PTR, INDEX, PTR
 from irc_compiler.ir.loop.values import Pointer, Value
 from irc_compiler.passes.codegen.arm.intrinsics import MULTIPLY_HIGH
+from irc_compiler.passes.codegen.cost import Work
 from irc_compiler.passes.codegen.epilogue.requantize import rounding_shift_right
 from irc_compiler.passes.codegen.kernel import Frame, G, Kernel, stored_type
 from irc_compiler.passes.codegen.targets.helium.assembler import HeliumAssembler
@@ -28,8 +29,8 @@ class LaneKernel(Kernel[G]):
         size = self.op.output.size
         return size > 0 and all(spec.size == size for spec in self.op.inputs)
 
-    def cost(self) -> float:
-        return _CYCLES_PER_ELEMENT * self.op.output.size
+    def work(self) -> Work:
+        return Work(_CYCLES_PER_ELEMENT * self.op.output.size)
 
     @abstractmethod
     def prepare(self, asm: HeliumAssembler) -> None:

@@ -5,6 +5,7 @@ from irc_compiler.ir.loop.builder import FunctionBuilder, Routine
 from irc_compiler.ir.loop.types import CONST_PTR, I8, I32, INDEX, PTR
 from irc_compiler.ir.loop.values import Index, Pointer, Value
 from irc_compiler.ir.support.arithmetic import ceil_div
+from irc_compiler.passes.codegen.cost import Work
 from irc_compiler.passes.codegen.epilogue.requantize import clamp
 from irc_compiler.passes.codegen.kernel import Frame, RowKernel, Rows
 from irc_compiler.passes.codegen.nests import real_taps
@@ -57,10 +58,10 @@ class HeliumPool(RowKernel[Pool]):
             return False
         return all(sweep.real_taps(i) for sweep in op.sweeps for i in range(sweep.outputs))
 
-    def cost(self) -> float:
+    def work(self) -> Work:
         batch, height, width, depth = self.op.output.shape
         vectors = batch * height * width * ceil_div(depth, self.lanes)
-        return _CYCLES_PER_TAP * vectors * self.op.window[0] * self.op.window[1]
+        return Work(_CYCLES_PER_TAP * vectors * self.op.window[0] * self.op.window[1])
 
     def emit_rows(self, frame: Frame, source: Rows, result: Rows, first: Index, end: Index) -> None:
         b, (down, along), depth = frame.b, self.op.sweeps, self.op.input.shape[3]

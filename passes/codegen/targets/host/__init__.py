@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Self
 
+from irc_compiler.passes.codegen.cost import Prices
 from irc_compiler.passes.codegen.float_unit import Unit
 from irc_compiler.passes.codegen.target import PLAIN_KERNELS, SHARED_KERNELS, Target
 from irc_compiler.passes.codegen.targets.host.features import chosen_features
@@ -27,6 +28,19 @@ HOST = Host(
     name="host",
     backend="llvm",
     kernels=(PLAIN_KERNELS, SHARED_KERNELS, f"{__name__}.kernels:KERNELS"),
+    prices=Prices(
+        mac=1 / 32,
+        depthwise_mac=1 / 16,
+        element=1,
+        quantized_element=1,
+        copy=20,
+        copied_byte=1 / 16,
+        call=200,
+        unpacking=40,
+        unpacked_weight=1 / 32,
+        column_mac=1 / 8,
+        running_sum=1 / 8,
+    ),
     float_unit=VECTORS,
     lanes=8,
     has_doubles=True,

@@ -12,6 +12,7 @@ from irc_compiler.ir.graph.elementwise import Additive, Sub
 from irc_compiler.ir.loop.types import I8, I32
 from irc_compiler.ir.loop.values import Index
 from irc_compiler.ir.numerics.fixed_point import multiply_by_quantized
+from irc_compiler.passes.codegen.cost import Work
 from irc_compiler.passes.codegen.kernel import Frame, Kernel
 from irc_compiler.passes.codegen.targets.host.instructions import instruction_set
 from irc_compiler.passes.codegen.targets.host.narrowing import VECTORS_PER_PACK, narrow
@@ -74,8 +75,8 @@ class VectorAdd(Kernel[Additive]):
         plain = all(spec.dtype == np.int8 and spec.shape == op.output.shape for spec in op.inputs)
         return op.is_fixed_point and plain and self.plane is not None
 
-    def cost(self) -> float:
-        return 2 * self.op.output.size / instruction_set(self.target).lanes
+    def work(self) -> Work:
+        return Work(2 * self.op.output.size / instruction_set(self.target).lanes)
 
     def emit(self, frame: Frame) -> None:
         b, isa, plane = frame.b, instruction_set(self.target), self.plane

@@ -6,6 +6,7 @@ import numpy as np
 
 from irc_compiler.ir.graph.linear import Dense
 from irc_compiler.ir.loop.types import I8
+from irc_compiler.passes.codegen.cost import Work
 from irc_compiler.passes.codegen.epilogue.tail import store_results, with_bias
 from irc_compiler.passes.codegen.kernel import Frame
 from irc_compiler.passes.codegen.layer.stored_weights import StoredWeights
@@ -46,8 +47,8 @@ class VectorDot(Int8Linear[Dense]):
         count = self.weights.size + self.op.channels * self._spare_inputs
         return unpacked_bytes(instruction_set(self.target), count, I8) if self.stored.codebook else 0
 
-    def cost(self) -> float:
-        return self.op.macs() / self.product.factors.lanes + self.op.output.size * _REDUCTION_CYCLES
+    def work(self) -> Work:
+        return Work(self.op.macs() / self.product.factors.lanes + self.op.output.size * _REDUCTION_CYCLES)
 
     def emit(self, frame: Frame) -> None:
         b, arithmetic = frame.b, self.arithmetic(self.weights)

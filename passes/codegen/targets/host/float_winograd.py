@@ -18,6 +18,7 @@ from irc_compiler.ir.loop.builder import FunctionBuilder
 from irc_compiler.ir.loop.types import F32, INDEX
 from irc_compiler.ir.loop.values import Index, Pointer, Value
 from irc_compiler.ir.support.arithmetic import ceil_div
+from irc_compiler.passes.codegen.cost import Work
 from irc_compiler.passes.codegen.drivers.floats.layer import FloatLayer
 from irc_compiler.passes.codegen.drivers.floats.layouts import Packed, Tiling
 from irc_compiler.passes.codegen.drivers.floats.lines import Line
@@ -114,12 +115,12 @@ class FloatWinograd(FloatLayer[Conv2D], RowKernel[Conv2D]):
             self._plane(self.layout.depth) + self._plane(self.op.channels)
         )
 
-    def cost(self) -> float:
+    def work(self) -> Work:
         (down, across), layout = self.patches, self.layout
         vectors = self.unit.vectors(layout.depth) + self.unit.vectors(layout.channels)
         band = self.tiling.cycles(self.band * across) + self.band * across * vectors * _TRANSFORM_CYCLES
         fetch = layout.bytes / _FETCH_BYTES_PER_CYCLE if layout.bytes > 4 * SECOND_CACHE_BYTES else 0
-        return self.op.output.shape[0] * down / self.band * max(band, fetch)
+        return Work(self.op.output.shape[0] * down / self.band * max(band, fetch))
 
     def rows_per_tile(self) -> int:
         return 2

@@ -13,6 +13,7 @@ from irc_compiler.ir.graph.window import Sweep
 from irc_compiler.ir.loop.types import I8, I16, Type
 from irc_compiler.ir.loop.values import Index
 from irc_compiler.ir.numerics.fixed_point import wrap32
+from irc_compiler.passes.codegen.cost import Work
 from irc_compiler.passes.codegen.epilogue.masks import clamp_mask
 from irc_compiler.passes.codegen.epilogue.tail import folded_bias, is_for_training
 from irc_compiler.passes.codegen.kernel import Frame, Kernel, RowKernel, Rows
@@ -112,8 +113,8 @@ class Int8Convolution(Int8Linear[C], RowKernel[C]):
         used = weights[:, rows, columns]
         return self.arithmetic(used), down, along, used
 
-    def cost(self) -> float:
-        return self.op.input.shape[0] * self.driver.cycles()
+    def work(self) -> Work:
+        return Work(self.op.input.shape[0] * self.driver.cycles())
 
     def scratch_bytes(self) -> int:
         return self.driver.scratch_bytes()
@@ -165,8 +166,8 @@ class VectorDense(Int8Linear[Dense]):
         weights = self.weights[:, None, None]
         return ProductDriver(self.arithmetic(weights), Sweep(self.rows, 1), Sweep(1, 1), weights, padding=0)
 
-    def cost(self) -> float:
-        return self.driver.cycles()
+    def work(self) -> Work:
+        return Work(self.driver.cycles())
 
     def scratch_bytes(self) -> int:
         return self.driver.scratch_bytes()

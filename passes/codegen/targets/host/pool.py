@@ -11,6 +11,7 @@ from irc_compiler.ir.graph.window import Sweep
 from irc_compiler.ir.loop.builder import FunctionBuilder
 from irc_compiler.ir.loop.types import F32, I8, I32, INDEX
 from irc_compiler.ir.loop.values import Index, Pointer, Value
+from irc_compiler.passes.codegen.cost import Work
 from irc_compiler.passes.codegen.epilogue.requantize import clamp
 from irc_compiler.passes.codegen.kernel import Frame, RowKernel, Rows
 from irc_compiler.passes.codegen.targets.host.instructions import instruction_set
@@ -45,9 +46,9 @@ class VectorPool(RowKernel[P]):
     def fits(self) -> bool:
         return self.op.input.dtype == np.int8
 
-    def cost(self) -> float:
+    def work(self) -> Work:
         height, width = self.op.window
-        return self.op.output.size * height * width / instruction_set(self.target).lanes
+        return Work(self.op.output.size * height * width / instruction_set(self.target).lanes)
 
     def emit_rows(self, frame: Frame, source: Rows, result: Rows, first: Index, end: Index) -> None:
         for y in frame.b.loop(first, end, name="y"):

@@ -11,6 +11,7 @@ import numpy as np
 from irc_compiler.ir.graph.base import Clamped, View
 from irc_compiler.ir.graph.linear import Dense
 from irc_compiler.ir.loop.types import I32, INDEX
+from irc_compiler.passes.codegen.cost import Work
 from irc_compiler.passes.codegen.drivers.floats.layer import FloatLayer
 from irc_compiler.passes.codegen.drivers.floats.layouts import Packed, Tiling
 from irc_compiler.passes.codegen.drivers.floats.matrix import FIRST_CACHE_BYTES
@@ -47,8 +48,8 @@ class FloatSparseDense(FloatLayer[Dense]):
     def tiling(self) -> Tiling:
         return Tiling.cheapest([layout for layout in self.layouts() if isinstance(layout, Packed)], 1)
 
-    def cost(self) -> float:
-        return _LIKELY_NONZERO * self.tiling.cycles(1) + _SCAN_CYCLES * self.op.input.size
+    def work(self) -> Work:
+        return Work(_LIKELY_NONZERO * self.tiling.cycles(1) + _SCAN_CYCLES * self.op.input.size)
 
     def scratch_bytes(self) -> int:
         return self.op.input.size * I32.bytes

@@ -16,6 +16,7 @@ from irc_compiler.ir.loop.builder import FunctionBuilder
 from irc_compiler.ir.loop.types import I8, I16, I32, INDEX
 from irc_compiler.ir.loop.values import Index, Pointer, Value
 from irc_compiler.ir.support.arithmetic import ceil_div
+from irc_compiler.passes.codegen.cost import Work
 from irc_compiler.passes.codegen.kernel import Frame, RowKernel, Rows
 from irc_compiler.passes.codegen.targets.host.bands import CACHE_LINE, aligned_scratch
 from irc_compiler.passes.codegen.targets.host.linear import Int8Arithmetic, Int8Linear
@@ -139,11 +140,13 @@ class VectorWinograd(Int8Linear[Conv2D], RowKernel[Conv2D]):
     def blocks(self) -> int:
         return ceil_div(self.op.channels, self.tile.width)
 
-    def cost(self) -> float:
+    def work(self) -> Work:
         products = self.blocks * self._product_cycles(self.tile.pixels) * self.patches_down / self.band_rows
         transforms = _INPUT_CYCLES * self.point_size / self.tile.product.factors.lanes
         transforms += _OUTPUT_CYCLES * self.blocks * self.tile.vectors
-        return self.op.input.shape[0] * (products + self.patches_down * self.patches_across * transforms)
+        return Work(
+            self.op.input.shape[0] * (products + self.patches_down * self.patches_across * transforms)
+        )
 
     @cached_property
     def _scratch_parts(self) -> list[int]:

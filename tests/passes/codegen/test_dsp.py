@@ -15,7 +15,7 @@ from irc_compiler.ir.graph.elementwise import Add, Sub
 from irc_compiler.ir.graph.linear import Conv2D, Dense, DepthwiseConv2D
 from irc_compiler.ir.graph.pool import AvgPool2D, MaxPool2D
 from irc_compiler.passes.codegen.kernel import RowKernel
-from irc_compiler.passes.codegen.targets.dsp.add import fit_plane
+from irc_compiler.passes.codegen.layer.addition import exact_plane, guarded_plane
 from irc_compiler.passes.codegen.targets.dsp.epilogue import Channels
 from irc_compiler.passes.codegen.targets.dsp.weights import can_merge
 from support.backends import STRICT, assert_same, from_tflite, lower, random_arguments
@@ -140,9 +140,24 @@ def test_add_and_sub_on_every_pair_of_inputs():
     for kind, (first, second, result) in itertools.product((Add, Sub), scales):
         x, y = (layers.input((65539,), int8(scale, layers.zero_point())) for scale in (first, second))
         op = layers.add(kind, x, y, element=int8(result, layers.zero_point()))
-        planes.add(fit_plane(op) is not None)
+        planes.add(exact_plane(op) is not None)
     assert planes == {False, True}
     pairs = np.arange(65539)
+    assert_exact(layers, [pairs.astype(np.int8), (pairs >> 8).astype(np.int8)] * len(layers.results))
+
+
+def test_sums_in_float_on_every_pair_of_inputs():
+    layers, doubts = Layers(), set()
+    for kind, scales, rounding, clamp in [
+        (Add, (0.039, 0.104, 0.051), "half_even", (-128, 127)),
+        (Add, (1, 1, 2), "half_even", (-20, 90)),
+        (Sub, (0.3, 0.7, 0.2), "half_away", (-128, 127)),
+    ]:
+        x, y = (layers.input((65536,), int8(scale, layers.zero_point())) for scale in scales[:2])
+        op = layers.add(kind, x, y, element=int8(scales[2], 3), rounding=rounding, clamp=clamp)
+        doubts.add(guarded_plane(op).doubtful > 0)
+    assert doubts == {False, True}
+    pairs = np.arange(65536)
     assert_exact(layers, [pairs.astype(np.int8), (pairs >> 8).astype(np.int8)] * len(layers.results))
 
 

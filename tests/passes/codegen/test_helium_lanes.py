@@ -14,7 +14,7 @@ from irc_compiler.ir.graph.elementwise import Add, Sub
 from irc_compiler.ir.graph.linear import DepthwiseConv2D
 from irc_compiler.ir.graph.pool import AvgPool2D, MaxPool2D
 from irc_compiler.passes.codegen.kernel import RowKernel
-from irc_compiler.passes.codegen.targets.dsp.add import fit_plane
+from irc_compiler.passes.codegen.layer.addition import exact_plane
 from support.backends import STRICT, lower, random_arguments
 from support.dsp_layers import Layers, int8, streamed
 from support.helium import assert_exact, keep_to_helium_kernels
@@ -69,7 +69,7 @@ def test_sums_of_every_pair():
     for kind in (Add, Sub):
         for scales in ((0.0213, 0.0377, 0.0519), (0.3, 0.7, 0.2)):
             x, y = (layers.input((65536,), int8(scale, layers.zero_point())) for scale in scales[:2])
-            planes.append(fit_plane(layers.add(kind, x, y, element=int8(scales[2], 3))))
+            planes.append(exact_plane(layers.add(kind, x, y, element=int8(scales[2], 3))))
     assert any(planes) and not all(planes)
     assert_exact(layers, pairs * 4)
 

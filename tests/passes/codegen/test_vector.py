@@ -12,8 +12,8 @@ from irc_compiler.ir.graph.linear import Conv2D, Dense, DepthwiseConv2D
 from irc_compiler.ir.graph.pool import AvgPool2D, MaxPool2D
 from irc_compiler.passes.codegen.candidates import kernel_table
 from irc_compiler.passes.codegen.kernel import Rows
+from irc_compiler.passes.codegen.layer.addition import exact_plane
 from irc_compiler.passes.codegen.targets import find_target
-from irc_compiler.passes.codegen.targets.host.add import exact_plane
 from irc_compiler.passes.codegen.targets.host.features import detected_features
 from irc_compiler.passes.codegen.targets.host.linear import VectorDense
 from irc_compiler.passes.codegen.targets.host.requantization import Form
@@ -162,7 +162,7 @@ def test_sums_of_every_pair(features, kind, clamp, scales):
 
 
 def test_a_sum_with_no_exact_plane_takes_the_plain_kernel(features):
-    module = additive(Add, 40, (1.0, 0.7, 1e-5))
+    module = additive(Add, 40, (0.3, 0.7, 0.2))
     assert exact_plane(last_op(module)) is None
     assert_exact(module, "rescaled_arithmetic", features)
 

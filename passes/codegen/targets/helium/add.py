@@ -1,24 +1,43 @@
 """Sums and differences of two int8 tensors of one shape."""
 
+from dataclasses import dataclass
 from functools import cached_property
-
-import numpy as np
 
 from irc_compiler.ir.graph.elementwise import Additive, Sub
 from irc_compiler.ir.loop.types import I32
 from irc_compiler.ir.loop.values import Value
-from irc_compiler.passes.codegen.epilogue.requantize import clamp
-from irc_compiler.passes.codegen.targets.dsp.add import Plane, fit_plane
+from irc_compiler.passes.codegen.epilogue.requantize import clamp, multiply_by_quantized
+from irc_compiler.passes.codegen.layer.addition import Plane, exact_plane, is_int8_pair
+from irc_compiler.passes.codegen.plain.elementwise import combined
 from irc_compiler.passes.codegen.targets.helium.assembler import HeliumAssembler
-from irc_compiler.passes.codegen.targets.helium.elementwise import (
-    LaneKernel,
-    Multiplier,
-    assemble_clamp,
-    is_plain_byte,
-    prepare_clamp,
-)
+from irc_compiler.passes.codegen.targets.helium.elementwise import LaneKernel
 
+_LOW, _HIGH = "q6", "q7"
 _MANTISSAS = ("r7", "r8", "r10")
+
+
+@dataclass(frozen=True)
+class Multiplier:
+    """TensorFlow Lite's fixed-point product, of a value that is first shifted left."""
+
+    left: int
+    mantissa: int
+    right: int
+
+    @classmethod
+    def of(cls, mantissa: int, shift: int, raised: int = 0) -> "Multiplier":
+        return cls(raised + max(int(shift), 0), int(mantissa), max(-int(shift), 0))
+
+    def assemble(self, asm: HeliumAssembler, vector: str, mantissa: str) -> None:
+        """This overwrites q2."""
+        if self.left:
+            asm("vshl.i32", vector, vector, self.left)
+        asm("vqrdmulh.s32", vector, vector, mantissa)
+        if self.right:
+            # `vrshr` rounds halves up, so a negative value loses 1 first.
+            asm("vshr.s32", "q2", vector, 31)
+            asm("vqadd.s32", vector, vector, "q2")
+            asm("vrshr.s32", vector, vector, self.right)
 
 
 class HeliumAdd(LaneKernel[Additive]):
@@ -29,12 +48,11 @@ class HeliumAdd(LaneKernel[Additive]):
 
     def fits(self) -> bool:
         op = self.op
-        alike = all(spec.dtype == np.int8 and is_plain_byte(spec) for spec in (*op.inputs, op.output))
-        return super().fits() and alike and op.is_fixed_point and self.multipliers[2].left == 0
+        return super().fits() and is_int8_pair(op) and op.is_fixed_point and self.multipliers[2].left == 0
 
     @cached_property
     def plane(self) -> Plane | None:
-        return fit_plane(self.op)
+        return exact_plane(self.op)
 
     @cached_property
     def multipliers(self) -> list[Multiplier]:
@@ -45,7 +63,8 @@ class HeliumAdd(LaneKernel[Additive]):
         return [*inputs, Multiplier.of(mantissas[0], shifts[0])]
 
     def prepare(self, asm: HeliumAssembler) -> None:
-        prepare_clamp(asm, *self.op.bounds)
+        for vector, bound in zip((_LOW, _HIGH), self.op.bounds, strict=True):
+            asm.splat(vector, int(bound))
         if plane := self.plane:
             asm.splat("q3", plane.first)
             asm.constant("r4", plane.offset)
@@ -67,13 +86,12 @@ class HeliumAdd(LaneKernel[Additive]):
             asm("vsub.i32" if isinstance(self.op, Sub) else "vadd.i32", "q0", "q0", "q1")
             self.multipliers[2].assemble(asm, "q0", _MANTISSAS[2])
             asm("vadd.i32", "q0", "q0", "r6")
-        assemble_clamp(asm)
+        asm("vmax.s32", "q0", "q0", _LOW)
+        asm("vmin.s32", "q0", "q0", _HIGH)
 
     def portable(self, *operands: Value) -> Value:
-        op, (x, y) = self.op, (operand.to(I32) for operand in operands)
+        op, (x, y), last = self.op, operands, self.multipliers[2]
         if plane := self.plane:
-            return clamp((x * plane.first + plane.offset + y * plane.second) >> plane.shift, *op.bounds)
-        first, second, last = self.multipliers
-        x, y = first.portable(x - op.inputs[0].zero_point), second.portable(y - op.inputs[1].zero_point)
-        total = x - y if isinstance(op, Sub) else x + y
-        return clamp(last.portable(total) + op.output.zero_point, *op.bounds)
+            return clamp(plane.total(x.to(I32), y.to(I32)) >> plane.shift, *op.bounds)
+        scaled = multiply_by_quantized(combined(op, [x, y]), last.mantissa, -last.right)
+        return clamp(scaled + op.output.zero_point, *op.bounds)

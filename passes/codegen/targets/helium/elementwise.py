@@ -1,7 +1,6 @@
 """What the elementwise kernels share: one tail-predicated loop over four 32-bit lanes."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
 
 from irc_compiler.ir.core.types import Spec
 from irc_compiler.ir.loop.builder import FunctionBuilder
@@ -14,7 +13,6 @@ from irc_compiler.passes.codegen.kernel import Frame, G, Kernel, stored_type
 from irc_compiler.passes.codegen.targets.helium.assembler import HeliumAssembler
 
 _CYCLES_PER_ELEMENT = 4
-_LOW, _HIGH = "q6", "q7"
 
 
 def is_plain_byte(spec: Spec) -> bool:
@@ -65,45 +63,6 @@ class LaneKernel(Kernel[G]):
         parameters = {"count": INDEX, "output": PTR} | {f"input{i}": CONST_PTR for i in range(len(inputs))}
         routine = asm.routine(f"{self.name}_run", parameters, portable)
         frame.b.call(routine, output.size, frame.output, *map(frame.operand, range(len(inputs))))
-
-
-def prepare_clamp(asm: HeliumAssembler, low: float, high: float) -> None:
-    asm.splat(_LOW, int(low))
-    asm.splat(_HIGH, int(high))
-
-
-def assemble_clamp(asm: HeliumAssembler) -> None:
-    asm("vmax.s32", "q0", "q0", _LOW)
-    asm("vmin.s32", "q0", "q0", _HIGH)
-
-
-@dataclass(frozen=True)
-class Multiplier:
-    """TensorFlow Lite's fixed-point product, of a value that is first shifted left."""
-
-    left: int
-    mantissa: int
-    right: int
-
-    @classmethod
-    def of(cls, mantissa: int, shift: int, raised: int = 0) -> "Multiplier":
-        return cls(raised + max(int(shift), 0), int(mantissa), max(-int(shift), 0))
-
-    def assemble(self, asm: HeliumAssembler, vector: str, mantissa: str) -> None:
-        """This overwrites q2."""
-        if self.left:
-            asm("vshl.i32", vector, vector, self.left)
-        asm("vqrdmulh.s32", vector, vector, mantissa)
-        if self.right:
-            # `vrshr` rounds halves up, so a negative value loses 1 first.
-            asm("vshr.s32", "q2", vector, 31)
-            asm("vqadd.s32", vector, vector, "q2")
-            asm("vrshr.s32", vector, vector, self.right)
-
-    def portable(self, value: Value) -> Value:
-        b = value.b
-        mantissa, right = b.const(self.mantissa, value.type), b.const(self.right, value.type)
-        return scale(value << self.left, mantissa, right)
 
 
 def scale(value: Value, mantissa: Value, right: Value) -> Value:

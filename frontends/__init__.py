@@ -8,8 +8,8 @@ from pathlib import Path
 
 from xdsl.dialects.builtin import ModuleOp
 
-from irc_compiler.frontends.inventory import Inventory
-from irc_compiler.frontends.options import ReadOptions
+from irc_compiler.frontends.common.inventory import Inventory
+from irc_compiler.frontends.common.options import ReadOptions
 from irc_compiler.ir.core.diagnostics import show_in_graph
 from irc_compiler.ir.core.origin import Origin
 from irc_compiler.ir.core.verify import verify_module

@@ -7,8 +7,8 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
 from irc_compiler import frontends
-from irc_compiler.frontends.judges import CannotJudge, Judge, Reference, Run
-from irc_compiler.frontends.options import ReadOptions
+from irc_compiler.frontends.common.judges import CannotJudge, Judge, Reference, Run
+from irc_compiler.frontends.common.options import ReadOptions
 from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.graph.interpreter import interpret
 from irc_compiler.ir.graph.layers import layer_results

@@ -28,8 +28,8 @@ from irc_compiler import frontends
 from irc_compiler.backends.c.files import emit_single_file
 from irc_compiler.backends.llvm.jit import JitProgram
 from irc_compiler.cli.arrays import random_inputs, read_inputs
-from irc_compiler.frontends.judges import CannotJudge, Run
-from irc_compiler.frontends.options import ReadOptions
+from irc_compiler.frontends.common.judges import CannotJudge, Run
+from irc_compiler.frontends.common.options import ReadOptions
 from irc_compiler.frontends.references import reference_for
 from irc_compiler.ir.core.function import main_function
 from irc_compiler.ir.graph.base import GraphOp

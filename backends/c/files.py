@@ -9,8 +9,8 @@ from irc_compiler.backends.c.functions import FunctionPrinter
 from irc_compiler.backends.c.header import SIGNATURES, banner, check_name, emit_header, same_build, signature
 from irc_compiler.backends.c.templates import fill_template
 from irc_compiler.backends.c.text import comment
-from irc_compiler.backends.linking import DEFAULT_LINKING, Linking
-from irc_compiler.backends.stamps import bound_init
+from irc_compiler.backends.common.linking import DEFAULT_LINKING, Linking
+from irc_compiler.backends.common.stamps import bound_init
 from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.loop.program import Program
 from irc_compiler.ir.loop.structure import ENTRY_POINTS, Global

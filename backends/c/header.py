@@ -8,7 +8,7 @@ import numpy as np
 from irc_compiler.backends.c.expressions import Expressions
 from irc_compiler.backends.c.templates import fill_template
 from irc_compiler.backends.c.text import comment
-from irc_compiler.backends.stamps import bound_init, provenance
+from irc_compiler.backends.common.stamps import bound_init, provenance
 from irc_compiler.ir.core.literals import float_text
 from irc_compiler.ir.core.status import FAULTS
 from irc_compiler.ir.core.types import DType, Quant

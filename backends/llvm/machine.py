@@ -4,7 +4,7 @@ from typing import Any
 
 from llvmlite import binding
 
-from irc_compiler.backends.linking import DEFAULT_LINKING, Linking
+from irc_compiler.backends.common.linking import DEFAULT_LINKING, Linking
 from irc_compiler.backends.llvm.elf import rename_read_only_data
 from irc_compiler.backends.llvm.module import emit_llvm
 from irc_compiler.ir.loop.program import Program

@@ -1,9 +1,9 @@
 """LLVM text for a whole program, with the same entry points as the C."""
 
 from irc_compiler.backends.c.text import harmless
-from irc_compiler.backends.linking import DEFAULT_LINKING, Linking
+from irc_compiler.backends.common.linking import DEFAULT_LINKING, Linking
+from irc_compiler.backends.common.stamps import bound_init, provenance
 from irc_compiler.backends.llvm.functions import FunctionPrinter, ModuleNeeds
-from irc_compiler.backends.stamps import bound_init, provenance
 from irc_compiler.ir.core.status import FAULTS
 from irc_compiler.ir.loop.program import Program
 from irc_compiler.ir.loop.structure import ENTRY_POINTS, Global

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from irc_compiler.frontends.composite import reshape
+from irc_compiler.frontends.common.composite import reshape
 from irc_compiler.frontends.numpy.selection import broadcast, places_of, selected
 from irc_compiler.frontends.numpy.source import TraceError
 from irc_compiler.frontends.numpy.tracer import Call, Tracer, astype, handles, tracers_in

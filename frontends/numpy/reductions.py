@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from irc_compiler.frontends.composite import along, reduce, reshape
+from irc_compiler.frontends.common.composite import along, reduce, reshape
 from irc_compiler.frontends.numpy.source import TraceError
 from irc_compiler.frontends.numpy.tracer import Call, Tracer, handles
 from irc_compiler.ir.graph.base import GraphOp

@@ -9,7 +9,7 @@ import math
 import numpy as np
 from xdsl.ir import SSAValue
 
-from irc_compiler.frontends.composite import reshape, shape_of, sliced, transpose
+from irc_compiler.frontends.common.composite import reshape, shape_of, sliced, transpose
 from irc_compiler.ir.core.types import Array, Shape
 from irc_compiler.ir.graph.builder import GraphBuilder
 from irc_compiler.ir.graph.indexing import Broadcast, Gather

@@ -17,7 +17,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from xdsl.ir import SSAValue
 
-from irc_compiler.frontends.composite import cast, reshape
+from irc_compiler.frontends.common.composite import cast, reshape
 from irc_compiler.frontends.numpy.selection import broadcast, overwritten, places_of, selected
 from irc_compiler.frontends.numpy.signature import Form, form_of, held_as, in_form, is_supported
 from irc_compiler.frontends.numpy.source import TraceError, current_layer

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from xdsl.ir import Attribute, SSAValue
 
-from irc_compiler.frontends.composite import matmul
+from irc_compiler.frontends.common.composite import matmul
 from irc_compiler.frontends.numpy.selection import broadcast
 from irc_compiler.frontends.numpy.signature import held_as
 from irc_compiler.frontends.numpy.source import TraceError

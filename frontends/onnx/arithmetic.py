@@ -7,11 +7,11 @@ from functools import partial, reduce
 import numpy as np
 from xdsl.ir import SSAValue
 
-from irc_compiler.frontends.checks import check_divisor
-from irc_compiler.frontends.composite import cast, like, power
+from irc_compiler.frontends.common.checks import check_divisor
+from irc_compiler.frontends.common.composite import cast, like, power
+from irc_compiler.frontends.common.refusals import refuse_unless
 from irc_compiler.frontends.onnx.node import Converter, Node, Value
 from irc_compiler.frontends.onnx.tensors import dtype_of, supported
-from irc_compiler.frontends.refusals import refuse_unless
 from irc_compiler.ir.core.types import DType
 from irc_compiler.ir.graph import functions, logic
 from irc_compiler.ir.graph.base import GraphOp

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
+from irc_compiler.frontends.common.refusals import refuse_unless
 from irc_compiler.frontends.onnx.node import Converter, Node, Value
 from irc_compiler.frontends.onnx.tensors import check_size, dtype_of
-from irc_compiler.frontends.refusals import refuse_unless
 from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.support.arithmetic import ceil_div
 

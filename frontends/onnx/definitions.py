@@ -9,8 +9,8 @@ import numpy as np
 from onnx import AttributeProto, FunctionProto, NodeProto, TypeProto, defs, helper
 from xdsl.ir import SSAValue
 
+from irc_compiler.frontends.common.refusals import refuse_unless
 from irc_compiler.frontends.onnx.node import Value
-from irc_compiler.frontends.refusals import refuse_unless
 from irc_compiler.ir.core.types import Array, spec_of
 
 Schema = Any

@@ -19,10 +19,11 @@ from onnx import (
 )
 from xdsl.ir import SSAValue
 
-from irc_compiler.frontends.checks import checks_only_if
-from irc_compiler.frontends.composite import reshape
-from irc_compiler.frontends.first_forms import wants_first_form
-from irc_compiler.frontends.inventory import ImportLog
+from irc_compiler.frontends.common.checks import checks_only_if
+from irc_compiler.frontends.common.composite import reshape
+from irc_compiler.frontends.common.first_forms import wants_first_form
+from irc_compiler.frontends.common.inventory import ImportLog
+from irc_compiler.frontends.common.refusals import Refusals, reason_of, refuse_unless
 from irc_compiler.frontends.onnx import (
     arithmetic,
     constants,
@@ -40,7 +41,6 @@ from irc_compiler.frontends.onnx import (
 from irc_compiler.frontends.onnx.folding import FoldingBuilder
 from irc_compiler.frontends.onnx.node import Converter, Node, Value
 from irc_compiler.frontends.onnx.tensors import Unrepresentable, array_of
-from irc_compiler.frontends.refusals import Refusals, reason_of, refuse_unless
 from irc_compiler.ir.core.types import Spec, spec_of
 from irc_compiler.ir.graph.base import constant_of
 from irc_compiler.ir.graph.logic import Select

@@ -6,11 +6,11 @@ from functools import partial
 import numpy as np
 from xdsl.ir import SSAValue
 
-from irc_compiler.frontends.checks import check_indices
-from irc_compiler.frontends.composite import cast, like, reduce, reshape, shape_of, sliced, whole_axis
+from irc_compiler.frontends.common.checks import check_indices
+from irc_compiler.frontends.common.composite import cast, like, reduce, reshape, shape_of, sliced, whole_axis
+from irc_compiler.frontends.common.refusals import refuse_unless
 from irc_compiler.frontends.onnx.node import Converter, Node
 from irc_compiler.frontends.onnx.tensors import check_size
-from irc_compiler.frontends.refusals import refuse_unless
 from irc_compiler.ir.core.types import Array, Shape
 from irc_compiler.ir.graph.base import GraphOp
 from irc_compiler.ir.graph.elementwise import Add, Mul

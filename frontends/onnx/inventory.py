@@ -7,13 +7,13 @@ from pathlib import Path
 
 from onnx import GraphProto, ModelProto, TensorProto, ValueInfoProto
 
-from irc_compiler.frontends.input_shapes import check_given_shapes
-from irc_compiler.frontends.inventory import ImportLog, Inventory, LayerEntry, TensorEntry
+from irc_compiler.frontends.common.input_shapes import check_given_shapes
+from irc_compiler.frontends.common.inventory import ImportLog, Inventory, LayerEntry, TensorEntry
+from irc_compiler.frontends.common.options import ReadOptions
 from irc_compiler.frontends.onnx.definitions import kind_of
 from irc_compiler.frontends.onnx.importer import Importer, Scope, layer_of, names_read, opsets_of
 from irc_compiler.frontends.onnx.model import build_module, declared_shape, inferred_types, require_graph
 from irc_compiler.frontends.onnx.tensors import dtype_of
-from irc_compiler.frontends.options import ReadOptions
 from irc_compiler.ir.support.errors import IrcError
 
 _INVENTED = "unk__"

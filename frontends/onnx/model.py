@@ -10,15 +10,15 @@ from onnx import ModelProto, TypeProto, ValueInfoProto
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import SSAValue
 
-from irc_compiler.frontends.first_forms import first_forms
-from irc_compiler.frontends.input_shapes import OpenShape, check_given_shapes, shape_text
-from irc_compiler.frontends.inventory import ImportLog
+from irc_compiler.frontends.common.first_forms import first_forms
+from irc_compiler.frontends.common.input_shapes import OpenShape, check_given_shapes, shape_text
+from irc_compiler.frontends.common.inventory import ImportLog
+from irc_compiler.frontends.common.options import ReadOptions
+from irc_compiler.frontends.common.refusals import refuse_unless
 from irc_compiler.frontends.onnx.definitions import OLDEST_OPSET
 from irc_compiler.frontends.onnx.importer import Importer, Scope, opsets_of
 from irc_compiler.frontends.onnx.node import in_graph
 from irc_compiler.frontends.onnx.tensors import dtype_of, supported
-from irc_compiler.frontends.options import ReadOptions
-from irc_compiler.frontends.refusals import refuse_unless
 from irc_compiler.ir.core.function import FINGERPRINT, main_function, outputs_of
 from irc_compiler.ir.core.types import Shape, Spec, spec_of
 from irc_compiler.ir.graph.parameters import set_class_axis

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 from xdsl.ir import SSAValue
 
-from irc_compiler.frontends.composite import pad, reshape, shape_of, sliced, transpose, whole_axis
+from irc_compiler.frontends.common.composite import pad, reshape, shape_of, sliced, transpose, whole_axis
+from irc_compiler.frontends.common.refusals import refuse_unless
 from irc_compiler.frontends.onnx.node import Converter, Node, Value
-from irc_compiler.frontends.refusals import refuse_unless
 from irc_compiler.ir.core.types import spec_of
 from irc_compiler.ir.graph.indexing import Broadcast
 from irc_compiler.ir.graph.logic import Select

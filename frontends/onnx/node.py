@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from xdsl.ir import BlockArgument, SSAValue
 
-from irc_compiler.frontends import composite
+from irc_compiler.frontends.common import composite
+from irc_compiler.frontends.common.refusals import refuse_unless
 from irc_compiler.frontends.onnx.folding import FoldingBuilder, contents_of
 from irc_compiler.frontends.onnx.tensors import Unrepresentable, supported
-from irc_compiler.frontends.refusals import refuse_unless
 from irc_compiler.ir.core.types import Array, DType, Quant, Shape, spec_of
 from irc_compiler.ir.graph.base import GraphOp
 from irc_compiler.ir.graph.logic import Cast

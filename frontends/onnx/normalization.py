@@ -7,12 +7,12 @@ import numpy as np
 from onnx import TensorProto
 from xdsl.ir import SSAValue
 
-from irc_compiler.frontends import spatial
-from irc_compiler.frontends.composite import like, reduce, reshape, shape_of
-from irc_compiler.frontends.first_forms import wants_first_form
+from irc_compiler.frontends.common import spatial
+from irc_compiler.frontends.common.composite import like, reduce, reshape, shape_of
+from irc_compiler.frontends.common.first_forms import wants_first_form
+from irc_compiler.frontends.common.refusals import refuse_unless
 from irc_compiler.frontends.onnx.node import Converter, Node
 from irc_compiler.frontends.onnx.reductions import norm
-from irc_compiler.frontends.refusals import refuse_unless
 from irc_compiler.ir.graph.elementwise import Add, Mul, Sub
 from irc_compiler.ir.graph.functions import LIBRARY, Div, Pow, Rsqrt
 from irc_compiler.ir.graph.logic import Equal, Select

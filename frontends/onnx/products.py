@@ -7,11 +7,11 @@ from collections import Counter
 import numpy as np
 from xdsl.ir import SSAValue
 
-from irc_compiler.frontends import composite
-from irc_compiler.frontends.composite import reduce, reshape, shape_of, sliced, transpose
+from irc_compiler.frontends.common import composite
+from irc_compiler.frontends.common.composite import reduce, reshape, shape_of, sliced, transpose
+from irc_compiler.frontends.common.refusals import refuse_unless
 from irc_compiler.frontends.onnx.folding import contents_of
 from irc_compiler.frontends.onnx.node import Converter, Node
-from irc_compiler.frontends.refusals import refuse_unless
 from irc_compiler.ir.core.types import spec_of
 from irc_compiler.ir.graph.elementwise import Add, Mul
 from irc_compiler.ir.graph.linear import Dense

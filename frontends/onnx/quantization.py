@@ -12,12 +12,12 @@ import numpy as np
 from onnx import TensorProto
 from xdsl.ir import SSAValue
 
-from irc_compiler.frontends import composite
-from irc_compiler.frontends.composite import cast, move_axis, reduce, reshape, shape_of, whole_axis
+from irc_compiler.frontends.common import composite
+from irc_compiler.frontends.common.composite import cast, move_axis, reduce, reshape, shape_of, whole_axis
+from irc_compiler.frontends.common.refusals import refuse_unless
 from irc_compiler.frontends.onnx import arithmetic, movement, products, reductions, windows
 from irc_compiler.frontends.onnx.node import Converter, Node, Value, in_graph, relabelled
 from irc_compiler.frontends.onnx.tensors import dtype_of, supported
-from irc_compiler.frontends.refusals import refuse_unless
 from irc_compiler.ir.core.types import DType, Quant, spec_of
 from irc_compiler.ir.graph.convert import Dequantize, Quantize
 from irc_compiler.ir.graph.elementwise import Add, Clamp, LeakyRelu, Logistic, Mul, Sub

@@ -8,12 +8,12 @@ from functools import partial
 import numpy as np
 from xdsl.ir import SSAValue
 
-from irc_compiler.frontends.checks import check_within
-from irc_compiler.frontends.composite import like, reshape, shape_of, sliced, transpose
-from irc_compiler.frontends.first_forms import wants_first_form
+from irc_compiler.frontends.common.checks import check_within
+from irc_compiler.frontends.common.composite import like, reshape, shape_of, sliced, transpose
+from irc_compiler.frontends.common.first_forms import wants_first_form
+from irc_compiler.frontends.common.recurrence import check_steps, joined
+from irc_compiler.frontends.common.refusals import refuse_unless
 from irc_compiler.frontends.onnx.node import Converter, Node
-from irc_compiler.frontends.recurrence import check_steps, joined
-from irc_compiler.frontends.refusals import refuse_unless
 from irc_compiler.ir.graph.elementwise import Add, Clamp, LeakyRelu, Logistic, Mul, Sub, Tanh
 from irc_compiler.ir.graph.functions import Elu, HardSigmoid, Softplus
 from irc_compiler.ir.graph.linear import Dense

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 from xdsl.ir import SSAValue
 
-from irc_compiler.frontends.composite import (
+from irc_compiler.frontends.common.composite import (
     along,
     cast,
     ranking,
@@ -17,9 +17,9 @@ from irc_compiler.frontends.composite import (
     sliced,
     whole_axis,
 )
+from irc_compiler.frontends.common.refusals import refuse_unless
 from irc_compiler.frontends.onnx.indexing import INT64, positions
 from irc_compiler.frontends.onnx.node import Converter, Node
-from irc_compiler.frontends.refusals import refuse_unless
 from irc_compiler.ir.core.types import spec_of
 from irc_compiler.ir.graph.base import GraphOp
 from irc_compiler.ir.graph.elementwise import Add, Clamp, Mul, Sub

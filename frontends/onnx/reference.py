@@ -9,11 +9,11 @@ import onnx
 from onnx import GraphProto, ModelProto, helper
 from xdsl.ir import SSAValue
 
-from irc_compiler.frontends.isolation import require_framework, run_isolated
-from irc_compiler.frontends.judges import Judge, Reference, Run, is_narrow, varying_values
+from irc_compiler.frontends.common.isolation import require_framework, run_isolated
+from irc_compiler.frontends.common.judges import Judge, Reference, Run, is_narrow, varying_values
+from irc_compiler.frontends.common.options import ReadOptions
 from irc_compiler.frontends.onnx.importer import layer_of, names_read
 from irc_compiler.frontends.onnx.model import import_graph
-from irc_compiler.frontends.options import ReadOptions
 from irc_compiler.ir.core.function import input_names, main_function
 from irc_compiler.ir.core.types import Array, spec_of
 

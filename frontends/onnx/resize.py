@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from xdsl.ir import SSAValue
 
-from irc_compiler.frontends.composite import like, move_axis, reshape, shape_of
+from irc_compiler.frontends.common.composite import like, move_axis, reshape, shape_of
+from irc_compiler.frontends.common.refusals import refuse_unless
 from irc_compiler.frontends.onnx.movement import distinct_axes
 from irc_compiler.frontends.onnx.node import Converter, Node
 from irc_compiler.frontends.onnx.tensors import check_size
-from irc_compiler.frontends.refusals import refuse_unless
 from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.graph.base import GraphOp
 from irc_compiler.ir.graph.channels_first import ResizeLinearNchw, ResizeNearestNchw

@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 from onnx import SparseTensorProto, TensorProto, helper, numpy_helper
 
-from irc_compiler.frontends.refusals import refuse_unless
+from irc_compiler.frontends.common.refusals import refuse_unless
 from irc_compiler.ir.core.types import ELEMENT_TYPES, Array, DType, Shape
 from irc_compiler.ir.support.errors import IrcError
 from irc_compiler.ir.support.limits import MOST_TENSOR_BYTES

@@ -7,12 +7,12 @@ from typing import Any
 
 from xdsl.ir import SSAValue
 
-from irc_compiler.frontends import spatial
-from irc_compiler.frontends.composite import pad
+from irc_compiler.frontends.common import spatial
+from irc_compiler.frontends.common.composite import pad
+from irc_compiler.frontends.common.refusals import refuse_unless
+from irc_compiler.frontends.common.spatial import Window
 from irc_compiler.frontends.onnx.node import Converter, Node
 from irc_compiler.frontends.onnx.reductions import raised, root
-from irc_compiler.frontends.refusals import refuse_unless
-from irc_compiler.frontends.spatial import Window
 from irc_compiler.ir.graph.elementwise import Mul
 
 _PADDINGS = ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")

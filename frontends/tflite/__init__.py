@@ -4,8 +4,8 @@ from pathlib import Path
 
 from xdsl.dialects.builtin import ModuleOp
 
-from irc_compiler.frontends.inventory import Inventory
-from irc_compiler.frontends.options import ReadOptions
+from irc_compiler.frontends.common.inventory import Inventory
+from irc_compiler.frontends.common.options import ReadOptions
 from irc_compiler.frontends.tflite.importer import CONVERTERS, import_model
 from irc_compiler.frontends.tflite.inventory import inventory_of
 from irc_compiler.frontends.tflite.reader import read_model

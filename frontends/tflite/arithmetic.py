@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 from xdsl.ir import SSAValue
 
-from irc_compiler.frontends.refusals import refuse_unless
+from irc_compiler.frontends.common.refusals import refuse_unless
 from irc_compiler.frontends.tflite.node import ACTIVATIONS, Converter, Node, normalized_axis
 from irc_compiler.frontends.tflite.tensors import widened_contents
 from irc_compiler.ir.core.types import Array, spec_of

@@ -4,8 +4,8 @@ import math
 
 from xdsl.ir import SSAValue
 
-from irc_compiler.frontends.composite import pad, reshape, shape_of, sliced, transpose
-from irc_compiler.frontends.refusals import refuse_unless
+from irc_compiler.frontends.common.composite import pad, reshape, shape_of, sliced, transpose
+from irc_compiler.frontends.common.refusals import refuse_unless
 from irc_compiler.frontends.tflite.node import Converter, Node
 from irc_compiler.ir.core.types import spec_of
 

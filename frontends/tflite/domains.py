@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from irc_compiler.frontends.checks import check_divisor, check_not_negative
+from irc_compiler.frontends.common.checks import check_divisor, check_not_negative
 from irc_compiler.frontends.tflite.node import Node
 
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from xdsl.ir import SSAValue
 
-from irc_compiler.frontends.composite import along, cast, reduce, reshape, running_sum, shape_of
-from irc_compiler.frontends.refusals import refuse_unless
+from irc_compiler.frontends.common.composite import along, cast, reduce, reshape, running_sum, shape_of
+from irc_compiler.frontends.common.refusals import refuse_unless
 from irc_compiler.frontends.tflite.node import Converter, Node, normalized_axis
 from irc_compiler.ir.core.types import spec_of
 from irc_compiler.ir.graph import functions, logic

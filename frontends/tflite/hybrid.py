@@ -10,8 +10,8 @@ from collections.abc import Sequence
 import numpy as np
 from xdsl.ir import SSAValue
 
-from irc_compiler.frontends.composite import like, reduce
-from irc_compiler.frontends.refusals import refuse_unless
+from irc_compiler.frontends.common.composite import like, reduce
+from irc_compiler.frontends.common.refusals import refuse_unless
 from irc_compiler.frontends.tflite.node import Node
 from irc_compiler.ir.core.types import spec_of
 from irc_compiler.ir.graph.base import constant_of

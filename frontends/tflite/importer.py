@@ -8,11 +8,11 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import SSAValue
 
-from irc_compiler.frontends.composite import reshape
-from irc_compiler.frontends.input_shapes import check_given_shapes, shape_text
-from irc_compiler.frontends.inventory import ImportLog
-from irc_compiler.frontends.options import ReadOptions
-from irc_compiler.frontends.refusals import Refusals, reason_of, refuse_unless
+from irc_compiler.frontends.common.composite import reshape
+from irc_compiler.frontends.common.input_shapes import check_given_shapes, shape_text
+from irc_compiler.frontends.common.inventory import ImportLog
+from irc_compiler.frontends.common.options import ReadOptions
+from irc_compiler.frontends.common.refusals import Refusals, reason_of, refuse_unless
 from irc_compiler.frontends.tflite import (
     arithmetic,
     blocks,

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from irc_compiler.frontends.inventory import ImportLog, Inventory, LayerEntry, TensorEntry
-from irc_compiler.frontends.options import ReadOptions
+from irc_compiler.frontends.common.inventory import ImportLog, Inventory, LayerEntry, TensorEntry
+from irc_compiler.frontends.common.options import ReadOptions
 from irc_compiler.frontends.tflite.importer import (
     CONVERTERS,
     check_input_shapes,

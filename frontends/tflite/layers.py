@@ -7,8 +7,8 @@ import numpy as np
 import tflite
 from xdsl.ir import SSAValue
 
-from irc_compiler.frontends.composite import move_axis
-from irc_compiler.frontends.refusals import refuse_unless
+from irc_compiler.frontends.common.composite import move_axis
+from irc_compiler.frontends.common.refusals import refuse_unless
 from irc_compiler.frontends.tflite import hybrid
 from irc_compiler.frontends.tflite.floats import nan_rule
 from irc_compiler.frontends.tflite.node import Converter, Node

@@ -5,9 +5,9 @@ import math
 import numpy as np
 from xdsl.ir import SSAValue
 
-from irc_compiler.frontends.checks import check_indices
-from irc_compiler.frontends.composite import cast, like, reduce, reshape, shape_of, sliced
-from irc_compiler.frontends.refusals import refuse_unless
+from irc_compiler.frontends.common.checks import check_indices
+from irc_compiler.frontends.common.composite import cast, like, reduce, reshape, shape_of, sliced
+from irc_compiler.frontends.common.refusals import refuse_unless
 from irc_compiler.frontends.tflite.node import Converter, Node, normalized_axis
 from irc_compiler.ir.core.types import Shape, spec_of
 from irc_compiler.ir.graph.base import constant_of

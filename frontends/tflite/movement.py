@@ -7,8 +7,8 @@ import numpy as np
 import tflite
 from xdsl.ir import SSAValue
 
-from irc_compiler.frontends.composite import pad, reshape, shape_of
-from irc_compiler.frontends.refusals import refuse_unless
+from irc_compiler.frontends.common.composite import pad, reshape, shape_of
+from irc_compiler.frontends.common.refusals import refuse_unless
 from irc_compiler.frontends.tflite.node import Converter, Node, normalized_axis
 from irc_compiler.ir.core.types import Array, spec_of
 from irc_compiler.ir.graph.indexing import Broadcast, ResizeLinear

@@ -9,7 +9,7 @@ import numpy as np
 import tflite
 from xdsl.ir import SSAValue
 
-from irc_compiler.frontends.refusals import refuse_unless
+from irc_compiler.frontends.common.refusals import refuse_unless
 from irc_compiler.frontends.tflite.reader import Operator, Tensor, enum_names
 from irc_compiler.frontends.tflite.tensors import contents, declared_spec
 from irc_compiler.frontends.tflite.variables import Variables

@@ -9,8 +9,16 @@ from functools import partial
 import numpy as np
 from xdsl.ir import SSAValue
 
-from irc_compiler.frontends.composite import cast, like, move_axis, reduce, reshape, running_sum, shape_of
-from irc_compiler.frontends.refusals import refuse_unless
+from irc_compiler.frontends.common.composite import (
+    cast,
+    like,
+    move_axis,
+    reduce,
+    reshape,
+    running_sum,
+    shape_of,
+)
+from irc_compiler.frontends.common.refusals import refuse_unless
 from irc_compiler.frontends.tflite import floats, layers, movement
 from irc_compiler.frontends.tflite.node import Converter, Node, normalized_axis
 from irc_compiler.ir.core.types import Array, DType, Quant, spec_of

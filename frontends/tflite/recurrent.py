@@ -8,9 +8,9 @@ import numpy as np
 import tflite
 from xdsl.ir import SSAValue
 
-from irc_compiler.frontends.composite import reshape, shape_of, sliced
-from irc_compiler.frontends.recurrence import check_steps, joined
-from irc_compiler.frontends.refusals import refuse_unless
+from irc_compiler.frontends.common.composite import reshape, shape_of, sliced
+from irc_compiler.frontends.common.recurrence import check_steps, joined
+from irc_compiler.frontends.common.refusals import refuse_unless
 from irc_compiler.frontends.tflite.layers import with_wide_bias
 from irc_compiler.frontends.tflite.node import Converter, Node
 from irc_compiler.frontends.tflite.tensors import declared_spec

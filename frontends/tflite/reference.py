@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 
 import tflite
 
-from irc_compiler.frontends.isolation import require_framework, run_isolated
-from irc_compiler.frontends.judges import CannotJudge, Judge, Reference, Run
-from irc_compiler.frontends.options import ReadOptions
+from irc_compiler.frontends.common.isolation import require_framework, run_isolated
+from irc_compiler.frontends.common.judges import CannotJudge, Judge, Reference, Run
+from irc_compiler.frontends.common.options import ReadOptions
 from irc_compiler.frontends.tflite.importer import import_model
 from irc_compiler.frontends.tflite.reader import Operator, Tensor, read_model
 from irc_compiler.ir.core.types import Array, spec_of

@@ -4,8 +4,8 @@ from collections.abc import Hashable
 
 from xdsl.ir import SSAValue
 
-from irc_compiler.frontends.composite import reshape
-from irc_compiler.frontends.refusals import refuse_unless
+from irc_compiler.frontends.common.composite import reshape
+from irc_compiler.frontends.common.refusals import refuse_unless
 from irc_compiler.frontends.tflite.node import Converter, Node
 from irc_compiler.ir.core.types import Array, Spec, spec_of
 from irc_compiler.ir.graph.base import GraphOp

@@ -5,8 +5,8 @@ import itertools
 import numpy as np
 from xdsl.ir import SSAValue
 
-from irc_compiler.frontends.composite import reshape, shape_of, sliced
-from irc_compiler.frontends.refusals import refuse_unless
+from irc_compiler.frontends.common.composite import reshape, shape_of, sliced
+from irc_compiler.frontends.common.refusals import refuse_unless
 from irc_compiler.frontends.tflite.node import Converter, Node, normalized_axis
 from irc_compiler.ir.core.types import Array, Shape
 from irc_compiler.ir.support.errors import IrcError

@@ -5,7 +5,7 @@ from collections.abc import Hashable
 import numpy as np
 from xdsl.ir import SSAValue
 
-from irc_compiler.frontends.refusals import refuse_unless
+from irc_compiler.frontends.common.refusals import refuse_unless
 from irc_compiler.ir.core.types import Array, Shape, Spec, spec_of
 from irc_compiler.ir.graph.builder import GraphBuilder
 from irc_compiler.ir.graph.state import Assign

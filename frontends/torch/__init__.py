@@ -8,9 +8,9 @@ from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 
-from irc_compiler.frontends.inventory import Inventory
-from irc_compiler.frontends.options import ReadOptions
-from irc_compiler.frontends.packages import need_package
+from irc_compiler.frontends.common.inventory import Inventory
+from irc_compiler.frontends.common.options import ReadOptions
+from irc_compiler.frontends.common.packages import need_package
 
 __all__ = ["import_module", "read", "read_inventory", "supported_operators"]
 

@@ -5,10 +5,10 @@ from typing import Any
 
 from torch import Tensor
 
-from irc_compiler.frontends.checks import check_divisor, check_indices
-from irc_compiler.frontends.torch.call import Call
-from irc_compiler.frontends.torch.table import refuse_unless
-from irc_compiler.frontends.torch.tensors import is_known
+from irc_compiler.frontends.common.checks import check_divisor, check_indices
+from irc_compiler.frontends.torch.core.call import Call
+from irc_compiler.frontends.torch.core.table import refuse_unless
+from irc_compiler.frontends.torch.core.tensors import is_known
 
 
 def _indices(c: Call, index: Tensor, extent: int, *, from_end: bool = False) -> None:

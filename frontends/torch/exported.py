@@ -17,6 +17,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree as pytree
 
 from irc_compiler.frontends.torch.attribute_state import refuse_attribute_state
+from irc_compiler.frontends.torch.core.table import first_line, refuse_unless
 from irc_compiler.frontends.torch.own_gradients import lost_gradients
 from irc_compiler.frontends.torch.program import (
     Graph,
@@ -29,7 +30,6 @@ from irc_compiler.frontends.torch.program import (
     user_line,
 )
 from irc_compiler.frontends.torch.snapshot import Snapshot
-from irc_compiler.frontends.torch.table import first_line, refuse_unless
 from irc_compiler.ir.core.types import Shape
 from irc_compiler.ir.support.errors import IrcError
 

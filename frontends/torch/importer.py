@@ -12,12 +12,12 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
-from irc_compiler.frontends.checks import checks_only_if
+from irc_compiler.frontends.common.checks import checks_only_if
+from irc_compiler.frontends.torch.core.table import first_line, refuse_unless
+from irc_compiler.frontends.torch.core.tensors import STATELESS, Tensors, is_known, numpy_type
 from irc_compiler.frontends.torch.dimensions import fix_shapes
 from irc_compiler.frontends.torch.program import Graph, Program, Step, user_line
 from irc_compiler.frontends.torch.steps import HINTS, LOST, ON_NUMBERS, assign, aten_operator, resolve
-from irc_compiler.frontends.torch.table import first_line, refuse_unless
-from irc_compiler.frontends.torch.tensors import STATELESS, Tensors, is_known, numpy_type
 from irc_compiler.frontends.torch.tracer import Tracer, Unsupported, check_supported
 from irc_compiler.ir.core.types import Shape, Spec
 from irc_compiler.ir.graph.builder import ModelBuilder

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from irc_compiler.frontends.inventory import ImportLog, Inventory, LayerEntry, TensorEntry
+from irc_compiler.frontends.common.inventory import ImportLog, Inventory, LayerEntry, TensorEntry
 from irc_compiler.frontends.torch.dimensions import fix_shapes, open_shape
 from irc_compiler.frontends.torch.importer import Importer, layer_namer, operator_name, refuse_mutations
 from irc_compiler.frontends.torch.program import Program, Ref, Step

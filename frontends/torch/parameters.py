@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import SSAValue
 
-from irc_compiler.frontends.first_forms import first_forms
+from irc_compiler.frontends.common.first_forms import first_forms
 from irc_compiler.frontends.torch.importer import Importer, tidy
 from irc_compiler.frontends.torch.learning import LearningImporter
 from irc_compiler.ir.core.function import FINGERPRINT, main_function, outputs_of

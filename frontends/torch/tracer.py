@@ -15,13 +15,13 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 from xdsl.ir import SSAValue
 
-from irc_compiler.frontends.composite import shape_of
-from irc_compiler.frontends.torch.call import Call
+from irc_compiler.frontends.common.composite import shape_of
+from irc_compiler.frontends.torch.core.call import Call
+from irc_compiler.frontends.torch.core.table import refuse_unless
+from irc_compiler.frontends.torch.core.tensors import Tensors, is_known, numpy_type
 from irc_compiler.frontends.torch.domains import DOMAINS
 from irc_compiler.frontends.torch.rules import RULES
 from irc_compiler.frontends.torch.sizes import check_pieces, check_sizes
-from irc_compiler.frontends.torch.table import refuse_unless
-from irc_compiler.frontends.torch.tensors import Tensors, is_known, numpy_type
 from irc_compiler.ir.core.types import spec_of
 from irc_compiler.ir.support.errors import IrcError
 

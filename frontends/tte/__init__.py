@@ -5,9 +5,9 @@ from pathlib import Path
 
 from xdsl.dialects.builtin import ModuleOp
 
-from irc_compiler.frontends.inventory import ImportLog, Inventory
-from irc_compiler.frontends.options import ReadOptions
-from irc_compiler.frontends.refusals import refuse_unless
+from irc_compiler.frontends.common.inventory import ImportLog, Inventory
+from irc_compiler.frontends.common.options import ReadOptions
+from irc_compiler.frontends.common.refusals import refuse_unless
 from irc_compiler.frontends.tte.context import Context
 from irc_compiler.frontends.tte.graph import Graph, parse_graph
 from irc_compiler.frontends.tte.importer import (

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from xdsl.ir import SSAValue
 
-from irc_compiler.frontends import composite
-from irc_compiler.frontends.composite import shape_of
-from irc_compiler.frontends.refusals import refuse_unless
+from irc_compiler.frontends.common import composite
+from irc_compiler.frontends.common.composite import shape_of
+from irc_compiler.frontends.common.refusals import refuse_unless
 from irc_compiler.frontends.tte.graph import FEEDS, Graph, Node, Tensor
 from irc_compiler.ir.core.types import Array, DType, Quant, Shape, spec_of
 from irc_compiler.ir.graph.base import Constant, GraphOp, constant_of

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from xdsl.ir import SSAValue
 
-from irc_compiler.frontends.composite import shape_of
-from irc_compiler.frontends.refusals import refuse_unless
+from irc_compiler.frontends.common.composite import shape_of
+from irc_compiler.frontends.common.refusals import refuse_unless
 from irc_compiler.frontends.tte.context import Context, converts
 from irc_compiler.frontends.tte.graph import Node
 from irc_compiler.ir.graph.channels_first import TO_CHANNELS_LAST

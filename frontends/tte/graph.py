@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from irc_compiler.frontends.refusals import refuse_unless
+from irc_compiler.frontends.common.refusals import refuse_unless
 from irc_compiler.ir.core.types import ELEMENT_TYPES, Spec
 from irc_compiler.ir.support.errors import IrcError
 from irc_compiler.ir.support.limits import MOST_OPS, check_limit

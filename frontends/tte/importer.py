@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
-from irc_compiler.frontends.composite import shape_of
-from irc_compiler.frontends.inventory import ImportLog
-from irc_compiler.frontends.refusals import Refusals, reason_of, refuse_unless
+from irc_compiler.frontends.common.composite import shape_of
+from irc_compiler.frontends.common.inventory import ImportLog
+from irc_compiler.frontends.common.refusals import Refusals, reason_of, refuse_unless
 from irc_compiler.frontends.tte import arithmetic, convolutions, movement, quantized, reductions  # noqa: F401
 from irc_compiler.frontends.tte.context import CONVERTERS, Context
 from irc_compiler.frontends.tte.graph import FEEDS, Graph, Node

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from irc_compiler.frontends.inventory import ImportLog, Inventory, LayerEntry, TensorEntry
+from irc_compiler.frontends.common.inventory import ImportLog, Inventory, LayerEntry, TensorEntry
 from irc_compiler.frontends.tte.context import CONVERTERS
 from irc_compiler.frontends.tte.graph import FEEDS, Graph, Tensor
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from irc_compiler.frontends.refusals import refuse_unless
+from irc_compiler.frontends.common.refusals import refuse_unless
 from irc_compiler.frontends.tte.graph import parameter_name, parse_json
 from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.support.array_files import unpack_arrays

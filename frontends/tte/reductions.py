@@ -5,9 +5,9 @@ from typing import Any
 
 from xdsl.ir import SSAValue
 
-from irc_compiler.frontends import composite
-from irc_compiler.frontends.composite import shape_of, whole_axis
-from irc_compiler.frontends.refusals import refuse_unless
+from irc_compiler.frontends.common import composite
+from irc_compiler.frontends.common.composite import shape_of, whole_axis
+from irc_compiler.frontends.common.refusals import refuse_unless
 from irc_compiler.frontends.tte.context import Context, converts
 from irc_compiler.frontends.tte.graph import Node
 from irc_compiler.ir.graph.base import GraphOp

@@ -8,7 +8,7 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
-from irc_compiler.frontends.refusals import refuse_unless
+from irc_compiler.frontends.common.refusals import refuse_unless
 from irc_compiler.frontends.tte.context import Context
 from irc_compiler.frontends.tte.convolutions import FLOAT, weight_order
 from irc_compiler.frontends.tte.graph import FEEDS, INPUT, LABEL, LOSS, Graph, Node, Tensor

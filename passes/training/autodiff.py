@@ -36,8 +36,8 @@ from irc_compiler.passes.training.losses import objective
 from irc_compiler.passes.training.naming import NameParameters, is_held
 from irc_compiler.passes.training.parameters import Learning, held_behind, key_of, make_learnable
 from irc_compiler.passes.training.reverse import backward, reaching, varying_values
+from irc_compiler.passes.training.rules.terms import Term
 from irc_compiler.passes.training.spec import FORMS, asks_for_all, choose_layers
-from irc_compiler.passes.training.terms import Term
 from irc_compiler.passes.training.update import Sgd, fingerprint, take_function
 
 

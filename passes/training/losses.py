@@ -19,7 +19,7 @@ from irc_compiler.ir.graph.rowwise import LogSoftmax
 from irc_compiler.ir.graph.shape import Reshape, Transpose
 from irc_compiler.ir.support.errors import IrcError
 from irc_compiler.passes.training.rules import rule_for
-from irc_compiler.passes.training.terms import Term
+from irc_compiler.passes.training.rules.terms import Term
 
 Loss = Literal["auto", "cross-entropy", "squared-error"]
 PRESUMED_LOSS = "irc.presumed_loss"

@@ -16,7 +16,7 @@ from irc_compiler.passes.training.parameters import Learning, Parameter
 from irc_compiler.passes.training.rules import rule_for
 from irc_compiler.passes.training.rules.clamps import through_clamp
 from irc_compiler.passes.training.rules.linear import input_scale, parameter_gradient, parameter_scales
-from irc_compiler.passes.training.terms import Term
+from irc_compiler.passes.training.rules.terms import Term
 
 
 def _carries_gradient(op: GraphOp) -> bool:

@@ -23,7 +23,7 @@ from irc_compiler.ir.graph.gradients import Descend, Descending, WeightGradient
 from irc_compiler.ir.graph.reduce import ReduceMax, ReduceMin
 from irc_compiler.ir.graph.state import LEARNING_RATE, Assign, State
 from irc_compiler.ir.support.errors import IrcError
-from irc_compiler.passes.training.terms import Term
+from irc_compiler.passes.training.rules.terms import Term
 
 Rounding = Literal["stochastic", "nearest", "truncate"]
 STEP_COUNT = "step_count"

@@ -43,7 +43,7 @@ _IMPORTED_AT = time.time()
 
 # Imported at first use, so that the command line starts at once.
 _HOMES = {
-    "Capabilities": "passes.capabilities.schema",
+    "Capabilities": "passes.quantize.capabilities.schema",
     "CompilationArtifacts": "api.artifacts",
     "CompiledModel": "api.compiled",
     "LookupTable": "api.numpy_function",
@@ -55,7 +55,7 @@ _HOMES = {
     "compile": "api.entry",
     "compile_numpy_function": "api.numpy_function",
     "compile_torch_model": "api.quantizing",
-    "load_capabilities": "passes.capabilities.files",
+    "load_capabilities": "passes.quantize.capabilities.files",
     "trace": "api.numpy_function",
 }
 

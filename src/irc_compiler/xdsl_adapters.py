@@ -19,7 +19,7 @@ from xdsl.utils.frontend import Frontend
 from xdsl.utils.target import Target
 
 from irc_compiler.backends.exporters import OF_LOWERED_MODULES
-from irc_compiler.frontends.options import ReadOptions
+from irc_compiler.frontends.common.options import ReadOptions
 from irc_compiler.ir.core.op import Op
 from irc_compiler.ir.core.properties import text_of
 from irc_compiler.ir.core.verify import verify_module

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from llvmlite import binding
 
-from irc_compiler.backends.linking import Linking
+from irc_compiler.backends.common.linking import Linking
 from irc_compiler.backends.llvm import jit
 from irc_compiler.backends.llvm.image import Image
 from irc_compiler.backends.llvm.jit import JitProgram

@@ -15,7 +15,7 @@ import pytest
 import irc_compiler as irc
 from irc_compiler.cli.arguments import EXAMPLES, parse_arguments
 from irc_compiler.cli.main import main
-from irc_compiler.frontends import packages
+from irc_compiler.frontends.common import packages
 from irc_compiler.ir.support import progress
 from irc_compiler.passes.codegen.plain.movement import TransposeKernel
 from support.needs import need_tool

@@ -5,7 +5,7 @@ import pytest
 
 from irc_compiler.backends.runner import run_c
 from irc_compiler.frontends import tflite
-from irc_compiler.frontends.options import ReadOptions
+from irc_compiler.frontends.common.options import ReadOptions
 from irc_compiler.frontends.tflite import blocks, floats, slicing
 from irc_compiler.ir.graph.interpreter import interpret
 from irc_compiler.ir.support.errors import IrcError

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from irc_compiler.frontends import tflite
-from irc_compiler.frontends.options import ReadOptions
+from irc_compiler.frontends.common.options import ReadOptions
 from irc_compiler.ir.graph.interpreter import interpret
 from irc_compiler.ir.support.errors import IrcError
 from support.backends import random_arguments

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from irc_compiler.frontends import composite
-from irc_compiler.frontends.composite import shape_of
+from irc_compiler.frontends.common import composite
+from irc_compiler.frontends.common.composite import shape_of
 from irc_compiler.ir.core.types import Spec
 from irc_compiler.ir.graph.builder import ModelBuilder
 from irc_compiler.ir.graph.channels_first import (

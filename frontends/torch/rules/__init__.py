@@ -1,5 +1,6 @@
 """The rules for ATen ops. Importing a module here enters its rules in the table."""
 
+from irc_compiler.frontends.torch.core.table import TABLE as RULES
 from irc_compiler.frontends.torch.rules import (
     arithmetic,
     indexing,
@@ -10,7 +11,6 @@ from irc_compiler.frontends.torch.rules import (
     resize,
     windows,
 )
-from irc_compiler.frontends.torch.table import TABLE as RULES
 
 __all__ = [
     "RULES",

@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 from xdsl.ir import SSAValue
 
-from irc_compiler.frontends.composite import cast, power
-from irc_compiler.frontends.first_forms import wants_first_form
-from irc_compiler.frontends.torch.call import Call, Operand
-from irc_compiler.frontends.torch.table import converter, expansion, refuse_unless
-from irc_compiler.frontends.torch.tensors import is_known, numpy_type
+from irc_compiler.frontends.common.composite import cast, power
+from irc_compiler.frontends.common.first_forms import wants_first_form
+from irc_compiler.frontends.torch.core.call import Call, Operand
+from irc_compiler.frontends.torch.core.table import converter, expansion, refuse_unless
+from irc_compiler.frontends.torch.core.tensors import is_known, numpy_type
 from irc_compiler.ir.graph import elementwise, functions, logic
 from irc_compiler.ir.graph.base import GraphOp
 

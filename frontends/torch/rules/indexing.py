@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 from xdsl.ir import SSAValue
 
-from irc_compiler.frontends.composite import reshape, whole_axis
-from irc_compiler.frontends.torch.call import Call, Operand
-from irc_compiler.frontends.torch.overlay import overlay
-from irc_compiler.frontends.torch.table import converter, expansion, refuse_unless
-from irc_compiler.frontends.torch.tensors import is_known, numpy_type
+from irc_compiler.frontends.common.composite import reshape, whole_axis
+from irc_compiler.frontends.torch.core.call import Call, Operand
+from irc_compiler.frontends.torch.core.overlay import overlay
+from irc_compiler.frontends.torch.core.table import converter, expansion, refuse_unless
+from irc_compiler.frontends.torch.core.tensors import is_known, numpy_type
 from irc_compiler.ir.graph.elementwise import Add
 from irc_compiler.ir.graph.indexing import Broadcast, Gather, GatherElements
 from irc_compiler.ir.graph.logic import Select

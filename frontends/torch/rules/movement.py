@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 from xdsl.ir import SSAValue
 
-from irc_compiler.frontends import composite
-from irc_compiler.frontends.torch.call import Call, Operand
-from irc_compiler.frontends.torch.overlay import take
-from irc_compiler.frontends.torch.table import converter, expansion, refuse_unless
-from irc_compiler.frontends.torch.tensors import places_of, sources_in
+from irc_compiler.frontends.common import composite
+from irc_compiler.frontends.torch.core.call import Call, Operand
+from irc_compiler.frontends.torch.core.overlay import take
+from irc_compiler.frontends.torch.core.table import converter, expansion, refuse_unless
+from irc_compiler.frontends.torch.core.tensors import places_of, sources_in
 from irc_compiler.ir.graph.shape import Concat
 
 

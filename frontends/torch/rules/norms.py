@@ -8,11 +8,11 @@ from torch import Tensor
 from torch.nn.functional import layer_norm
 from xdsl.ir import SSAValue
 
-from irc_compiler.frontends.composite import reshape
-from irc_compiler.frontends.first_forms import wants_first_form
-from irc_compiler.frontends.torch.call import Call
-from irc_compiler.frontends.torch.table import converter, expansion, refuse_unless
-from irc_compiler.frontends.torch.tensors import STATELESS, is_known
+from irc_compiler.frontends.common.composite import reshape
+from irc_compiler.frontends.common.first_forms import wants_first_form
+from irc_compiler.frontends.torch.core.call import Call
+from irc_compiler.frontends.torch.core.table import converter, expansion, refuse_unless
+from irc_compiler.frontends.torch.core.tensors import STATELESS, is_known
 from irc_compiler.ir.graph.elementwise import Add, Mul
 from irc_compiler.ir.graph.rowwise import Normalize
 from irc_compiler.passes.graph.fuse.scales import LARGEST_SHIFT

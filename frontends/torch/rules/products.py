@@ -6,10 +6,10 @@ import torch
 from torch import Tensor
 from xdsl.ir import SSAValue
 
-from irc_compiler.frontends import composite
-from irc_compiler.frontends.torch.call import Call
-from irc_compiler.frontends.torch.table import converter, expansion, refuse_unless
-from irc_compiler.frontends.torch.tensors import is_known
+from irc_compiler.frontends.common import composite
+from irc_compiler.frontends.torch.core.call import Call
+from irc_compiler.frontends.torch.core.table import converter, expansion, refuse_unless
+from irc_compiler.frontends.torch.core.tensors import is_known
 from irc_compiler.ir.graph.elementwise import Add
 from irc_compiler.ir.graph.linear import Dense
 from irc_compiler.ir.graph.products import MatMul

@@ -9,12 +9,12 @@ import torch
 from torch import Tensor
 from xdsl.ir import SSAValue
 
-from irc_compiler.frontends.composite import along, cast, ranking, reduce, reshape, whole_axis
-from irc_compiler.frontends.first_forms import wants_first_form
-from irc_compiler.frontends.torch.call import Call
+from irc_compiler.frontends.common.composite import along, cast, ranking, reduce, reshape, whole_axis
+from irc_compiler.frontends.common.first_forms import wants_first_form
+from irc_compiler.frontends.torch.core.call import Call
+from irc_compiler.frontends.torch.core.table import converter, expansion
+from irc_compiler.frontends.torch.core.tensors import numpy_type
 from irc_compiler.frontends.torch.rules.arithmetic import combine
-from irc_compiler.frontends.torch.table import converter, expansion
-from irc_compiler.frontends.torch.tensors import numpy_type
 from irc_compiler.ir.graph.base import GraphOp
 from irc_compiler.ir.graph.functions import Maximum, Minimum
 from irc_compiler.ir.graph.indexing import GatherElements

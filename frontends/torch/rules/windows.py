@@ -7,10 +7,10 @@ import numpy as np
 from torch import Tensor
 from xdsl.ir import SSAValue
 
-from irc_compiler.frontends import spatial
-from irc_compiler.frontends.composite import reshape, shape_of
-from irc_compiler.frontends.torch.call import Call
-from irc_compiler.frontends.torch.table import converter
+from irc_compiler.frontends.common import spatial
+from irc_compiler.frontends.common.composite import reshape, shape_of
+from irc_compiler.frontends.torch.core.call import Call
+from irc_compiler.frontends.torch.core.table import converter
 from irc_compiler.ir.graph.elementwise import Mul
 
 Sizes = int | Sequence[int]

@@ -26,7 +26,7 @@ from irc_compiler.ir.numerics.real import dequantize
 from irc_compiler.passes.graph.tabulation import every_value, is_enumerable
 from irc_compiler.passes.training.rules.clamps import real_bounds
 from irc_compiler.passes.training.rules.table import gradient, no_gradient
-from irc_compiler.passes.training.terms import Term, scales_of
+from irc_compiler.passes.training.rules.terms import Term, scales_of
 
 TABLE_REACH = 4
 """A table's slope is fitted to this many entries on each side, as neighbours differ mostly by rounding."""

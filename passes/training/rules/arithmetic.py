@@ -10,7 +10,7 @@ from irc_compiler.ir.graph.logic import Select
 from irc_compiler.ir.graph.products import MatMul
 from irc_compiler.passes.training.rules.clamps import FLOAT_FORMS
 from irc_compiler.passes.training.rules.table import gradient
-from irc_compiler.passes.training.terms import Term
+from irc_compiler.passes.training.rules.terms import Term
 
 Partial = Callable[[Term, Term, Term], Term]
 

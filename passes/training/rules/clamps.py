@@ -16,7 +16,7 @@ from irc_compiler.ir.graph.pool import Pool
 from irc_compiler.ir.graph.reduce import Mean, Sum
 from irc_compiler.ir.numerics.rescale import Curve
 from irc_compiler.passes.graph.clamps import known_bounds
-from irc_compiler.passes.training.terms import Term
+from irc_compiler.passes.training.rules.terms import Term
 
 FLOAT_FORMS: dict[str, type[Binary]] = {
     kind.name.removeprefix("graph."): kind for kind in (Add, Sub, Mul, Div, Minimum, Maximum, PRelu)

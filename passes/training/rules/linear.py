@@ -14,7 +14,7 @@ from irc_compiler.ir.graph.gradients import InputGradient, WeightGradient
 from irc_compiler.ir.graph.linear import Conv2D, Convolution, Dense, DepthwiseConv2D, Linear
 from irc_compiler.ir.graph.products import ConvTranspose2D
 from irc_compiler.passes.training.rules.table import gradient
-from irc_compiler.passes.training.terms import Term, scales_of
+from irc_compiler.passes.training.rules.terms import Term, scales_of
 
 
 def input_scale(op: Linear) -> float:

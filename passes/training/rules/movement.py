@@ -13,7 +13,7 @@ from irc_compiler.ir.graph.logic import Equal
 from irc_compiler.ir.graph.products import MatMul
 from irc_compiler.ir.graph.shape import Concat, Pad, Reshape, ResizeNearest, Transpose
 from irc_compiler.passes.training.rules.table import gradient
-from irc_compiler.passes.training.terms import Term
+from irc_compiler.passes.training.rules.terms import Term
 
 
 def readers_by_turn(reads: Iterable[tuple[int, int, float]], extent: int) -> list[tuple[Array, Array]]:

@@ -15,7 +15,7 @@ from irc_compiler.ir.graph.reduce import Mean, ReduceMax, ReduceMin, Reduction, 
 from irc_compiler.ir.graph.rowwise import LogSoftmax, Normalize, TopIndices
 from irc_compiler.passes.training.rules.movement import readers_by_turn
 from irc_compiler.passes.training.rules.table import gradient
-from irc_compiler.passes.training.terms import Term
+from irc_compiler.passes.training.rules.terms import Term
 
 
 @gradient(AvgPool2D)

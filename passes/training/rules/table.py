@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from irc_compiler.ir.graph.base import GraphOp
 from irc_compiler.ir.support.errors import OpError
-from irc_compiler.passes.training.terms import Term
+from irc_compiler.passes.training.rules.terms import Term
 
 Rule = Callable[[Any, Term, int], Term]
 R = TypeVar("R", bound=Rule)

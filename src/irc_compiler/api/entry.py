@@ -12,7 +12,7 @@ from xdsl.dialects.builtin import ModuleOp
 from irc_compiler.api.compilation import Artifacts, Compilation
 from irc_compiler.api.compiled import CompiledModel
 from irc_compiler.api.sources import import_source, is_lowered, origin_of
-from irc_compiler.frontends.options import ReadOptions
+from irc_compiler.frontends.common.options import ReadOptions
 from irc_compiler.ir.loop.program import Program
 from irc_compiler.ir.support.errors import IrcError
 from irc_compiler.ir.support.sizes import parse_size

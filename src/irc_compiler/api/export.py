@@ -11,7 +11,7 @@ from xdsl.dialects.builtin import ModuleOp
 from irc_compiler.backends.c import emit_c, emit_header
 from irc_compiler.backends.c.cmake import check_cmake, emit_cmake
 from irc_compiler.backends.c.header import check_name
-from irc_compiler.backends.linking import DEFAULT_LINKING, Linking
+from irc_compiler.backends.common.linking import DEFAULT_LINKING, Linking
 from irc_compiler.ir.loop.program import Program
 from irc_compiler.ir.support.errors import IrcError
 from irc_compiler.ir.support.outputs import has_mark, refuse_foreign, write_outputs

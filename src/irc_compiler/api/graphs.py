@@ -13,7 +13,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from irc_compiler import frontends
 from irc_compiler.api.tensors import TensorInfo
-from irc_compiler.frontends.options import ReadOptions
+from irc_compiler.frontends.common.options import ReadOptions
 from irc_compiler.ir.core.op import Op
 from irc_compiler.ir.core.types import ELEMENT_TYPES, Quant, Spec, spec_of
 from irc_compiler.ir.graph import GRAPH

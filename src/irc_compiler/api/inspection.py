@@ -15,8 +15,8 @@ from irc_compiler import frontends
 from irc_compiler.api.compilation import Compilation
 from irc_compiler.api.sources import is_lowered, lower_foreign_ops
 from irc_compiler.backends.profiling.layers import layer_calls
-from irc_compiler.frontends.inventory import Inventory, LayerEntry, TensorEntry, Verdict, state_entry
-from irc_compiler.frontends.options import ReadOptions
+from irc_compiler.frontends.common.inventory import Inventory, LayerEntry, TensorEntry, Verdict, state_entry
+from irc_compiler.frontends.common.options import ReadOptions
 from irc_compiler.ir.core.function import distinct_names, input_names, main_function, output_names
 from irc_compiler.ir.core.types import spec_of
 from irc_compiler.ir.core.verify import verify_module, verify_op

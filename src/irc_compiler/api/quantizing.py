@@ -18,7 +18,7 @@ from irc_compiler.api.compilation import Artifacts, Compilation
 from irc_compiler.api.inputsets import read_inputset, spool
 from irc_compiler.api.quantized import QuantizedModule
 from irc_compiler.api.sources import import_source, origin_of
-from irc_compiler.frontends.options import ReadOptions
+from irc_compiler.frontends.common.options import ReadOptions
 from irc_compiler.ir.core.function import input_names, main_function
 from irc_compiler.ir.core.types import Shape, spec_of
 from irc_compiler.ir.graph.builder import GraphBuilder

@@ -10,7 +10,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from irc_compiler import frontends
 from irc_compiler.api.compilation import Compilation
-from irc_compiler.frontends.options import ReadOptions
+from irc_compiler.frontends.common.options import ReadOptions
 from irc_compiler.ir.core.function import input_names, main_function
 from irc_compiler.ir.core.origin import Origin
 from irc_compiler.ir.core.types import spec_of

@@ -11,7 +11,7 @@ from xdsl.dialects.builtin import ModuleOp
 from irc_compiler.api.compilation import Artifacts, Compilation
 from irc_compiler.api.quantized import QuantizedModule
 from irc_compiler.api.sources import import_source, is_lowered, lower_foreign_ops, origin_of
-from irc_compiler.frontends.options import ReadOptions
+from irc_compiler.frontends.common.options import ReadOptions
 from irc_compiler.ir.core.function import TRAIN_STEP, graph_functions
 from irc_compiler.ir.support.errors import IrcError
 from irc_compiler.passes.pipelines.standard import Compile

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from irc_compiler.api.inspection import take_inventory
 from irc_compiler.cli.output import show
 from irc_compiler.cli.tables import table
-from irc_compiler.frontends.inventory import Inventory, LayerEntry, TensorEntry
-from irc_compiler.frontends.options import ReadOptions
+from irc_compiler.frontends.common.inventory import Inventory, LayerEntry, TensorEntry
+from irc_compiler.frontends.common.options import ReadOptions
 from irc_compiler.ir.support.errors import inert
 
 _WIDEST_NAME, _WIDEST_KIND, _MOST_TYPES = 48, 40, 2

@@ -13,7 +13,7 @@ from irc_compiler.api.loss_report import QuantizationReport
 from irc_compiler.api.sources import import_source, lower_foreign_ops
 from irc_compiler.api.training import add_training, reading_for_training
 from irc_compiler.cli.output import show
-from irc_compiler.frontends.options import ReadOptions
+from irc_compiler.frontends.common.options import ReadOptions
 from irc_compiler.ir.graph.layers import also_return, layer_results
 from irc_compiler.ir.support.outputs import Source
 from irc_compiler.passes.pipelines.standard import Compile

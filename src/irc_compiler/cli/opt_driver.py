@@ -117,7 +117,7 @@ class _Driver:
 
     def _process_model(self, file: str) -> bool:
         from irc_compiler.frontends import load
-        from irc_compiler.frontends.options import ReadOptions
+        from irc_compiler.frontends.common.options import ReadOptions
 
         for flag in filter(vars(self.arguments).get, _FLAGS_FOR_TEXT):
             raise UsageError(f"--{flag.replace('_', '-')} needs IR text, and {file} is a model")

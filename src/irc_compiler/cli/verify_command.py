@@ -17,7 +17,7 @@ from irc_compiler.cli.arrays import read_inputs, run_on_random_inputs
 from irc_compiler.cli.differences import Difference, difference
 from irc_compiler.cli.model_options import pipeline_of, read_options
 from irc_compiler.cli.output import show
-from irc_compiler.frontends.judges import CannotJudge, Judge, Reference, Run, is_narrow
+from irc_compiler.frontends.common.judges import CannotJudge, Judge, Reference, Run, is_narrow
 from irc_compiler.frontends.references import reference_for
 from irc_compiler.ir.core.function import main_function, output_names, outputs_of
 from irc_compiler.ir.core.types import Array, spec_of

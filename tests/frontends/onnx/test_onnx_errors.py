@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from irc_compiler import frontends
+from irc_compiler.frontends.common.options import ReadOptions
 from irc_compiler.frontends.onnx import import_model, read
-from irc_compiler.frontends.options import ReadOptions
 from irc_compiler.ir.core.function import main_function
 from irc_compiler.ir.core.types import spec_of
 from irc_compiler.ir.support.errors import IrcError

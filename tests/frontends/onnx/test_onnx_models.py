@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from irc_compiler import frontends
+from irc_compiler.frontends.common.options import ReadOptions
 from irc_compiler.frontends.onnx import import_model
-from irc_compiler.frontends.options import ReadOptions
 from irc_compiler.ir.graph.base import GraphOp
 from irc_compiler.ir.graph.interpreter import interpret
 from irc_compiler.ir.text import parse_module, print_module

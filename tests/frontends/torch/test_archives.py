@@ -9,7 +9,7 @@ import pytest
 
 from irc_compiler.cli.main import main
 from irc_compiler.frontends import load
-from irc_compiler.frontends.options import ReadOptions
+from irc_compiler.frontends.common.options import ReadOptions
 from irc_compiler.frontends.torch import import_module
 from irc_compiler.ir.support.errors import IrcError
 from irc_compiler.ir.text import print_module

@@ -7,8 +7,8 @@ import pytest
 
 from irc_compiler.cli.main import main
 from irc_compiler.frontends import load
-from irc_compiler.frontends.judges import Run
-from irc_compiler.frontends.options import ReadOptions
+from irc_compiler.frontends.common.judges import Run
+from irc_compiler.frontends.common.options import ReadOptions
 from irc_compiler.frontends.references import reference_for
 from irc_compiler.ir.text import print_module
 from support.backends import assert_same

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from irc_compiler.frontends import load
-from irc_compiler.frontends.options import ReadOptions
+from irc_compiler.frontends.common.options import ReadOptions
 from irc_compiler.frontends.tte import read_training_graph
 from irc_compiler.frontends.tte.parameters import read_parameters
 from irc_compiler.ir.support.errors import IrcError

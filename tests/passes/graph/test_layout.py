@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from irc_compiler.frontends import composite
+from irc_compiler.frontends.common import composite
 from irc_compiler.ir.core.function import main_function, outputs_of
 from irc_compiler.ir.core.types import Quant, Spec, spec_of
 from irc_compiler.ir.graph.base import Constant

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from xdsl.ir import SSAValue
 
-from irc_compiler.frontends.composite import like, reshape
-from irc_compiler.frontends.refusals import refuse_unless
+from irc_compiler.frontends.common.composite import like, reshape
+from irc_compiler.frontends.common.refusals import refuse_unless
 from irc_compiler.ir.core.status import FAULTS
 from irc_compiler.ir.core.types import spec_of
 from irc_compiler.ir.graph.base import constant_of

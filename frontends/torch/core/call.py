@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 from xdsl.ir import SSAValue
 
-from irc_compiler.frontends.composite import shape_of
-from irc_compiler.frontends.torch.tensors import Tensors, is_known, numpy_type
+from irc_compiler.frontends.common.composite import shape_of
+from irc_compiler.frontends.torch.core.tensors import Tensors, is_known, numpy_type
 from irc_compiler.ir.core.types import Shape
 from irc_compiler.ir.graph.builder import GraphBuilder
 from irc_compiler.ir.graph.indexing import Broadcast

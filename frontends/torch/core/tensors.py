@@ -16,9 +16,9 @@ from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
 from torch.utils._pytree import tree_leaves
 from xdsl.ir import SSAValue
 
-from irc_compiler.frontends.composite import cast
-from irc_compiler.frontends.torch.overlay import overlay
-from irc_compiler.frontends.torch.table import refuse_unless
+from irc_compiler.frontends.common.composite import cast
+from irc_compiler.frontends.torch.core.overlay import overlay
+from irc_compiler.frontends.torch.core.table import refuse_unless
 from irc_compiler.ir.core.types import ELEMENT_TYPES, Array, DType
 from irc_compiler.ir.graph.base import Constant
 from irc_compiler.ir.graph.builder import ModelBuilder

@@ -3,7 +3,7 @@
 import numpy as np
 from xdsl.ir import SSAValue
 
-from irc_compiler.frontends.composite import reshape, shape_of, sliced
+from irc_compiler.frontends.common.composite import reshape, shape_of, sliced
 from irc_compiler.ir.core.types import Array, spec_of
 from irc_compiler.ir.graph.builder import GraphBuilder
 from irc_compiler.ir.graph.indexing import Gather

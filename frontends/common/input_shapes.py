@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from irc_compiler.frontends.refusals import refuse_unless
+from irc_compiler.frontends.common.refusals import refuse_unless
 from irc_compiler.ir.core.types import Shape
 
 OpenShape = Sequence[int | str]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from xdsl.ir import SSAValue
 
-from irc_compiler.frontends.first_forms import wants_first_form
+from irc_compiler.frontends.common.first_forms import wants_first_form
 from irc_compiler.ir.core.types import DType, Shape, spec_of
 from irc_compiler.ir.graph.base import GraphOp, constant_of
 from irc_compiler.ir.graph.builder import GraphBuilder

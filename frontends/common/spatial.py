@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from xdsl.ir import SSAValue
 
-from irc_compiler.frontends.composite import like, move_axis, pad, reduce, reshape, shape_of, transpose
+from irc_compiler.frontends.common.composite import like, move_axis, pad, reduce, reshape, shape_of, transpose
 from irc_compiler.ir.core.types import Array, spec_of
 from irc_compiler.ir.graph.builder import GraphBuilder
 from irc_compiler.ir.graph.channels_first import (

@@ -7,8 +7,8 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from irc_compiler.frontends.judges import CannotJudge
-from irc_compiler.frontends.packages import need_package
+from irc_compiler.frontends.common.judges import CannotJudge
+from irc_compiler.frontends.common.packages import need_package
 from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.support.errors import IrcError, inert
 

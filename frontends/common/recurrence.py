@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from xdsl.ir import SSAValue
 
-from irc_compiler.frontends.refusals import refuse_unless
+from irc_compiler.frontends.common.refusals import refuse_unless
 from irc_compiler.ir.graph.builder import GraphBuilder
 from irc_compiler.ir.graph.shape import Concat
 

@@ -1,0 +1,1 @@
+"""What the C and LLVM back ends share."""

@@ -1,0 +1,1 @@
+"""What the frontends share. Nothing here knows a model format."""

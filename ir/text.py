@@ -26,8 +26,8 @@ from xdsl.utils.mlir_lexer import MLIRLexer, MLIRToken, MLIRTokenKind, StringLit
 from irc_compiler.ir.core.function import FORMAT_VERSION, VERSION
 from irc_compiler.ir.core.literals import ElidingPrinter
 from irc_compiler.ir.core.quant import QUANT
-from irc_compiler.ir.graph import GRAPH
-from irc_compiler.ir.loop import LOOP
+from irc_compiler.ir.graph.dialect import GRAPH
+from irc_compiler.ir.loop.dialect import LOOP
 from irc_compiler.ir.support.errors import IrcError
 from irc_compiler.ir.support.limits import MOST_REGION_NESTING, MOST_TEXT_LINES
 from irc_compiler.ir.support.plugins import added, by_name

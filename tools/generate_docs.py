@@ -14,9 +14,9 @@ from pathlib import Path
 import irc_compiler.passes
 from irc_compiler.ir.core.op import Op
 from irc_compiler.ir.core.properties import Choice
-from irc_compiler.ir.graph import GRAPH
 from irc_compiler.ir.graph.base import GraphOp
-from irc_compiler.ir.loop import LOOP
+from irc_compiler.ir.graph.dialect import GRAPH
+from irc_compiler.ir.loop.dialect import LOOP
 from irc_compiler.passes.manager import NamedPipeline, Registry
 from irc_compiler.passes.manager.base import FunctionPass
 from irc_compiler.passes.manager.options import options_of

@@ -23,7 +23,7 @@ def import_module(module: Any, example_inputs: Any = None, train: bool = False) 
     """
     _need_torch()
     from irc_compiler.frontends.torch.exported import program_of
-    from irc_compiler.frontends.torch.importer import import_program
+    from irc_compiler.frontends.torch.parameters import import_program
 
     with _quietly():
         return import_program(*program_of(module, example_inputs, train), train=train)
@@ -32,7 +32,7 @@ def import_module(module: Any, example_inputs: Any = None, train: bool = False) 
 def read(data: bytes, path: Path, options: ReadOptions) -> ModuleOp:
     _need_torch()
     from irc_compiler.frontends.torch.archive import read_archive
-    from irc_compiler.frontends.torch.importer import import_program
+    from irc_compiler.frontends.torch.parameters import import_program
 
     with _quietly():
         return import_program(read_archive(data), options.input_shapes, train=options.train)

@@ -13,7 +13,8 @@ from torch import Tensor
 from torch.utils._pytree import tree_leaves
 from xdsl.ir import OpResult, SSAValue
 
-from irc_compiler.frontends.torch.importer import StepResult, import_program
+from irc_compiler.frontends.torch.importer import StepResult
+from irc_compiler.frontends.torch.parameters import import_program
 from irc_compiler.frontends.torch.program import Graph, Program, Step
 from irc_compiler.frontends.torch.steps import HINTS, ON_NUMBERS, assign, aten_operator, resolve
 from irc_compiler.ir.core.types import Array, Shape

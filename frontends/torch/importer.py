@@ -1,7 +1,7 @@
 """Replays a program's steps through the tracer, and gathers every refusal."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
@@ -15,17 +15,12 @@ from xdsl.ir import SSAValue
 from irc_compiler.frontends.common.checks import checks_only_if
 from irc_compiler.frontends.torch.core.table import first_line, refuse_unless
 from irc_compiler.frontends.torch.core.tensors import STATELESS, Tensors, is_known, numpy_type
-from irc_compiler.frontends.torch.dimensions import fix_shapes
 from irc_compiler.frontends.torch.program import Graph, Program, Step, user_line
 from irc_compiler.frontends.torch.steps import HINTS, LOST, ON_NUMBERS, assign, aten_operator, resolve
 from irc_compiler.frontends.torch.tracer import Tracer, Unsupported, check_supported
 from irc_compiler.ir.core.types import Shape, Spec
 from irc_compiler.ir.graph.builder import ModelBuilder
-from irc_compiler.ir.graph.parameters import COPY_OF
 from irc_compiler.ir.support.errors import IrcError, OpError
-from irc_compiler.passes.graph.simplify.dce import Dce
-from irc_compiler.passes.graph.simplify.fold_constants import FoldConstants
-from irc_compiler.passes.manager import PassManager
 
 _MOST_LAYERS_NAMED = 20
 """For each cause."""
@@ -41,23 +36,6 @@ class StepResult:
 
 
 Observer = Callable[[StepResult], None]
-
-
-def import_program(
-    program: Program, input_shapes: Mapping[str, Shape], observe: Observer | None = None, train: bool = False
-) -> ModuleOp:
-    """`observe` is shown each result that depends on the inputs. Those that nothing uses are erased later."""
-    from irc_compiler.frontends.torch.parameters import build_marked  # which extends `Importer`
-
-    refuse_mutations(program)
-    shapes = fix_shapes(program, input_shapes)
-    return build_marked(Importer(program, observe), shapes, train)
-
-
-def tidy(module: ModuleOp) -> None:
-    for op in module.walk():
-        op.attributes.pop(COPY_OF, None)  # a program names its parameters, which says more
-    PassManager([Dce(), FoldConstants(), Dce()]).run(module)
 
 
 def refuse_mutations(program: Program) -> None:

@@ -6,14 +6,18 @@ from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import SSAValue
 
 from irc_compiler.frontends.common.first_forms import first_forms
-from irc_compiler.frontends.torch.importer import Importer, tidy
+from irc_compiler.frontends.torch.dimensions import fix_shapes
+from irc_compiler.frontends.torch.importer import Importer, Observer, refuse_mutations
 from irc_compiler.frontends.torch.learning import LearningImporter
+from irc_compiler.frontends.torch.program import Program
 from irc_compiler.ir.core.function import FINGERPRINT, main_function, outputs_of
 from irc_compiler.ir.core.types import Shape, spec_of
 from irc_compiler.ir.graph.base import Constant, GraphOp
-from irc_compiler.ir.graph.parameters import Detach, Source, add_obstacles, set_class_axis
+from irc_compiler.ir.graph.parameters import COPY_OF, Detach, Source, add_obstacles, set_class_axis
 from irc_compiler.ir.support.errors import IrcError
-from irc_compiler.passes.graph.simplify.dce import erase_unused
+from irc_compiler.passes.graph.simplify.dce import Dce, erase_unused
+from irc_compiler.passes.graph.simplify.fold_constants import FoldConstants
+from irc_compiler.passes.manager import PassManager
 from irc_compiler.passes.training.identity import identity_of
 from irc_compiler.passes.training.naming import name_parameters
 
@@ -21,6 +25,15 @@ _PARTLY_DETACHED = (
     "some of its gradient is stopped by detach or no_grad, so it can learn only in float, "
     "straight from a PyTorch module or .pt2 file"
 )
+
+
+def import_program(
+    program: Program, input_shapes: Mapping[str, Shape], observe: Observer | None = None, train: bool = False
+) -> ModuleOp:
+    """`observe` is shown each result that depends on the inputs. Those that nothing uses are erased later."""
+    refuse_mutations(program)
+    shapes = fix_shapes(program, input_shapes)
+    return build_marked(Importer(program, observe), shapes, train)
 
 
 def build_marked(importer: Importer, shapes: list[Shape], train: bool) -> ModuleOp:
@@ -61,7 +74,13 @@ def _finish(
     add_obstacles(module, reasons)
     if spec_of(outputs_of(function)[0]).rank > 2:
         set_class_axis(function, 1)
-    tidy(module)
+    _tidy(module)
+
+
+def _tidy(module: ModuleOp) -> None:
+    for op in module.walk():
+        op.attributes.pop(COPY_OF, None)  # a program names its parameters, which says more
+    PassManager([Dce(), FoldConstants(), Dce()]).run(module)
 
 
 def _reached_and_stopped(module: ModuleOp, sources: Mapping[Constant, Source]) -> tuple[set[str], set[str]]:

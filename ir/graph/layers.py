@@ -8,9 +8,8 @@ from xdsl.ir import SSAValue
 from xdsl.rewriter import Rewriter
 
 from irc_compiler.ir.core.function import NAME, main_function, output_names, outputs_of
-from irc_compiler.ir.graph.base import GraphOp, Literal
+from irc_compiler.ir.graph.base import Constant, GraphOp, Literal, viewed
 from irc_compiler.ir.graph.checks import checking_ops
-from irc_compiler.ir.schedule.plan import flash_constant
 
 
 def layer_results(module: ModuleOp) -> dict[str, SSAValue]:
@@ -20,7 +19,7 @@ def layer_results(module: ModuleOp) -> dict[str, SSAValue]:
     function = main_function(module)
     idle = {*checking_ops(function), *(op for op in function.body.ops if isinstance(op, Literal))}
     for op in function.body.ops:
-        if isinstance(op, GraphOp) and op not in idle and not flash_constant(op.result):
+        if isinstance(op, GraphOp) and op not in idle and not isinstance(viewed(op.result).owner, Constant):
             if not op.layer or op.layer != previous:
                 previous, stem = op.layer, op.layer or op.name
                 counts[stem] = counts.get(stem, 0) + 1

@@ -10,6 +10,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from irc_compiler.ir.core.op import require
 from irc_compiler.ir.core.origin import Origin
+from irc_compiler.ir.core.properties import Int, Text
 from irc_compiler.ir.core.status import STATUS_BYTES
 from irc_compiler.ir.loop.ops import LoopOp
 from irc_compiler.ir.loop.structure import (
@@ -18,13 +19,36 @@ from irc_compiler.ir.loop.structure import (
     Call,
     Func,
     Global,
-    Model,
     Port,
     Symbol,
+    TopLevel,
     Watch,
 )
 from irc_compiler.ir.support.errors import IrcError, OpError
 from irc_compiler.ir.support.limits import MOST_ARENA_BYTES
+
+
+class Model(TopLevel):
+    """Facts about the whole program."""
+
+    name = "loop.model"
+    counts = (0, 0)
+    target = Text()
+    chip = Text("")
+    """The plugin's target, if `target` is the core of one."""
+    features = Text("")
+    """Joined by `+`."""
+    arena_bytes = Int()
+    macs = Int(0)
+    state_bytes = Int(0)
+    """Of what `save_state` writes."""
+    persistent_bytes = Int(0)
+    """The part of the arena that outlasts a run."""
+    saved_bytes = Int(0)
+    """The part that a training step's forward pass keeps for its backward pass."""
+
+    def check(self) -> None:
+        _check_program(self)
 
 
 @dataclass(frozen=True)
@@ -41,7 +65,7 @@ class Program:
     def of(cls, module: Operation) -> Self:
         ops = list(module.regions[0].ops)
         models = [op for op in ops if isinstance(op, Model)]
-        if len(models) != 1 or not all(isinstance(op, Model | Port | Watch | Symbol) for op in ops):
+        if len(models) != 1 or not all(isinstance(op, TopLevel) for op in ops):
             raise IrcError("the module is not lowered to loops; run the pipeline compile{target=...} first")
         ports = [op for op in ops if isinstance(op, Port)]
         return cls(
@@ -106,7 +130,7 @@ class Program:
         return int.from_bytes(digest.digest()[:4], "little")
 
 
-def check_program(model: Model) -> None:
+def _check_program(model: Model) -> None:
     """Check what no single op can: symbols, calls and the ports' places. It comes last in its module."""
     module = model.parent_op()
     require(module is not None and model.next_op is None, "loop.model must end its module")

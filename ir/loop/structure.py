@@ -43,6 +43,10 @@ def _parse_body(parser: Parser, arguments: list[Parser.Argument]) -> Region:
     return region if region.blocks else Region(Block())
 
 
+class TopLevel(LoopOp):
+    """An op that stands directly in the module."""
+
+
 class Structured(LoopOp):
     traits = OpTraits(lambda: (NoTerminator(),))
     region_count = 1
@@ -55,7 +59,7 @@ class Structured(LoopOp):
         require(all(len(region.blocks) == 1 for region in self.regions), "each region must have one block")
         super().verify_()
         for op in (op for region in self.regions for op in region.ops):
-            allowed = isinstance(op, LoopOp) and not isinstance(op, Symbol | Port | Watch | Model)
+            allowed = isinstance(op, LoopOp) and not isinstance(op, TopLevel)
             require(allowed, f"{op.name} cannot stand inside a function of the loop dialect")
 
 
@@ -159,7 +163,7 @@ class Named(LoopOp):
         return op
 
 
-class Symbol(Named):
+class Symbol(Named, TopLevel):
     """A definition at the top of the module. It comes before its uses."""
 
 
@@ -284,7 +288,7 @@ class Address(Named):
         require(self.type == CONST_PTR, "data is read-only")
 
 
-class Port(LoopOp):
+class Port(TopLevel):
     """Where one of the model's inputs or outputs lies in the arena."""
 
     name = "loop.port"
@@ -315,7 +319,7 @@ class Port(LoopOp):
         require(len(self.bounds) in (0, 2), "'bounds' must be [low, high]")
 
 
-class Watch(LoopOp):
+class Watch(TopLevel):
     """Names one of the checks that the program makes. The status word gives the place of its op."""
 
     name = "loop.watch"
@@ -325,29 +329,4 @@ class Watch(LoopOp):
     """What is checked, for an error message."""
 
 
-class Model(LoopOp):
-    """Facts about the whole program."""
-
-    name = "loop.model"
-    counts = (0, 0)
-    target = Text()
-    chip = Text("")
-    """The plugin's target, if `target` is the core of one."""
-    features = Text("")
-    """Joined by `+`."""
-    arena_bytes = Int()
-    macs = Int(0)
-    state_bytes = Int(0)
-    """Of what `save_state` writes."""
-    persistent_bytes = Int(0)
-    """The part of the arena that outlasts a run."""
-    saved_bytes = Int(0)
-    """The part that a training step's forward pass keeps for its backward pass."""
-
-    def check(self) -> None:
-        from irc_compiler.ir.loop.program import check_program  # it imports this module
-
-        check_program(self)
-
-
-OPS: list[type[LoopOp]] = [For, If, Global, Return, Func, Call, Address, Port, Watch, Model]
+OPS: list[type[LoopOp]] = [For, If, Global, Return, Func, Call, Address, Port, Watch]

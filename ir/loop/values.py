@@ -2,24 +2,52 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import Any, Protocol, TypeVar, overload
 
-from xdsl.ir import SSAValue
+from numpy.typing import ArrayLike
+from xdsl.ir import Operation, SSAValue
 
 from irc_compiler.ir.loop import ops
+from irc_compiler.ir.loop.structure import Call
 from irc_compiler.ir.loop.types import INDEX, Type
 
-if TYPE_CHECKING:
-    from irc_compiler.ir.loop.builder import FunctionBuilder
+O = TypeVar("O", bound=Operation)  # noqa: E741
+
+
+class Builder(Protocol):
+    """The function that a value belongs to. `FunctionBuilder` is the one kind, and describes these."""
+
+    def insert(self, op: O) -> O: ...
+    def effect(self, kind: type[ops.LoopOp], type: Type, *operands: Value, **properties: Any) -> Value: ...
+    def pure(self, kind: type[ops.LoopOp], type: Type, *operands: Value, **properties: Any) -> Value: ...
+    def const(self, values: ArrayLike, type: Type) -> Value: ...
+    def coerce(self, value: Operand, type: Type) -> Value: ...
+    def apply(self, kind: str, *operands: Operand) -> Value: ...
+    def minimum(self, a: Index, b: Index) -> Index: ...
+    def maximum(self, a: Index, b: Index) -> Index: ...
+    @overload
+    def select(self, condition: Value, yes: Pointer, no: Pointer) -> Pointer: ...
+    @overload
+    def select(self, condition: Value, yes: Operand, no: Operand) -> Value: ...
+    def var(self, first: Value, name: str = ...) -> Variable: ...
+    def stack(self, element: Type, count: int, name: str = ...) -> Pointer: ...
+    def call(self, callee: Any, *arguments: Operand | Pointer, note: str = ...) -> Call: ...
+    def compute(self, routine: Any, *arguments: Operand | Pointer) -> Value: ...
+    def loop(
+        self, start: Index, stop: Index | None = ..., step: int = ..., *, name: str = ..., unroll: int = ...
+    ) -> Iterator[Index]: ...
+    def when(self, condition: Value | bool) -> AbstractContextManager[None]: ...
+    def otherwise(self) -> AbstractContextManager[None]: ...
 
 
 @dataclass(frozen=True, eq=False)
 class Value:
     """Python numbers take the other operand's type, and scalars spread over its lanes."""
 
-    b: FunctionBuilder
+    b: Builder
     ssa: SSAValue
     type: Type
 
@@ -193,7 +221,7 @@ class Pointer:
 
 @dataclass(frozen=True, eq=False)
 class Variable:
-    b: FunctionBuilder
+    b: Builder
     ssa: SSAValue
     type: Type
 

@@ -6,16 +6,16 @@ import os
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import IO
+from typing import IO, Any
 
 from numpy.lib import format as npy
+from numpy.typing import NDArray
 
-from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.support.errors import IrcError
 from irc_compiler.ir.support.limits import MOST_UNPACKED_BYTES, check_limit
 
 
-def read_arrays(path: str | os.PathLike[str], *, mapped: bool = False) -> dict[str, Array]:
+def read_arrays(path: str | os.PathLike[str], *, mapped: bool = False) -> dict[str, NDArray[Any]]:
     """By name, where an .npy file's array has an empty one. Only an .npy file can be `mapped`."""
     try:
         with open(path, "rb") as file:
@@ -32,7 +32,7 @@ def read_arrays(path: str | os.PathLike[str], *, mapped: bool = False) -> dict[s
         raise IrcError(f"{path}: {error}") from None
 
 
-def unpack_arrays(file: IO[bytes]) -> dict[str, Array]:
+def unpack_arrays(file: IO[bytes]) -> dict[str, NDArray[Any]]:
     """The arrays of an .npz file."""
     arrays = {}
     with _refusing_damage(), zipfile.ZipFile(file) as archive:

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 
 from irc_compiler.ir.core.types import Shape
 from irc_compiler.ir.graph.window import Sweep
-from irc_compiler.ir.loop.builder import FunctionBuilder
-from irc_compiler.ir.loop.values import Index, Value
+from irc_compiler.ir.loop.values import Builder, Index, Value
 
 
 @dataclass(frozen=True)
@@ -40,7 +39,7 @@ def advanced(offsets: Sequence[Index], axis: Axis, i: Index) -> list[Index]:
     return [at + i * stride if stride else at for at, stride in zip(offsets, axis.strides, strict=True)]
 
 
-def nest(b: FunctionBuilder, axes: Sequence[Axis], offsets: Sequence[Index]) -> Iterator[list[Index]]:
+def nest(b: Builder, axes: Sequence[Axis], offsets: Sequence[Index]) -> Iterator[list[Index]]:
     """Loop over the axes, giving each tensor's offset."""
     if not axes:
         yield list(offsets)
@@ -50,7 +49,7 @@ def nest(b: FunctionBuilder, axes: Sequence[Axis], offsets: Sequence[Index]) -> 
 
 
 def strips(
-    b: FunctionBuilder, count: int, lanes: int, name: str = "i", *, unroll: int = 1
+    b: Builder, count: int, lanes: int, name: str = "i", *, unroll: int = 1
 ) -> Iterator[tuple[Index, int]]:
     """(start, lanes) for a loop of whole vectors, and then for one narrower vector with the rest."""
     whole = count - count % lanes
@@ -60,7 +59,7 @@ def strips(
         yield whole, count - whole
 
 
-def real_taps(b: FunctionBuilder, sweep: Sweep, output: Index) -> tuple[Index, Index, Index]:
+def real_taps(b: Builder, sweep: Sweep, output: Index) -> tuple[Index, Index, Index]:
     """For one output: where its window starts in the input, and its first and end taps on the input."""
     origin = output * sweep.stride - sweep.before
     if not isinstance(output, Value):

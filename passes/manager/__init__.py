@@ -4,8 +4,7 @@ Other packages get it from `irc_compiler.embed`.
 """
 
 from irc_compiler.passes.manager.errors import PassFailure, PipelineError
-from irc_compiler.passes.manager.instrumentation import Instrumentation
-from irc_compiler.passes.manager.manager import PassManager
+from irc_compiler.passes.manager.manager import Instrumentation, PassManager
 from irc_compiler.passes.manager.pipeline import NamedPipeline
 from irc_compiler.passes.manager.printing import PrintIR
 from irc_compiler.passes.manager.registry import Registry

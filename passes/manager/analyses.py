@@ -4,21 +4,26 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any, TypeVar, cast
+from typing import Any, Protocol, TypeVar, cast
 
 from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
 from irc_compiler.passes.manager.base import Analysis, Preserved
-from irc_compiler.passes.manager.instrumentation import Instrumentation
 
 OpT = TypeVar("OpT", bound=Operation)
 T = TypeVar("T")
 
 
+class AnalysisObserver(Protocol):
+    def before_analysis(self, analysis: Analysis, op: Operation) -> None: ...
+
+    def after_analysis(self, analysis: Analysis, op: Operation) -> None: ...
+
+
 @dataclass
 class _Cache:
-    observers: Sequence[Instrumentation]
+    observers: Sequence[AnalysisObserver]
     results: dict[tuple[Analysis, Operation], Any] = field(default_factory=dict)
 
     def compute(self, analysis: Analysis, op: Operation) -> None:
@@ -61,7 +66,7 @@ def invalidate_after(pass_: ModulePass) -> None:
 
 
 @contextmanager
-def caching_analyses(observers: Sequence[Instrumentation]) -> Iterator[None]:
+def caching_analyses(observers: Sequence[AnalysisObserver]) -> Iterator[None]:
     """An empty cache for this block of this thread."""
     token = _cache.set(_Cache(observers))
     try:

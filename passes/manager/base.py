@@ -25,7 +25,8 @@ XDSL_PREFIX = "xdsl."
 
 def name_of(pass_: ModulePass) -> str:
     """As a pipeline spells it. xdsl's passes have a prefix, since some share a name with ours."""
-    return XDSL_PREFIX * type(pass_).__module__.startswith("xdsl.") + pass_.name
+    is_from_xdsl = type(pass_).__module__.startswith("xdsl.")
+    return XDSL_PREFIX + pass_.name if is_from_xdsl else pass_.name
 
 
 def option(default: T, description: str) -> T:

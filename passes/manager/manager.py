@@ -7,21 +7,63 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 from xdsl.utils.exceptions import DiagnosticException
 
-from irc_compiler.ir.support.errors import IrcError
+from irc_compiler.ir.core.verify import verify_module
+from irc_compiler.ir.support.errors import IrcError, OpError
 from irc_compiler.ir.support.foreign_code import describe_exception
 from irc_compiler.ir.text import new_context
 from irc_compiler.passes.manager.analyses import caching_analyses, invalidate_after, invalidate_analyses
-from irc_compiler.passes.manager.base import name_of
+from irc_compiler.passes.manager.base import Analysis, name_of
 from irc_compiler.passes.manager.checks import check_pass, outside_culprit
 from irc_compiler.passes.manager.diagnostics import DiagnosticHandler, Reporter, reporting_to
 from irc_compiler.passes.manager.errors import PassFailure, PipelineError
-from irc_compiler.passes.manager.instrumentation import Instrumentation, VerifyEach
 from irc_compiler.passes.manager.pipeline import InNestedModules, NamedPipeline, members_of
 from irc_compiler.passes.manager.registry import Registry
 from irc_compiler.passes.manager.text import format_pipeline, parse_pipeline
+
+
+class Instrumentation:
+    """Hooks that do nothing until overridden.
+
+    They nest: `before_*` hooks are called in the order of the manager's list, and `after_*` hooks in reverse.
+    """
+
+    def before_run(self, manager: PassManager, module: ModuleOp) -> None:
+        """Called once in each run, before all other hooks."""
+
+    def before_pass(self, pass_: ModulePass, module: ModuleOp) -> None:
+        """Called for each pass, including those inside named pipelines."""
+
+    def after_pass(self, pass_: ModulePass, module: ModuleOp) -> None:
+        """Called when a pass has returned. Raising here fails the pass."""
+
+    def after_failure(self, pass_: ModulePass, module: ModuleOp, error: Exception) -> None:
+        """Called when a pass or an `after_pass` hook has raised. The module may be invalid."""
+
+    def before_pipeline(self, pipeline: NamedPipeline, module: ModuleOp) -> None:
+        """Called before the first pass of a named pipeline."""
+
+    def after_pipeline(self, pipeline: NamedPipeline, module: ModuleOp) -> None:
+        """Called when the last pass of a named pipeline has succeeded."""
+
+    def before_analysis(self, analysis: Analysis, op: Operation) -> None:
+        """Called when a result is not in the cache and must be computed."""
+
+    def after_analysis(self, analysis: Analysis, op: Operation) -> None:
+        """Called when the analysis has returned or raised."""
+
+
+class VerifyEach(Instrumentation):
+    """Verify after every pass, so that invalid IR is blamed on the pass that made it."""
+
+    def after_pass(self, pass_: ModulePass, module: ModuleOp) -> None:
+        try:
+            verify_module(module)
+        except OpError as error:
+            raise OpError(error.op, f"{error.reason} (after pass '{name_of(pass_)}')") from error
 
 
 class PassManager:

@@ -12,7 +12,7 @@ from irc_compiler.ir.core.verify import verify_module
 from irc_compiler.ir.support.errors import OpError
 from irc_compiler.ir.text import print_module
 from irc_compiler.passes.manager.base import name_of
-from irc_compiler.passes.manager.instrumentation import Instrumentation
+from irc_compiler.passes.manager.manager import Instrumentation
 from irc_compiler.passes.manager.options import format_pass
 from irc_compiler.passes.manager.pipeline import NamedPipeline
 

@@ -1,12 +1,9 @@
 """A file that makes a failure happen again: the IR, then the pipeline as MLIR's `mlir_reproducer`."""
 
-from __future__ import annotations
-
 import os
 import re
 import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from xdsl.dialects.builtin import ModuleOp, StringAttr, UnregisteredOp
 from xdsl.passes import ModulePass
@@ -16,11 +13,8 @@ from irc_compiler.ir.support.outputs import MARK, write_outputs
 from irc_compiler.ir.support.plugins import plugin_flags
 from irc_compiler.ir.text import print_module
 from irc_compiler.passes.manager.diagnostics import emit_warning
-from irc_compiler.passes.manager.instrumentation import Instrumentation
+from irc_compiler.passes.manager.manager import Instrumentation, PassManager
 from irc_compiler.passes.manager.text import format_pipeline
-
-if TYPE_CHECKING:
-    from irc_compiler.passes.manager.manager import PassManager
 
 _TEMPLATE = """\
 // {mark}. To fail again: {command}

@@ -10,7 +10,7 @@ from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
 from irc_compiler.passes.manager.base import Analysis, name_of
-from irc_compiler.passes.manager.instrumentation import Instrumentation
+from irc_compiler.passes.manager.manager import Instrumentation
 
 
 class Timing(Instrumentation):

@@ -1,7 +1,6 @@
 """A compiler for small neural networks. The names in `__all__` are its public Python interface."""
 
 import importlib
-import time
 from typing import TYPE_CHECKING
 
 from irc_compiler.ir.support.errors import IrcError
@@ -37,9 +36,6 @@ __all__ = [
     "load_capabilities",
     "trace",
 ]
-
-_IMPORTED_AT = time.time()
-"""Source files that are newer may not be the code that runs."""
 
 # Imported at first use, so that the command line starts at once.
 _HOMES = {

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import irc_compiler as irc
+from irc_compiler import ir
 from irc_compiler.api import cache, entry
 from irc_compiler.ir.text import print_module
 from support.int8_layers import dense
@@ -15,7 +16,7 @@ X = np.arange(8, dtype=np.int8)[None]
 
 @pytest.fixture
 def path(tmp_path, monkeypatch):
-    monkeypatch.setattr(irc, "_IMPORTED_AT", float("inf"))  # the source may be edited during a run
+    monkeypatch.setattr(ir, "IMPORTED_AT", float("inf"))  # the source may be edited during a run
     (path := tmp_path / "model.mlir").write_text(print_module(dense((1, 8), 4)))
     return path
 
@@ -84,7 +85,7 @@ def test_what_is_not_stored(path, folder, tmp_path, monkeypatch):
     irc.compile(path, cache=False)
     irc.compile(path, show_mlir=True)
     irc.compile(path, target="c")
-    monkeypatch.setattr(irc, "_IMPORTED_AT", 0)  # as if the source had been edited since
+    monkeypatch.setattr(ir, "IMPORTED_AT", 0)  # as if the source had been edited since
     irc.compile(path)
     assert not folder.exists()
     (split := tmp_path / "split.onnx").write_bytes(b"\x0a\x08location\x12\x05w.bin")

@@ -8,8 +8,8 @@ from irc_compiler.ir.core.types import Spec
 from irc_compiler.ir.core.verify import verify_module
 from irc_compiler.ir.loop import ops
 from irc_compiler.ir.loop.builder import FunctionBuilder, ProgramBuilder
-from irc_compiler.ir.loop.program import Program
-from irc_compiler.ir.loop.structure import Model, Port
+from irc_compiler.ir.loop.program import Model, Program
+from irc_compiler.ir.loop.structure import Port
 from irc_compiler.ir.loop.types import F32, F64, I8, I16, I32, I64, PTR, U8, U16, U32, U64
 from irc_compiler.ir.loop.values import Pointer
 from irc_compiler.ir.text import parse_module, print_module

@@ -7,8 +7,8 @@ from xdsl.dialects.builtin import ModuleOp
 from irc_compiler.backends.runner import run_c
 from irc_compiler.ir.core.types import Spec
 from irc_compiler.ir.loop.builder import FunctionBuilder, ProgramBuilder, Routine
-from irc_compiler.ir.loop.program import Program
-from irc_compiler.ir.loop.structure import Model, Port
+from irc_compiler.ir.loop.program import Model, Program
+from irc_compiler.ir.loop.structure import Port
 from irc_compiler.ir.loop.types import F32, I8, I32, PTR
 from irc_compiler.ir.loop.values import Pointer
 from irc_compiler.ir.support.errors import IrcError

@@ -13,9 +13,9 @@ from irc_compiler.cli.main import main
 from irc_compiler.ir.core.types import Spec
 from irc_compiler.ir.loop import ops
 from irc_compiler.ir.loop.builder import FunctionBuilder, ProgramBuilder
-from irc_compiler.ir.loop.program import Program
+from irc_compiler.ir.loop.program import Model, Program
 from irc_compiler.ir.loop.stack import stack_bytes
-from irc_compiler.ir.loop.structure import Model, Port
+from irc_compiler.ir.loop.structure import Port
 from irc_compiler.ir.loop.types import F32, F64, I64, PTR
 from irc_compiler.ir.loop.values import Pointer
 from irc_compiler.ir.support.errors import IrcError

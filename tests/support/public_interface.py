@@ -10,8 +10,8 @@ from irc_compiler.api.numpy_function import CompiledFunction
 from irc_compiler.cli.arguments import _parsers
 from irc_compiler.cli.opt_arguments import OptParser
 from irc_compiler.fhe import FheExporter
-from irc_compiler.ir.graph import GRAPH
-from irc_compiler.ir.loop import LOOP
+from irc_compiler.ir.graph.dialect import GRAPH
+from irc_compiler.ir.loop.dialect import LOOP
 from irc_compiler.passes.manager.options import options_of
 
 RECORD = Path(__file__).parents[1] / "released" / "interface.txt"

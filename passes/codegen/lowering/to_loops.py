@@ -23,7 +23,8 @@ from irc_compiler.ir.graph.receive import Receive
 from irc_compiler.ir.graph.shape import Concat
 from irc_compiler.ir.graph.state import State, states_of
 from irc_compiler.ir.loop.builder import FunctionBuilder, ProgramBuilder
-from irc_compiler.ir.loop.structure import Model, Port
+from irc_compiler.ir.loop.program import Model
+from irc_compiler.ir.loop.structure import Port
 from irc_compiler.ir.schedule import plan
 from irc_compiler.ir.schedule.inputs import expected_bounds, keeps_status
 from irc_compiler.ir.schedule.streams import streams_of

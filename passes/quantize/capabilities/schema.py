@@ -15,8 +15,8 @@ from pydantic import (
     model_validator,
 )
 
-from irc_compiler.ir.graph import GRAPH
 from irc_compiler.ir.graph.base import Clamped, GraphOp
+from irc_compiler.ir.graph.dialect import GRAPH
 from irc_compiler.ir.graph.elementwise import Unary
 from irc_compiler.ir.graph.fixed import Fixed
 from irc_compiler.ir.support.errors import IrcError

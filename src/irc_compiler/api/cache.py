@@ -14,7 +14,6 @@ from typing import Self
 import platformdirs
 from llvmlite import binding
 
-import irc_compiler
 from irc_compiler import backends, frontends, ir, passes
 from irc_compiler.backends.llvm.image import Image
 from irc_compiler.ir.support.errors import IrcError
@@ -32,8 +31,10 @@ _EXTERNAL_DATA_KEY = b"location"
 
 
 def _source_files() -> list[Path]:
-    own = Path(irc_compiler.__file__).parent
-    folders = [own / "api", *(Path(package.__path__[0]) for package in (backends, frontends, ir, passes))]
+    folders = [
+        Path(__file__).parent,
+        *(Path(package.__path__[0]) for package in (backends, frontends, ir, passes)),
+    ]
     return [file for folder in folders for file in sorted(folder.rglob("*.py"))]
 
 
@@ -45,7 +46,7 @@ def _compiler_digest() -> str:
 
 def _source_was_edited() -> bool:
     """If so, the compiler that is running may not be the one on disk."""
-    return any(irc_compiler._IMPORTED_AT < file.stat().st_mtime <= time.time() for file in _source_files())
+    return any(ir.IMPORTED_AT < file.stat().st_mtime <= time.time() for file in _source_files())
 
 
 @dataclass(frozen=True)

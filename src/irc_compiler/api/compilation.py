@@ -23,8 +23,7 @@ from irc_compiler.api.pass_progress import PassProgress
 from irc_compiler.ir.core.diagnostics import show_in_graph
 from irc_compiler.ir.core.function import main_function
 from irc_compiler.ir.graph.drawing import to_dot
-from irc_compiler.ir.loop.program import Program
-from irc_compiler.ir.loop.structure import Model
+from irc_compiler.ir.loop.program import Model, Program
 from irc_compiler.ir.support.errors import OpError
 from irc_compiler.ir.support.plugins import plugin_flags
 from irc_compiler.ir.support.progress import activity
@@ -33,7 +32,7 @@ from irc_compiler.passes.codegen.lowering.to_loops import LowerToLoops
 from irc_compiler.passes.codegen.targets.host.features import detected_features
 from irc_compiler.passes.manager import Instrumentation, PassManager
 from irc_compiler.passes.manager.checks import is_ours
-from irc_compiler.passes.manager.instrumentation import VerifyEach
+from irc_compiler.passes.manager.manager import VerifyEach
 from irc_compiler.passes.manager.reproducer import reproducer_command, reproducer_text
 
 Artifacts = CompilationArtifacts | str | os.PathLike[str] | None

@@ -8,7 +8,8 @@ from pathlib import Path
 from xdsl.dialects.builtin import ModuleOp
 
 from irc_compiler.api.compilation import Compilation
-from irc_compiler.fhe import MOST_TABLE_BITS, FheExporter
+from irc_compiler.fhe import FheExporter
+from irc_compiler.fhe.limits import MOST_TABLE_BITS
 from irc_compiler.ir.support.files import write_files
 
 

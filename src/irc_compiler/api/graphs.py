@@ -16,9 +16,9 @@ from irc_compiler.api.tensors import TensorInfo
 from irc_compiler.frontends.common.options import ReadOptions
 from irc_compiler.ir.core.op import Op
 from irc_compiler.ir.core.types import ELEMENT_TYPES, Quant, Spec, spec_of
-from irc_compiler.ir.graph import GRAPH
 from irc_compiler.ir.graph.base import GraphOp, Literal
 from irc_compiler.ir.graph.builder import ModelBuilder
+from irc_compiler.ir.graph.dialect import GRAPH
 from irc_compiler.ir.support.errors import LAYER, IrcError, OpError
 from irc_compiler.passes.graph.rewriting import Rewrite
 from irc_compiler.passes.manager.errors import suggestion

@@ -4,11 +4,9 @@ from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
 
+from irc_compiler.fhe.limits import MOST_TABLE_BITS
 from irc_compiler.ir.support.plugins import Exporter, Plugin
 from irc_compiler.passes.manager.base import option
-
-MOST_TABLE_BITS = 10
-"""Beyond it Concrete splits values into residues, and its release 2.11 then gives some wrong results."""
 
 
 @dataclass(frozen=True)

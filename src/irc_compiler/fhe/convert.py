@@ -8,8 +8,9 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, SSAValue
 
-from irc_compiler.fhe import MOST_TABLE_BITS, wires
+from irc_compiler.fhe import wires
 from irc_compiler.fhe.circuit import Circuit, Port
+from irc_compiler.fhe.limits import MOST_TABLE_BITS
 from irc_compiler.fhe.ops import Converter
 from irc_compiler.fhe.values import Line, Operand, of_constant
 from irc_compiler.fhe.wires import Inexpressible, Wire
@@ -19,7 +20,7 @@ from irc_compiler.ir.graph.base import GraphOp
 from irc_compiler.ir.graph.checks import checking_ops
 from irc_compiler.ir.graph.interpreter import evaluate
 from irc_compiler.ir.graph.state import State
-from irc_compiler.ir.loop.structure import Model
+from irc_compiler.ir.loop.program import Model
 from irc_compiler.ir.support.errors import IrcError, OpError
 from irc_compiler.passes.graph.bounds.analysis import Analysis
 from irc_compiler.passes.graph.simplify.float_boundary import StripFloatBoundary

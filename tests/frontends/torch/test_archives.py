@@ -17,7 +17,7 @@ from support.torch_checks import Calling, assert_agrees, normal, torch
 
 # isort: split
 # These need torch, without which the import above skips the file.
-from irc_compiler.frontends.torch.importer import import_program
+from irc_compiler.frontends.torch.parameters import import_program
 from irc_compiler.frontends.torch.program import Graph, Input, Program, Ref, Step
 
 nn, Dim = torch.nn, torch.export.Dim

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from irc_compiler.ir.core.types import ELEMENT_TYPES, Quant, Spec
-from irc_compiler.ir.graph import GRAPH
 from irc_compiler.ir.graph.builder import ModelBuilder
+from irc_compiler.ir.graph.dialect import GRAPH
 from irc_compiler.ir.graph.elementwise import Function, LeakyRelu
 from irc_compiler.ir.graph.functions import Gelu
 from irc_compiler.ir.graph.indexing import Broadcast, Gather, GatherElements, ResizeLinear, Slice

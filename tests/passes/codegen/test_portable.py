@@ -10,8 +10,8 @@ from irc_compiler.ir.graph.builder import ModelBuilder
 from irc_compiler.ir.graph.interpreter import interpret
 from irc_compiler.ir.graph.linear import Conv2D, Dense, DepthwiseConv2D
 from irc_compiler.ir.loop.builder import FunctionBuilder, ProgramBuilder
-from irc_compiler.ir.loop.program import Program
-from irc_compiler.ir.loop.structure import Call, Model, Port
+from irc_compiler.ir.loop.program import Model, Program
+from irc_compiler.ir.loop.structure import Call, Port
 from irc_compiler.ir.loop.types import I8, INDEX, PTR
 from irc_compiler.ir.loop.values import Pointer
 from irc_compiler.passes.codegen.drivers.portable.convolution import PortableConv

@@ -6,8 +6,7 @@ from functools import cache
 from itertools import groupby
 
 from irc_compiler.ir.graph.gradients import InputGradient
-from irc_compiler.ir.loop.builder import FunctionBuilder
-from irc_compiler.ir.loop.values import Index, Pointer
+from irc_compiler.ir.loop.values import Builder, Index, Pointer
 from irc_compiler.ir.support.arithmetic import ceil_div
 from irc_compiler.passes.codegen.drivers.backward.reach import (
     Tap,
@@ -69,9 +68,7 @@ class GatheringKernel(Kernel[InputGradient]):
                         x = start * along.stride + run.phase
                         sums.store(moved(row, x * self.depth), along.stride * self.depth)
 
-    def tap_loops(
-        self, b: FunctionBuilder, taps: Sequence[Tap]
-    ) -> Iterator[tuple[Index, Index, tuple[int, ...]]]:
+    def tap_loops(self, b: Builder, taps: Sequence[Tap]) -> Iterator[tuple[Index, Index, tuple[int, ...]]]:
         """(index, shift, pixels), with one loop for neighbouring taps that reach the same pixels."""
         index_step, shift_step = tap_steps(self.along)
         for pixels, alike in groupby(taps, lambda tap: tap.pixels):

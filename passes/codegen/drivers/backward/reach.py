@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from irc_compiler.ir.graph.window import Sweep
-from irc_compiler.ir.loop.builder import FunctionBuilder
-from irc_compiler.ir.loop.values import Index, Value
+from irc_compiler.ir.loop.values import Builder, Index, Value
 
 
 @dataclass(frozen=True)
@@ -58,7 +57,7 @@ def tap_steps(sweep: Sweep) -> tuple[int, int]:
     return sweep.stride // common, -sweep.dilation // common
 
 
-def reaching(b: FunctionBuilder, sweep: Sweep, place: Index) -> Iterator[tuple[Index, Index]]:
+def reaching(b: Builder, sweep: Sweep, place: Index) -> Iterator[tuple[Index, Index]]:
     """Loop over the (tap, gradient) pairs that reach one input."""
     top = place + sweep.before
     first = (b.maximum(top - (sweep.span - 1), 0) + (sweep.stride - 1)) // sweep.stride

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cache
 
-from irc_compiler.ir.loop.builder import FunctionBuilder, Routine
+from irc_compiler.ir.loop.builder import Routine
 from irc_compiler.ir.loop.types import F32, I32
-from irc_compiler.ir.loop.values import Pointer, Value
+from irc_compiler.ir.loop.values import Builder, Pointer, Value
 from irc_compiler.passes.codegen.drivers.floats.tile import load_some, store_some
 from irc_compiler.passes.codegen.float_unit import Unit
 from irc_compiler.passes.codegen.target import Target
@@ -61,7 +61,7 @@ def _pieces(count: int, size: int) -> list[tuple[int, int]]:
 class Sums:
     """`height` rows of `width` neighbouring channels. A column is the channels of one vector."""
 
-    def __init__(self, b: FunctionBuilder, machine: Machine, height: int, width: int) -> None:
+    def __init__(self, b: Builder, machine: Machine, height: int, width: int) -> None:
         self.b, self.machine, self.width, self.lanes = b, machine, width, machine.unit.lanes
         self.columns = range(0, width, self.lanes)
         zero = b.const(0, F32.x(self.lanes))

@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator
 
-from irc_compiler.ir.loop.builder import FunctionBuilder
 from irc_compiler.ir.loop.types import F32
-from irc_compiler.ir.loop.values import Index, Pointer, Value
+from irc_compiler.ir.loop.values import Builder, Index, Pointer, Value
 from irc_compiler.ir.support.arithmetic import ceil_div
 from irc_compiler.passes.codegen.drivers.floats.layouts import Layout, Tiling, even_split
 from irc_compiler.passes.codegen.drivers.floats.tile import Bias, Bounds, moved
@@ -21,7 +20,7 @@ def band_bytes(layout: Layout) -> int:
     return FIRST_CACHE_BYTES if layout.bytes <= FIRST_CACHE_BYTES else SECOND_CACHE_BYTES
 
 
-def bands(b: FunctionBuilder, first: Index, end: Index, height: int) -> Iterator[tuple[Index, int]]:
+def bands(b: Builder, first: Index, end: Index, height: int) -> Iterator[tuple[Index, int]]:
     """(top, rows) for loops that cover first..end, with row counts that are known while compiling."""
     if isinstance(first, Value) or isinstance(end, Value):
         rest = end - b.maximum(end - first, 0) % height if height > 1 else end

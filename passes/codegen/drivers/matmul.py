@@ -13,7 +13,7 @@ from irc_compiler.ir.graph.shape import Reshape, Transpose
 from irc_compiler.ir.loop.types import I32, I64, Type
 from irc_compiler.ir.loop.values import Pointer, Value
 from irc_compiler.passes.codegen.cost import Work
-from irc_compiler.passes.codegen.epilogue.requantize import Requantizer, clamp
+from irc_compiler.passes.codegen.epilogue.steps import store_results
 from irc_compiler.passes.codegen.kernel import Frame, Kernel
 from irc_compiler.passes.codegen.nests import axes_of, nest, strides_of, strips
 
@@ -39,11 +39,6 @@ def matrices(frame: Frame, op: MatMul) -> Iterator[tuple[Pointer, Pointer, Point
     strides = [[step * s[-2] * s[-1] for step in strides_of(s[:-2], batch)] for s in shapes]
     for left_at, right_at, output_at in nest(frame.b, axes_of(batch, *strides), [0, 0, 0]):
         yield left + left_at, right + right_at, output + output_at
-
-
-def store_sum(frame: Frame, op: MatMul, total: Value, to: Pointer) -> None:
-    stored = Requantizer(frame, op.rescale())(total) if op.output.quant else clamp(total, *op.bounds)
-    to.store(0, stored.to(to.element))
 
 
 class TiledMatMul(Kernel[MatMul]):
@@ -81,7 +76,7 @@ class TiledMatMul(Kernel[MatMul]):
                     result = output + (row * columns + column)
                     tile = self._dot_products if op.transposed else self._outer_products
                     for (i, j), total in tile(frame, x, y, height, width).items():
-                        store_sum(frame, op, total, result + (i * columns + j))
+                        store_results(frame, op, total, 0, result + (i * columns + j))
 
     def _times(self, x: Value, y: Value) -> Value:
         """Every product fits int32."""

@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from irc_compiler.ir.core.types import Array, Spec
-from irc_compiler.ir.loop.types import F32, F64, I8, I16, I32, I64, INDEX, Type
+from irc_compiler.ir.loop.types import F32, F64, I8, I16, I32, I64, Type
 from irc_compiler.ir.loop.values import Index, Operand, Value
-from irc_compiler.ir.numerics.rescale import Curve, Rescale
+from irc_compiler.ir.numerics.rescale import Rescale
 from irc_compiler.passes.codegen.kernel import Frame
 
 _ROUNDER = np.float32(1.5 * 2**23)
@@ -36,9 +36,16 @@ def rounding_shift_right(x: Value, count: Value | int) -> Value:
     return (x >> count) - ((threshold - (x & mask)) >> 31)
 
 
+def tflite_product(x: Value, mantissa: Value | int, left: Value | int, right: Value | int) -> Value:
+    """(x << left) * mantissa / 2**(31 + right), rounded twice as TensorFlow Lite does."""
+    raised = x << left if isinstance(left, Value) or left else x
+    return rounding_shift_right(doubling_high_mul(raised, mantissa), right)
+
+
 def multiply_by_quantized(x: Value, mantissa: int, shift: int) -> Value:
-    raised = x << shift if 0 < shift < 32 else x * 0 if shift > 0 else x
-    return rounding_shift_right(doubling_high_mul(raised, mantissa), max(-shift, 0))
+    if shift >= 32:
+        return x * 0
+    return tflite_product(x, mantissa, max(shift, 0), max(-shift, 0))
 
 
 def round_to_stored(steps: Value, rounding: str, zero_point: int, low: float, high: float) -> Value:
@@ -70,7 +77,7 @@ class ChannelValues:
 
 
 class Requantizer:
-    """Applies any `Rescale` to int32 accumulators, or int64 if `wide`. Lanes are successive channels."""
+    """Applies a `Rescale` with no curve to int32 sums, or int64 if `wide`. Lanes are successive channels."""
 
     def __init__(self, frame: Frame, rescale: Rescale) -> None:
         self.frame, self.rescale = frame, rescale
@@ -97,31 +104,10 @@ class Requantizer:
         if rescale.rounding == "wide":
             halves = accumulator * self.multipliers.at(channel, type) >> self.right.at(channel, type)
             return clamp(((halves + 1) >> 1).to(I32) + rescale.zero_point, rescale.low, rescale.high)
-        if self.left.values.any():
-            accumulator <<= self.left.at(channel, type)
-        scaled = doubling_high_mul(accumulator, self.multipliers.at(channel, type))
-        count = int(self.right.values[0]) if self.right.uniform else self.right.at(channel, type)
-        scaled = rounding_shift_right(scaled, count)
-        if rescale.curve:
-            scaled = self._through(rescale.curve, clamp(scaled, Curve.LOW, Curve.HIGH), channel)
+        left = self.left.at(channel, type) if self.left.values.any() else 0
+        right = int(self.right.values[0]) if self.right.uniform else self.right.at(channel, type)
+        scaled = tflite_product(accumulator, self.multipliers.at(channel, type), left, right)
         return clamp(scaled + rescale.zero_point, rescale.low, rescale.high)
-
-    def _through(self, curve: Curve, x: Value, channel: Index) -> Value:
-        b, lanes = x.b, x.type.lanes
-        if curve.slopes is not None:
-            slope = ChannelValues(self.frame, "slopes", curve.slopes, I16).at(channel, x.type)
-            bent = (x * slope + (1 << Curve.SLOPE_BITS - 1)) >> Curve.SLOPE_BITS
-            x = clamp(b.select(x < 0, bent, x), Curve.LOW, Curve.HIGH)
-        knots, piece = self.frame.constant("knots", curve.knots.astype(np.int16)), (x >> 8) + 128
-        if lanes == 1:
-            before, after = knots[piece].to(I32), knots[piece.to(INDEX) + 1].to(I32)
-        else:  # one load brings both knots of a lane
-            pairs = b.stack(I32, lanes, "pairs")
-            for lane in range(lanes):
-                pairs[lane] = knots.load(piece.lane(lane), type=I32, unaligned=True)
-            before, after = pairs.load(0, lanes) << 16 >> 16, pairs.load(0, lanes) >> 16
-        blended = (before << 8) + (after - before) * (x & 255)
-        return (blended + (1 << Curve.KNOT_BITS + 7)) >> Curve.KNOT_BITS + 8
 
 
 def clamp_to(x: Value, spec: Spec, bounds: tuple[float, float]) -> Value:

@@ -10,11 +10,11 @@ from irc_compiler.ir.graph.products import ConvTranspose2D, MatMul
 from irc_compiler.ir.loop.types import I32, I64, INDEX
 from irc_compiler.ir.loop.values import Index, Pointer, Value, Variable
 from irc_compiler.passes.codegen.epilogue.masks import clamp_mask
-from irc_compiler.passes.codegen.epilogue.requantize import ChannelValues, Requantizer, clamp
-from irc_compiler.passes.codegen.epilogue.tail import store_results
+from irc_compiler.passes.codegen.epilogue.requantize import ChannelValues
+from irc_compiler.passes.codegen.epilogue.steps import AddBias, steps_of, store_results
 from irc_compiler.passes.codegen.kernel import Frame, Kernel, RowKernel, Rows, stored_type
-from irc_compiler.passes.codegen.layer.packing import pack_bits
-from irc_compiler.passes.codegen.layer.stored_weights import StoredWeights
+from irc_compiler.passes.codegen.layer.numbers import layer_numbers
+from irc_compiler.passes.codegen.layer.packing import field_at, pack_bits
 from irc_compiler.passes.codegen.nests import axes_of, nest, real_taps, strides_of
 from irc_compiler.passes.codegen.summation import PRODUCTS, Summation
 
@@ -26,9 +26,9 @@ class _Sum:
         self.frame, self.op, self.channel = frame, op, channel
         self.type = stored_type(op.output) if op.output.is_float else I32
         zero = frame.b.const(0, I64 if op.is_wide else self.type)
-        self.bias = frame.operand(2)[channel] if len(op.operands) == 3 else None
-        # A large float bias would swallow the low digits of each product, so it comes last.
-        start = zero if self.bias is None or op.output.is_float else self.bias
+        # A large float bias would swallow the low digits of each product, so the epilogue adds it.
+        has_bias = len(op.operands) == 3 and AddBias() not in steps_of(op)
+        start = frame.operand(2)[channel] if has_bias else zero
         self.total: Variable = frame.b.var(start, "sum")
         self.loops = Summation([self.total], op.weights.size // op.channels, PRODUCTS)
 
@@ -41,15 +41,11 @@ class _Sum:
         frame, op = self.frame, self.op
         if not op.weights.quant:
             return frame.operand(1)[index]
-        weights = op.constant_weights() if op.packed_bits < 8 else None
-        if weights is not None and (book := (stored := StoredWeights.of(op)).codebook):
-            offsets, per_byte = stored.offsets, 8 // book.bits
-            values = np.moveaxis(np.moveaxis(weights, op.channel_axis, -1) + offsets, -1, op.channel_axis)
+        stored = layer_numbers(op).stored
+        if book := stored.codebook:
+            offsets, values = stored.offsets, stored.values.T if op.channel_axis else stored.values
             codes = frame.constant("weights", pack_bits(book.codes(values.ravel()), book.bits))
-            at = frame.b.coerce(index, INDEX)
-            code = (codes[at // per_byte].to(I32) >> (at % per_byte * book.bits).to(I32)) & (
-                1 << book.bits
-            ) - 1
+            code = field_at(codes, frame.b.coerce(index, INDEX), book.bits)
             weight = frame.constant("codebook", book.values.astype(np.int8))[code].to(I32)
         else:
             offsets, weight = np.array(op.weights.q.zero_points), frame.operand(1)[index].to(I32)
@@ -58,8 +54,6 @@ class _Sum:
         return weight
 
     def store(self, to: Pointer, pixel: Index) -> None:
-        if self.bias is not None and self.op.output.is_float:
-            self.total.add(self.bias)
         store_results(self.frame, self.op, self.total.get(), self.channel, to, pixel)
 
 
@@ -176,9 +170,4 @@ class PlainMatMul(Kernel[MatMul]):
                         if op.output.quant:
                             x, y = x - op.inputs[0].zero_point, y - op.inputs[1].zero_point
                         total.add(x * y)
-                    finish = (
-                        Requantizer(frame, op.rescale())
-                        if op.output.quant
-                        else lambda v: clamp(v, *op.bounds)
-                    )
-                    output[at + i * columns + j] = finish(total.get()).to(output.element)
+                    store_results(frame, op, total.get(), 0, output + (at + i * columns + j))

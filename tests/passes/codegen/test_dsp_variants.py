@@ -138,7 +138,7 @@ def test_row_ranges_and_rings(monkeypatch, schedule):
 
 def test_each_kind_of_weights_gets_its_coding():
     ops = [add_layer(Layers(), style, Dense, (1, 64), (8, 64)) for style in [*PACKED[:4], OTHERS[0]]]
-    found = [Weights.of(Channels.of(op)) for op in ops]
+    found = [Weights.of(Channels.of(op).numbers) for op in ops]
     assert [weights.coding for weights in found[:4]] == [Fields(4), Lookup(4), Fields(2), Lookup(2)]
     assert isinstance(found[4].coding, Bytes) and found[4].offsets.any()
 
@@ -152,7 +152,7 @@ def test_sums_on_both_sides_of_what_masks_can_hold(monkeypatch):
         source = layers.input((1, depth), Quant.per_tensor(1, 0, signed=False))
         constant = layers.model.constant(weights, Quant.per_tensor(1, 0, 4))
         op = layers.add(Dense, source, constant, element=np.int32, clamp=(-(2**31), 2**31 - 1))
-        assert Weights.of(Channels.of(op)).coding == coding
+        assert Weights.of(Channels.of(op).numbers).coding == coding
     assert_exact(layers)
 
 

@@ -12,9 +12,10 @@ from irc_compiler.ir.loop.types import I8, I32, I64, Type
 from irc_compiler.ir.loop.values import Index, Pointer, Value
 from irc_compiler.passes.codegen.arm.intrinsics import SATURATE_HALF
 from irc_compiler.passes.codegen.epilogue.requantize import ChannelValues, clamp
-from irc_compiler.passes.codegen.epilogue.tail import store_results
+from irc_compiler.passes.codegen.epilogue.steps import store_results
 from irc_compiler.passes.codegen.kernel import Frame, Kernel
-from irc_compiler.passes.codegen.layer.stored_weights import fits_int8
+from irc_compiler.passes.codegen.layer.numbers import layer_numbers
+from irc_compiler.passes.codegen.layer.packing import fits_int8
 
 L = TypeVar("L", bound=Linear)
 
@@ -27,15 +28,11 @@ class Int16Layer(Kernel[L]):
         op = self.op
         if op.input.dtype != np.int16 or not op.input.quant or op.input.zero_point:
             return False
-        weights = op.constant_weights()
-        return weights is not None and fits_int8(weights)
+        return not layer_numbers(op).learns and fits_int8(self.filters)
 
     @cached_property
     def filters(self) -> Array:
-        """A row of weights for each channel."""
-        weights = self.op.constant_weights()
-        assert weights is not None
-        return np.moveaxis(weights, self.op.channel_axis, 0).reshape(self.op.channels, -1)
+        return layer_numbers(self.op).filters
 
     @property
     def is_host(self) -> bool:
@@ -85,7 +82,7 @@ class Int16Layer(Kernel[L]):
             return
         bias, type = op.constant_bias(), (I64 if op.is_wide else I32).x(type.lanes)
         if bias is None:
-            addend = frame.operand(2).load(channel, type.lanes)
+            addend = frame.b.const(0, type)
         else:
             stored = I32 if (bias == bias.astype(np.int32)).all() else I64
             addend = ChannelValues(frame, "bias", bias, stored).at(channel, type)

@@ -19,7 +19,7 @@ from irc_compiler.passes.codegen.cost import Work
 from irc_compiler.passes.codegen.drivers.int16.layer import MOST_MAGNITUDE, Int16Layer, L
 from irc_compiler.passes.codegen.drivers.int16.tiles import NIBBLE_BITS, Sums, Tile, tile_for
 from irc_compiler.passes.codegen.kernel import Frame, RowKernel, Rows
-from irc_compiler.passes.codegen.layer.stored_weights import fits_int8
+from irc_compiler.passes.codegen.layer.packing import fits_int8
 from irc_compiler.passes.codegen.nests import real_taps, strips
 
 _Span = tuple[Index, Index]

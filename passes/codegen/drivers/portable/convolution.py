@@ -77,7 +77,7 @@ class PanelKernel(PortableKernel[L]):
     @cached_property
     def _even_filters(self) -> Array:
         """Taps go in twos, so an odd run ends with a weight of zero, over whatever the panel holds."""
-        runs = (self.filters + self.offsets[:, None]).reshape(self.op.channels, -1, self._run)
+        runs = self.stored.values.reshape(self.op.channels, -1, self._run)
         return np.pad(runs, [(0, 0), (0, 0), (0, self._run % 2)]).reshape(self.op.channels, -1)
 
     @property

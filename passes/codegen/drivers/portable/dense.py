@@ -150,7 +150,7 @@ class PortableDense(PortableKernel[Linear]):
     def emit(self, frame: Frame) -> None:
         b, (channels, depth) = frame.b, self.filters.shape
         source, result = frame.input, frame.output
-        book, filters = self.stored.codebook, self.filters + self.offsets[:, None]
+        book, filters = self.stored.codebook, self.stored.values
         bits, offset, table = book.bits if book else 8, _WEIGHT_OFFSET, []
         if book and book.uniform:
             offset = -int(book.values[0])

@@ -23,9 +23,8 @@ from irc_compiler.passes.codegen.drivers.portable.layer import (
     within,
 )
 from irc_compiler.passes.codegen.drivers.portable.unpack import PackedRows
-from irc_compiler.passes.codegen.epilogue.tail import folded_bias
 from irc_compiler.passes.codegen.kernel import Frame, RowKernel, Rows
-from irc_compiler.passes.codegen.layer.stored_weights import fits_int8
+from irc_compiler.passes.codegen.layer.packing import fits_int8
 from irc_compiler.passes.codegen.native import native_form
 from irc_compiler.passes.codegen.target import Target
 
@@ -106,7 +105,7 @@ class PortableDepthwise(PortableKernel[DepthwiseConv2D], RowKernel[DepthwiseConv
     def _packed(self) -> PackedRows | None:
         if not self.stored.codebook or not fits_int8(self.filters):
             return None
-        return PackedRows(self.stored.codebook, (self.filters.T + self.stored.offsets).reshape(1, -1))
+        return PackedRows(self.stored.codebook, self.stored.values.T.reshape(1, -1))
 
     @property
     def _sums_offset(self) -> int:
@@ -138,7 +137,7 @@ class PortableDepthwise(PortableKernel[DepthwiseConv2D], RowKernel[DepthwiseConv
         b, along, channels = frame.b, self.op.sweeps[1], self.op.channels
         records = self.records()
         if self._has_border:
-            records = np.column_stack([records, folded_bias(self.op)]).astype(np.int32)
+            records = np.column_stack([records, self.numbers.bias]).astype(np.int32)
         constants, table = frame.constant("records", records), frame.scratch.view(I32)
         weights, accumulators = self._weights(frame), (frame.scratch + self._sums_offset).view(I32)
 

@@ -7,20 +7,18 @@ from typing import TypeVar
 import numpy as np
 
 from irc_compiler.ir.core.types import Array
-from irc_compiler.ir.graph.linear import DepthwiseConv2D, Linear
-from irc_compiler.ir.loop.types import I8, I16, I32
+from irc_compiler.ir.graph.linear import Linear
+from irc_compiler.ir.loop.types import I16, I32
 from irc_compiler.ir.loop.values import Index, Pointer, Value
-from irc_compiler.ir.numerics.fixed_point import wrap32
+from irc_compiler.passes.codegen.epilogue import scaling
 from irc_compiler.passes.codegen.epilogue.masks import clamp_mask
 from irc_compiler.passes.codegen.epilogue.requantize import (
     ChannelValues,
-    clamp,
-    doubling_high_mul,
-    rounding_shift_right,
 )
-from irc_compiler.passes.codegen.epilogue.tail import folded_bias, is_for_training, store_results, with_bias
+from irc_compiler.passes.codegen.epilogue.steps import only_requantizes, store_results
 from irc_compiler.passes.codegen.kernel import Frame, Kernel
-from irc_compiler.passes.codegen.layer.stored_weights import StoredWeights
+from irc_compiler.passes.codegen.layer.numbers import LayerNumbers, layer_numbers
+from irc_compiler.passes.codegen.layer.packing import StoredWeights
 
 L = TypeVar("L", bound=Linear)
 
@@ -34,20 +32,16 @@ _LARGEST_UNSHIFTED_MANTISSA = 2**31 - 512
 
 
 @dataclass(frozen=True)
-class OutputRange:
-    zero_point: int
-    low: int
-    high: int
+class OutputRange(scaling.OutputRange):
     amplifies: bool
     """Whether some multiplier is a half or more, so that it shifts left or not at all."""
 
     def requantize(self, accumulator: Value, record: Pointer) -> Value:
         """The accumulator includes the bias."""
-        right = record[3]
+        mantissa, shifts = record[1] + (record[2] << 16), record[3]
         if self.amplifies:
-            accumulator, right = accumulator << (right >> 16), right & 0xFF
-        scaled = doubling_high_mul(accumulator, record[1] + (record[2] << 16))
-        return clamp(rounding_shift_right(scaled, right) + self.zero_point, self.low, self.high).to(I8)
+            return self.result(accumulator, mantissa, shifts >> 16, shifts & 0xFF)
+        return self.result(accumulator, mantissa, 0, shifts)
 
 
 def record_words(output: OutputRange | None) -> int:
@@ -86,10 +80,7 @@ class PortableKernel(Kernel[L]):
     """
 
     def fits(self) -> bool:
-        op = self.op
-        if op.input.dtype != np.int8:
-            return False
-        return op.constant_weights() is not None
+        return self.op.input.dtype == np.int8 and not self.numbers.learns
 
     def writes_side_results(self) -> bool:
         return clamp_mask(self.op) is not None
@@ -99,17 +90,16 @@ class PortableKernel(Kernel[L]):
         return (products * cycles_each + self.op.output.size * 30) * (2 if self.target.has("dsp") else 1)
 
     @cached_property
-    def filters(self) -> Array:
-        """The weights as [output channel, tap]."""
-        weights, channels = self.op.constant_weights(), self.op.channels
-        assert weights is not None
-        if isinstance(self.op, DepthwiseConv2D):
-            return weights.reshape(-1, channels).T
-        return weights.reshape(channels, -1)
+    def numbers(self) -> LayerNumbers:
+        return layer_numbers(self.op)
 
-    @cached_property
+    @property
+    def filters(self) -> Array:
+        return self.numbers.filters
+
+    @property
     def stored(self) -> StoredWeights:
-        return StoredWeights.of(self.op)
+        return self.numbers.stored
 
     @property
     def offsets(self) -> Array:
@@ -118,11 +108,9 @@ class PortableKernel(Kernel[L]):
 
     @cached_property
     def output_range(self) -> OutputRange | None:
-        if self.op.rounding != "tflite" or self.op.output.dtype != np.int8 or self.offsets.any():
+        if not only_requantizes(self.op, "tflite") or self.op.output.dtype != np.int8 or self.offsets.any():
             return None
-        if is_for_training(self.op):
-            return None
-        rescale, (mantissas, shifts) = self.op.rescale(), self._fixed_point()
+        rescale, mantissas, shifts = self.op.rescale(), self.numbers.mantissas, self._shifts
         if shifts.max() > 31 or (mantissas[shifts >= 0] > _LARGEST_UNSHIFTED_MANTISSA).any():
             return None
         return OutputRange(rescale.zero_point, rescale.low, rescale.high, bool((shifts >= 0).any()))
@@ -139,21 +127,20 @@ class PortableKernel(Kernel[L]):
         """`input_sum` is that of the stored inputs under the weights, and is needed with `offsets`."""
         if input_sum is not None and self.offsets.any():
             total -= input_sum * ChannelValues(frame, "offsets", self.offsets, I16).at(channel, I32)
-        store_results(frame, self.op, with_bias(frame, self.op, total, channel), channel, to, pixel)
+        store_results(frame, self.op, total, channel, to, pixel)
 
-    def _fixed_point(self) -> tuple[Array, Array]:
+    @property
+    def _shifts(self) -> Array:
         """A mantissa of zero gives zero at any shift, so it takes the cheaper kind."""
-        mantissas, shifts = self.op.rescale().fixed_point()
-        return mantissas, np.where(mantissas == 0, -1, shifts)
+        return np.where(self.numbers.mantissas == 0, -1, self.numbers.shifts)
 
     def records(self) -> Array:
-        """One row a channel. The bias has the input's zero point folded in, which is exact as sums wrap."""
-        bias = folded_bias(self.op)
-        folded = wrap32(bias - self.op.input.zero_point * self.filters.sum(axis=1, dtype=np.int64))
+        """One row a channel. The bias has the input's zero point folded in."""
+        folded = self.numbers.folded_bias()
         if not self.output_range:
             return folded.astype(np.int32)[:, None]
-        mantissas, shifts = self._fixed_point()
+        mantissas, shifts = self.numbers.mantissas, self._shifts
         both_shifts = np.where(shifts < 0, -shifts, shifts << 16)
         high = (mantissas + 0x8000) >> 16
-        columns = np.broadcast_arrays(folded, mantissas - (high << 16), high, both_shifts)
+        columns = [folded, mantissas - (high << 16), high, both_shifts]
         return np.stack(columns, axis=1).astype(np.int32)

@@ -12,10 +12,10 @@ from typing import ClassVar, Protocol
 import numpy as np
 
 from irc_compiler.ir.core.types import Array
-from irc_compiler.ir.loop.types import I32, U8
+from irc_compiler.ir.loop.types import I32
 from irc_compiler.ir.loop.values import Pointer, Value
 from irc_compiler.passes.codegen.arm.thumb2 import REGISTERS, Base, Thumb2Assembler
-from irc_compiler.passes.codegen.layer.packing import pack_bits
+from irc_compiler.passes.codegen.layer.packing import field_at, pack_bits
 
 GROUP = 4
 TABLE = "r5"
@@ -33,12 +33,6 @@ class GroupCode(Protocol):
     channels: int
 
     def accumulate(self, channel: int, weights: str, pairs: Pairs) -> None: ...
-
-
-def field_at(data: Pointer, index: Value, bits: int) -> Value:
-    """Reads what `pack_bits` wrote."""
-    position = index * bits
-    return (data.view(U8)[position >> 3].to(I32) >> (position & 7).to(I32)) & (1 << bits) - 1
 
 
 def _as_steps(stored: Array, channels: int) -> Array:

@@ -11,7 +11,7 @@ from irc_compiler.ir.loop.values import Index, Pointer
 from irc_compiler.passes.codegen.cost import Work
 from irc_compiler.passes.codegen.epilogue.masks import clamp_mask
 from irc_compiler.passes.codegen.kernel import Frame, Kernel, RowKernel, Rows
-from irc_compiler.passes.codegen.targets.dsp.epilogue import is_byte_layer
+from irc_compiler.passes.codegen.layer.numbers import is_byte_layer
 from irc_compiler.passes.codegen.targets.dsp.matrix import Matrix, Multiplier
 
 _SHORT_RUN = 16

@@ -12,9 +12,10 @@ from irc_compiler.ir.loop.values import Index, Pointer, Value
 from irc_compiler.passes.codegen.cost import Work
 from irc_compiler.passes.codegen.epilogue.masks import clamp_mask
 from irc_compiler.passes.codegen.kernel import Frame, RowKernel, Rows
+from irc_compiler.passes.codegen.layer.numbers import is_byte_layer
 from irc_compiler.passes.codegen.targets.dsp.depthwise_records import Records
 from irc_compiler.passes.codegen.targets.dsp.depthwise_tile import MOST_OUTPUTS, MOST_TAPS, PADDING_ROW, Tile
-from irc_compiler.passes.codegen.targets.dsp.epilogue import Channels, is_byte_layer
+from irc_compiler.passes.codegen.targets.dsp.epilogue import Channels
 from irc_compiler.passes.codegen.targets.dsp.finish import CYCLES_PER_SUM, SUM_BYTES, Sums, finish
 
 _MOST_SCRATCH_BYTES = 2048
@@ -50,7 +51,7 @@ class DspDepthwise(RowKernel[DepthwiseConv2D]):
     @cached_property
     def records(self) -> Records:
         return Records(
-            self.channels, self.op.multiplier, centred=self.centred, learns=self.op.constant_weights() is None
+            self.channels, self.op.multiplier, centred=self.centred, learns=self.channels.numbers.learns
         )
 
     @property

@@ -9,8 +9,7 @@ from irc_compiler.ir.loop.types import I16, I32, INDEX
 from irc_compiler.ir.loop.values import Index, Pointer
 from irc_compiler.passes.codegen.epilogue.requantize import ChannelValues
 from irc_compiler.passes.codegen.kernel import Frame
-from irc_compiler.passes.codegen.layer.packing import pack_bits
-from irc_compiler.passes.codegen.targets.dsp.codings import field_at
+from irc_compiler.passes.codegen.layer.packing import field_at, pack_bits
 from irc_compiler.passes.codegen.targets.dsp.depthwise_tile import pack, record_bytes
 from irc_compiler.passes.codegen.targets.dsp.epilogue import Channels, constant_bytes, doublings
 from irc_compiler.passes.codegen.targets.dsp.weights import Weights
@@ -24,16 +23,16 @@ class Records:
 
     def __init__(self, channels: Channels, multiplier: int, *, centred: bool, learns: bool) -> None:
         self.channels, self.multiplier, self.centred = channels, multiplier, centred
-        self.taps = channels.weights.shape[1]
+        self.taps = channels.numbers.filters.shape[1]
         self.learns = learns
         """Whether the weights are in RAM."""
-        self.is_packed = channels.bits < 8 or learns
+        self.is_packed = channels.numbers.bits < 8 or learns
         self.bytes_each = record_bytes(self.taps, channels.epilogue)
-        self.unpacking_cycles = _CYCLES_PER_TAP * self.taps * len(channels.weights) * self.is_packed
+        self.unpacking_cycles = _CYCLES_PER_TAP * self.taps * len(channels.numbers.filters) * self.is_packed
 
     @cached_property
     def _weights(self) -> Weights:
-        return Weights.of(self.channels)
+        return Weights.of(self.channels.numbers)
 
     def _numbered(self, rows: Array) -> Array:
         return rows.reshape(len(rows) // self.multiplier, self.multiplier, -1).swapaxes(0, 1)
@@ -43,9 +42,12 @@ class Records:
 
     def _gather(self, frame: Frame, first: Index, count: int, to: Pointer) -> None:
         """Records with no epilogue, from 1HWO weights in RAM."""
-        b, outputs = frame.b, len(self.channels.weights)
-        depth, zero_point = outputs // self.multiplier, 0 if self.centred else self.channels.input_zero_point
-        biases = ChannelValues(frame, "bias", self.channels.bias, I32)
+        b, outputs = frame.b, len(self.channels.numbers.filters)
+        depth, zero_point = (
+            outputs // self.multiplier,
+            0 if self.centred else self.channels.numbers.input_zero_point,
+        )
+        biases = ChannelValues(frame, "bias", self.channels.numbers.bias, I32)
         for index in b.loop(count, name="record"):
             number, record = index + first, to + index * self.bytes_each
             channel = number % depth * self.multiplier + number // depth if self.multiplier > 1 else number
@@ -62,7 +64,7 @@ class Records:
             return
         b, channels, weights = frame.b, self.channels, self._weights
         words, doubled = constant_bytes(channels.epilogue) // 4, doublings(channels.epilogue)
-        fields = self._numbered(pack_bits(weights.stored, channels.bits))
+        fields = self._numbered(pack_bits(weights.stored, channels.numbers.bits))
         packed = frame.constant("weights", fields)
         constants = frame.constant("constants", self._numbered(channels.constants(centred=self.centred)))
         offsets = ChannelValues(frame, "offsets", self._numbered(weights.offsets), I16)
@@ -75,7 +77,7 @@ class Records:
             offset = offsets.at(number, I32)
             unroll = self.taps if self.taps <= _MOST_UNROLLED_TAPS else 1
             for tap in b.loop(self.taps, name="tap", unroll=unroll):
-                value = field_at(own, b.coerce(tap, INDEX), channels.bits)
+                value = field_at(own, b.coerce(tap, INDEX), channels.numbers.bits)
                 if weights.codebook is not None:
                     value = frame.constant("codebook", weights.codebook.astype(np.int16))[value].to(I32)
                 halves[tap] = (value + offset << doubled).to(I16)

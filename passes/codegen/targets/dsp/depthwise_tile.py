@@ -41,7 +41,9 @@ def record_bytes(taps: int, epilogue: Epilogue | None) -> int:
 
 def pack(channels: Channels, *, centred: bool) -> Array:
     """One row of bytes for each channel."""
-    halves = np.column_stack([channels.weights << doublings(channels.epilogue), channels.right_shifts])
+    halves = np.column_stack(
+        [channels.numbers.filters << doublings(channels.epilogue), channels.right_shifts]
+    )
     halves = np.ascontiguousarray(np.pad(halves, ((0, 0), (0, halves.shape[1] % 2))), "<i2")
     return np.hstack([channels.constants(centred=centred).view(np.int8), halves.view(np.int8)])
 

@@ -15,38 +15,22 @@ from functools import lru_cache
 import numpy as np
 
 from irc_compiler.ir.core.types import Array
-from irc_compiler.ir.graph.linear import Dense, Linear
+from irc_compiler.ir.graph.linear import Linear
 from irc_compiler.ir.loop.builder import FunctionBuilder, Routine
-from irc_compiler.ir.loop.types import F32, I8, I16, I32, Type
+from irc_compiler.ir.loop.types import F32, I8, I16, I32
 from irc_compiler.ir.loop.values import Value
-from irc_compiler.ir.numerics.fixed_point import wrap32
-from irc_compiler.ir.numerics.rescale import Rescale
 from irc_compiler.passes.codegen.arm.intrinsics import MULTIPLY_HIGH
 from irc_compiler.passes.codegen.arm.thumb2 import Thumb2Assembler
 from irc_compiler.passes.codegen.epilogue.requantize import round_to_stored, rounding_shift_right
-from irc_compiler.passes.codegen.epilogue.tail import folded_bias, is_for_training
-
-_LIMIT = 1 << 31
-_INT16 = (-32768, 32767)
+from irc_compiler.passes.codegen.epilogue.scaling import OutputRange, tflite_numbers
+from irc_compiler.passes.codegen.epilogue.steps import only_requantizes
+from irc_compiler.passes.codegen.layer.numbers import INT32_LIMIT, LayerNumbers, layer_numbers
 
 
 @dataclass(frozen=True)
-class Epilogue:
-    """What the channels of a layer share."""
-
-    short: bool
+class Epilogue(OutputRange):
+    short: bool = False
     """The extra word is then the addend. Otherwise it is the left shift, negative if a right one follows."""
-    low: int
-    high: int
-    keeps_negatives: bool
-    """Whether the clamp lets results below the zero point through, so that their rounding matters."""
-    zero_point: int
-    """What is left to add after the shift."""
-
-    @property
-    def stored(self) -> Type:
-        """Bytes of either sign, or the whole of int16."""
-        return I16 if (self.low, self.high) == _INT16 else I8
 
     def assemble(
         self, asm: Thumb2Assembler, acc: str, multiplier: str, extra: str, shift: str, spare: str
@@ -138,119 +122,56 @@ def constant_bytes(epilogue: Epilogue | None) -> int:
     return 8 if isinstance(epilogue, FloatEpilogue) else 12 if epilogue else 4
 
 
-def is_byte_layer(op: Linear) -> bool:
-    """Whether `Channels` can describe the op."""
-    if op.input.dtype.itemsize != 1:
-        return False
-    plain_bytes = op.weights.dtype == np.int8 and op.weights.quant and not any(op.weights.q.zero_points)
-    return bool(plain_bytes) or op.constant_weights() is not None
-
-
-def _has_epilogue(op: Linear) -> bool:
-    # The gates of an LSTM and the features of an SVDF are dense layers from int8 to int16.
-    to_int16 = isinstance(op, Dense) and op.rounding == "tflite" and op.output.dtype == np.int16
-    is_narrow = op.output.dtype.itemsize == 1 or (to_int16 and op.bounds == _INT16)
-    if not is_narrow or is_for_training(op) or op.constant_weights() is None:
-        return False
-    if op.rounding == "tflite":
-        return bool(op.rescale().fixed_point()[1].max() < 32)
-    return op.rounding == "half_away"
-
-
-def sum_bounds(weights: Array, lowest: int, highest: int) -> tuple[Array, Array]:
-    """The least and the greatest weighted sum for each row of weights, over inputs in a range."""
-    positive, negative = np.maximum(weights, 0).sum(axis=1), np.minimum(weights, 0).sum(axis=1)
-    return positive * lowest + negative * highest, positive * highest + negative * lowest
-
-
 @dataclass(frozen=True)
 class Channels:
-    """A layer's numbers, with one row for each output channel."""
+    """A layer's numbers as its epilogue reads them. With no epilogue, the assembly leaves int32 sums."""
 
-    weights: Array
-    """Less their zero points."""
-    weight_zero_points: Array
-    bits: int
-    """What a weight should take in flash."""
-    bias: Array
-    input_zero_point: int
-    input_range: tuple[int, int]
-    """Of the input's storage."""
-    mantissas: Array
-    """For a `FloatEpilogue`, the bits of the multipliers."""
-    shifts: Array
-    """Positive to the left."""
-    output_zero_point: int = 0
-    epilogue: Epilogue | None = None
+    numbers: LayerNumbers
+    epilogue: Epilogue | None
 
     @classmethod
     def of(cls, op: Linear) -> "Channels":
-        """Weights that are not constant count as zeros here."""
-        given, bias = op.constant_weights(), folded_bias(op)
-        bits = 8 if given is None else op.packed_bits
-        given = np.zeros(op.weights.shape, np.int8) if given is None else given
-        weights = np.moveaxis(given, op.channel_axis, 0).reshape(op.channels, -1).astype(np.int64)
-        zero_points = np.broadcast_to(np.array(op.weights.q.zero_points, np.int64), op.channels)
-        storage, unused = np.iinfo(op.input.dtype), np.zeros(op.channels, np.int64)
-        inputs = op.input.zero_point, (int(storage.min), int(storage.max))
-        sums = cls(weights, zero_points, bits, bias, *inputs, unused, unused)
-        return sums._with_epilogue(op.rescale()) if _has_epilogue(op) else sums
-
-    def _with_epilogue(self, rescale: Rescale) -> "Channels":
-        if rescale.rounding == "half_away":
-            low, zero_point = rescale.low, rescale.zero_point
-            in_float = FloatEpilogue(False, low, rescale.high, low < zero_point, zero_point)
-            return replace(
-                self, mantissas=rescale.multipliers.astype(np.float32).view(np.int32), epilogue=in_float
-            )
-        weights, bias = self.weights.copy(), self.bias
-        mantissas, shifts = rescale.fixed_point()
-        lowest, highest = (end - self.input_zero_point for end in self.input_range)
-        ends = np.stack(sum_bounds(weights, lowest, highest)) + bias
-        reach = np.abs(ends).max(axis=0)
-
-        # Pruned channels have extreme scales and biases, but only one result. Give them tame numbers for it.
-        least, greatest = rescale(wrap32(ends))
-        never_wraps = reach < (_LIMIT - 256) >> np.maximum(shifts, 0)
-        fixed = (mantissas == 0) | (never_wraps & (least == greatest))
-        weights[fixed] = 0
-        bias = np.where(fixed, 4 * (least - rescale.zero_point), bias).astype(np.int64)
-        mantissas, shifts = np.where(fixed, 1 << 30, mantissas), np.where(fixed, -1, shifts)
-        reach = np.where(fixed, np.abs(bias), reach)
-
-        keeps_negatives = rescale.low < rescale.zero_point
-        headroom = _LIMIT - np.maximum(reach, np.abs(_addends(rescale.zero_point, shifts))) - reach
-        short = bool(shifts.max() <= (-1 if keeps_negatives else 0) and headroom.min() > 1)
-        epilogue = Epilogue(
-            short, rescale.low, rescale.high, keeps_negatives, 0 if short else rescale.zero_point
-        )
-        return replace(
-            self,
-            weights=weights,
-            bias=bias,
-            mantissas=mantissas,
-            shifts=shifts,
-            output_zero_point=rescale.zero_point,
-            epilogue=epilogue,
-        )
+        if numbers := tflite_numbers(op):
+            return cls(numbers, _cheapest(numbers, Epilogue.of_op(op)))
+        numbers = layer_numbers(op)
+        in_float = only_requantizes(op, "half_away") and op.output.dtype.itemsize == 1 and not numbers.learns
+        return cls(numbers, FloatEpilogue.of_op(op) if in_float else None)
 
     @property
     def right_shifts(self) -> Array:
-        return np.maximum(-self.shifts, 0)
+        is_fixed_point = self.epilogue and not isinstance(self.epilogue, FloatEpilogue)
+        return self.numbers.right_shifts if is_fixed_point else np.zeros_like(self.numbers.bias)
 
     def constants(self, *, centred: bool) -> Array:
         """The int32 of each channel. `centred` says that the kernel subtracts the input's zero point."""
-        bias = self.bias if centred else self.bias - self.input_zero_point * self.weights.sum(axis=1)
+        numbers = self.numbers
+        bias = numbers.bias if centred else numbers.folded_bias()
         if self.epilogue is None:
             columns = [bias]
         elif isinstance(self.epilogue, FloatEpilogue):
-            columns = [bias, self.mantissas]
+            assert numbers.rescale
+            columns = [bias, numbers.rescale.multipliers.astype(np.float32).view(np.int32)]
         elif self.epilogue.short:
-            columns = [2 * bias, self.mantissas, _addends(self.output_zero_point, self.shifts)]
+            columns = [2 * bias, numbers.mantissas, _addends(numbers)]
         else:
-            columns = [bias, 2 * self.mantissas, np.where(self.shifts < 0, -_LIMIT, self.shifts)]
+            extra = np.where(numbers.shifts < 0, -INT32_LIMIT, numbers.shifts)
+            columns = [bias, 2 * numbers.mantissas, extra]
         return np.stack(columns, axis=1).astype("<i4")
 
 
-def _addends(zero_point: int, shifts: Array) -> Array:
-    return np.asarray((2 * zero_point + 1) << np.maximum(-shifts, 0) >> 1)
+def _addends(numbers: LayerNumbers) -> Array:
+    """The zero point and a half, both shifted left as the result is."""
+    assert numbers.rescale
+    return np.asarray((2 * numbers.rescale.zero_point + 1) << numbers.right_shifts >> 1)
+
+
+def _cheapest(numbers: LayerNumbers, general: Epilogue) -> Epilogue:
+    """For the short form, twice the sum must fit int32, and so must the sum plus the addend."""
+    largest = numbers.reach + np.maximum(numbers.reach, np.abs(_addends(numbers)))
+    most_shift = -1 if general.keeps_negatives else 0
+    if numbers.shifts.max() > most_shift or largest.max() >= INT32_LIMIT - 1:
+        return general
+    # The addends hold the zero point. Only its side of the clamp is kept, so that more layers share code.
+    return replace(
+        general, short=True, zero_point=general.low + 1 if general.keeps_negatives else general.low
+    )

@@ -9,7 +9,8 @@ from irc_compiler.ir.loop.types import I16, I32
 from irc_compiler.ir.loop.values import Index, Pointer, Value, Variable
 from irc_compiler.passes.codegen.arm.intrinsics import MULTIPLY_PAIRS, centred_pairs
 from irc_compiler.passes.codegen.cost import Work
-from irc_compiler.passes.codegen.drivers.matmul import TiledMatMul, is_on_bytes, matrices, store_sum
+from irc_compiler.passes.codegen.drivers.matmul import TiledMatMul, is_on_bytes, matrices
+from irc_compiler.passes.codegen.epilogue.steps import store_results
 from irc_compiler.passes.codegen.kernel import Frame, Kernel
 from irc_compiler.passes.codegen.nests import strips
 from irc_compiler.passes.codegen.plain.recurrent import SvdfTimeKernel
@@ -58,7 +59,9 @@ class DspMatMul(Kernel[MatMul]):
                 for row, height in strips(b, rows, 2, "row"):
                     xs = [left + row * depth + i * depth for i in range(height)]
                     for (i, j), total in self._sums(frame, xs, ys).items():
-                        store_sum(frame, op, total, output + (row * columns + column) + (i * columns + j))
+                        store_results(
+                            frame, op, total, 0, output + (row * columns + column) + (i * columns + j)
+                        )
 
     def _right(self, column: Pointer, k: Index) -> Value:
         return column[k * self._right_strides[0]].to(I32) - self.op.inputs[1].zero_point

@@ -34,9 +34,9 @@ class Matrix:
     def __init__(self, op: Linear, pixels: int, runs: int = 1, groups: int = 1) -> None:
         self.op, self.pixels, self.groups = op, pixels, groups
         self.channels = Channels.of(op)
-        self.weights = Weights.of(self.channels, groups)
-        self.count, self.depth = op.channels // groups, self.channels.weights.shape[1]
-        self.learns = op.constant_weights() is None
+        self.weights = Weights.of(self.channels.numbers, groups)
+        self.count, self.depth = op.channels // groups, self.channels.numbers.filters.shape[1]
+        self.learns = self.channels.numbers.learns
         if self.learns:
             self.weights = replace(self.weights, coding=Bytes(merged=False))
             self.count = block_channels(op.channels, self.depth)

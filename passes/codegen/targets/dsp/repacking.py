@@ -6,8 +6,8 @@ from irc_compiler.ir.graph.linear import Linear
 from irc_compiler.ir.loop.types import I8, I32
 from irc_compiler.ir.loop.values import Index, Pointer, Value
 from irc_compiler.ir.support.arithmetic import ceil_div
-from irc_compiler.passes.codegen.epilogue.tail import folded_bias
 from irc_compiler.passes.codegen.kernel import Frame
+from irc_compiler.passes.codegen.layer.numbers import layer_numbers
 from irc_compiler.passes.codegen.targets.dsp.codings import GROUP
 from irc_compiler.passes.codegen.targets.dsp.gather import Gather
 from irc_compiler.passes.codegen.targets.dsp.product import Product
@@ -37,7 +37,7 @@ def repack(frame: Frame, op: Linear, product: Product, gather: Gather, first: In
                 channel = first + group * GROUP + own
                 row = frame.operand(1) + channel * product.depth
                 total = _spread(frame, row, gather, data + (own // 2 * 4 + own % 2), step)
-                bias = folded_bias(op)
+                bias = layer_numbers(op).bias
                 known = frame.constant("bias", bias.astype(np.int32))[channel] if bias.any() else 0
                 constants = (data + product.layout(channels).constants).view(I32)
                 constants[own] = total * -op.input.zero_point + known

@@ -1,4 +1,4 @@
-"""Chooses how a layer's weights are stored."""
+"""Chooses the coding that reads a layer's stored weights."""
 
 from dataclasses import dataclass
 
@@ -8,8 +8,8 @@ from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.loop.types import I32
 from irc_compiler.ir.loop.values import Pointer
 from irc_compiler.passes.codegen.kernel import Frame
+from irc_compiler.passes.codegen.layer.numbers import LayerNumbers, sum_bounds
 from irc_compiler.passes.codegen.targets.dsp.codings import Bytes, Fields, Lookup, Stored
-from irc_compiler.passes.codegen.targets.dsp.epilogue import Channels, sum_bounds
 
 _BUILT_TABLE_BITS = 4
 """The table of pairs then takes 1 KB, which in flash would undo the packing. So it is built in scratch."""
@@ -18,7 +18,7 @@ _BUILT_TABLE_BITS = 4
 def can_merge(weights: Array, input_range: tuple[int, int] = (-128, 127)) -> bool:
     """Whether a + 256 * b fits an int16, and 256 times b's sum an int32."""
     upper = weights[1::2]
-    reach = np.abs(np.stack(sum_bounds(upper, *input_range))).max(initial=0)
+    reach = np.abs(sum_bounds(upper, *input_range)).max(initial=0)
     return bool(reach < 1 << 23 and not ((upper == -128) & (weights[::2][: len(upper)] < 0)).any())
 
 
@@ -33,30 +33,17 @@ class Weights:
     codebook: Array | None = None
 
     @classmethod
-    def of(cls, channels: Channels, groups: int = 1) -> "Weights":
-        weights, bits = channels.weights, channels.bits
-        least, greatest = weights.min(axis=1), weights.max(axis=1)
-        if bits == 8:
-            offsets = np.where((least < -128) | (greatest > 127), (least + greatest + 1) // 2, 0)
-            stored = weights - offsets[:, None]
-            merged = all(can_merge(part, channels.input_range) for part in np.split(stored, groups))
-            return cls(Bytes(merged), stored, offsets)
-        stored = weights - least[:, None]
-        scaled_reach = 255 * int(stored.sum(axis=1).max()) << 8 - bits
-        if stored.max() < 1 << bits and scaled_reach < 1 << 31:
-            return cls(Fields(bits), stored, least)
-        return cls._indexed(channels)
-
-    @classmethod
-    def _indexed(cls, channels: Channels) -> "Weights":
-        weights, zero_points = channels.weights, channels.weight_zero_points
-        values = weights + (zero_points - zero_points[0])[:, None]
-        # A channel of zeros may have been made so here. With an offset, any entry can stand for them.
-        live = weights.any(axis=1)
-        codebook = np.unique(values[live])
-        values[~live] = codebook[np.abs(codebook).argmin()]
-        filled = np.pad(codebook, (0, (1 << channels.bits) - len(codebook)))
-        return cls(Lookup(channels.bits), np.searchsorted(codebook, values), (weights - values)[:, 0], filled)
+    def of(cls, numbers: LayerNumbers, groups: int = 1) -> "Weights":
+        values, offsets, book = numbers.stored.values, -numbers.stored.offsets, numbers.stored.codebook
+        if book is None:
+            merged = all(can_merge(part, numbers.input_range) for part in np.split(values, groups))
+            return cls(Bytes(merged), values, offsets)
+        codes = book.codes(values)
+        # The sum for a byte's top field is made shifted left.
+        scaled_reach = 255 * int(codes.sum(axis=1).max()) << 8 - book.bits
+        if book.uniform and scaled_reach < 1 << 31:
+            return cls(Fields(book.bits), codes, offsets + book.values[0])
+        return cls(Lookup(book.bits), codes, offsets, book.values)
 
     @property
     def table_scratch_bytes(self) -> int:

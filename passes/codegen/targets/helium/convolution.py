@@ -8,10 +8,11 @@ from irc_compiler.ir.loop.types import INDEX
 from irc_compiler.ir.loop.values import Index, Pointer
 from irc_compiler.ir.support.arithmetic import round_up
 from irc_compiler.passes.codegen.cost import Work
+from irc_compiler.passes.codegen.epilogue.scaling import Scaling
 from irc_compiler.passes.codegen.kernel import Frame, RowKernel, Rows
-from irc_compiler.passes.codegen.targets.dsp.epilogue import Channels
+from irc_compiler.passes.codegen.layer.numbers import LayerNumbers
 from irc_compiler.passes.codegen.targets.helium.assembler import VECTOR_BYTES
-from irc_compiler.passes.codegen.targets.helium.product import Product, Scaling, int8_channels
+from irc_compiler.passes.codegen.targets.helium.product import Product, int8_channels
 from irc_compiler.passes.codegen.targets.helium.windows import copy_runs, fill_bytes
 
 _BATCH_BYTES = 1600
@@ -25,7 +26,7 @@ class HeliumConvolution(RowKernel[Convolution]):
     implements = (Conv2D, DepthwiseConv2D)
 
     @cached_property
-    def channels(self) -> Channels | None:
+    def channels(self) -> LayerNumbers | None:
         return int8_channels(self.op)
 
     @property
@@ -37,7 +38,7 @@ class HeliumConvolution(RowKernel[Convolution]):
     @cached_property
     def product(self) -> Product:
         assert self.channels
-        along, depth = self.op.sweeps[1], self.channels.weights.shape[1]
+        along, depth = self.op.sweeps[1], self.channels.filters.shape[1]
         if self.reads_in_place:
             pitch = along.stride * self.op.input.shape[3]
         else:

@@ -4,9 +4,10 @@ from functools import cached_property
 
 from irc_compiler.ir.graph.linear import Dense
 from irc_compiler.passes.codegen.cost import Work
+from irc_compiler.passes.codegen.epilogue.scaling import Scaling
 from irc_compiler.passes.codegen.kernel import Frame, Kernel
-from irc_compiler.passes.codegen.targets.dsp.epilogue import Channels
-from irc_compiler.passes.codegen.targets.helium.product import Product, Scaling, int8_channels
+from irc_compiler.passes.codegen.layer.numbers import LayerNumbers
+from irc_compiler.passes.codegen.targets.helium.product import Product, int8_channels
 
 
 class HeliumDense(Kernel[Dense]):
@@ -14,7 +15,7 @@ class HeliumDense(Kernel[Dense]):
     implements = Dense
 
     @cached_property
-    def channels(self) -> Channels | None:
+    def channels(self) -> LayerNumbers | None:
         return int8_channels(self.op)
 
     @property
@@ -24,7 +25,7 @@ class HeliumDense(Kernel[Dense]):
     @cached_property
     def product(self) -> Product:
         assert self.channels
-        depth = self.channels.weights.shape[1]
+        depth = self.channels.filters.shape[1]
         return Product(depth, depth, self.op.channels, self.rows == 1, Scaling.of(self.channels))
 
     def fits(self) -> bool:

@@ -10,10 +10,11 @@ from irc_compiler.ir.loop.types import I32, INDEX
 from irc_compiler.ir.loop.values import Index
 from irc_compiler.ir.support.arithmetic import ceil_div
 from irc_compiler.passes.codegen.cost import Work
+from irc_compiler.passes.codegen.epilogue.scaling import tflite_numbers
 from irc_compiler.passes.codegen.kernel import Frame, RowKernel, Rows
+from irc_compiler.passes.codegen.layer.numbers import LayerNumbers, layer_numbers
 from irc_compiler.passes.codegen.nests import real_taps
 from irc_compiler.passes.codegen.targets.dsp.depthwise import section
-from irc_compiler.passes.codegen.targets.dsp.epilogue import Channels, is_byte_layer
 from irc_compiler.passes.codegen.targets.helium.depthwise_tile import (
     LANES,
     MOST_PIXELS,
@@ -34,20 +35,18 @@ class HeliumDepthwise(RowKernel[DepthwiseConv2D]):
     implements = DepthwiseConv2D
 
     @cached_property
-    def channels(self) -> Channels:
-        return Channels.of(self.op)
+    def channels(self) -> LayerNumbers:
+        return layer_numbers(self.op).tamed
 
     def fits(self) -> bool:
         op = self.op
-        if not (is_byte_layer(op) and op.multiplier == 1):
-            return False
-        if not (op.input.dtype == op.output.dtype == op.weights.dtype == np.int8 and op.rounding == "tflite"):
+        if not (op.input.dtype == op.output.dtype == op.weights.dtype == np.int8 and op.multiplier == 1):
             return False
         down, along = op.sweeps
         touches_input = all(down.real_taps(y) for y in range(down.outputs))
         touches_input &= all(along.real_taps(x) for x in range(along.outputs))
-        channels = self.channels
-        plain = channels.epilogue is not None and channels.bits == 8 and not channels.weight_zero_points.any()
+        numbers = tflite_numbers(op)
+        plain = numbers is not None and numbers.bits == 8 and not numbers.weight_zero_points.any()
         return plain and touches_input and along.taps <= _MOST_COLUMNS
 
     def work(self) -> Work:
@@ -62,8 +61,8 @@ class HeliumDepthwise(RowKernel[DepthwiseConv2D]):
         # Skipping a tap on padding is right only if the inputs have lost their zero point.
         centred = any(len(sweep.interior) < sweep.outputs for sweep in op.sweeps)
         subtracted = op.input.zero_point if centred else 0
-        bias = channels.bias + (subtracted - op.input.zero_point) * channels.weights.sum(axis=1)
-        weights = frame.constant("weights", in_groups(channels.weights.T).astype(np.int8))
+        bias = channels.folded_bias(-subtracted)
+        weights = frame.constant("weights", in_groups(channels.filters.T).astype(np.int8))
         constants = frame.constant("constants", pack_constants(bias, channels.mantissas, channels.shifts))
         rescale, shifts_left = op.rescale(), bool(channels.shifts.max() > 0)
         numbers = subtracted, rescale.zero_point, rescale.low, rescale.high

@@ -13,11 +13,12 @@ import numpy as np
 from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.graph.linear import Linear
 from irc_compiler.ir.loop.builder import FunctionBuilder, Routine
-from irc_compiler.ir.loop.types import CONST_PTR, I8, I32, INDEX, PTR, Type
+from irc_compiler.ir.loop.types import CONST_PTR, I8, I32, INDEX, PTR
 from irc_compiler.ir.loop.values import Index, Pointer, Value
 from irc_compiler.ir.support.arithmetic import ceil_div
-from irc_compiler.passes.codegen.epilogue.requantize import doubling_high_mul, rounding_shift_right
-from irc_compiler.passes.codegen.targets.dsp.epilogue import Channels, is_byte_layer, sum_bounds
+from irc_compiler.passes.codegen.epilogue.scaling import Scaling, tflite_numbers
+from irc_compiler.passes.codegen.layer.numbers import LayerNumbers
+from irc_compiler.passes.codegen.layer.packing import fits_int8
 from irc_compiler.passes.codegen.targets.helium.assembler import VECTOR_BYTES, HeliumAssembler, vector_offsets
 
 GROUP = 4
@@ -36,50 +37,11 @@ _SUMS = ("r6", "r8", "r10", "r12")
 """`vmladav` can only write even registers."""
 
 
-def int8_channels(op: Linear) -> Channels | None:
+def int8_channels(op: Linear) -> LayerNumbers | None:
     """The layer's numbers, if a `Product` can compute it. Packed weights are left to other kernels."""
     is_signed = op.input.dtype == np.int8 and op.output.dtype in (np.int8, np.int16)
-    if not (is_signed and is_byte_layer(op)):
-        return None
-    channels = Channels.of(op)
-    if channels.epilogue is None or op.rounding != "tflite" or channels.bits < 8:
-        return None
-    return channels if channels.weights.min() >= -128 and channels.weights.max() <= 127 else None
-
-
-@dataclass(frozen=True)
-class Scaling:
-    """What a layer's requantisation needs."""
-
-    zero_point: int
-    low: int
-    high: int
-    shifts_left: bool
-    always_shifts_right: bool
-    fits_int16: bool
-    """Whether every result does before the clamp, so that one saturation is enough."""
-    stored: Type
-
-    @classmethod
-    def of(cls, channels: Channels) -> "Scaling":
-        assert channels.epilogue
-        lowest, highest = (end - channels.input_zero_point for end in channels.input_range)
-        reach = np.abs(np.stack(sum_bounds(channels.weights, lowest, highest)) + channels.bias).max(axis=0)
-        results = reach * np.ldexp(channels.mantissas.astype(np.float64), channels.shifts - 31)
-        return cls(
-            zero_point=channels.output_zero_point,
-            low=channels.epilogue.low,
-            high=channels.epilogue.high,
-            shifts_left=bool(channels.shifts.max() > 0),
-            always_shifts_right=bool(channels.shifts.max() < 0),
-            fits_int16=bool(results.max() < 2**15 - max(abs(channels.output_zero_point) + 2, 256)),
-            stored=channels.epilogue.stored,
-        )
-
-    @property
-    def keeps_negatives(self) -> bool:
-        """Whether the clamp lets results below the zero point through, so that their rounding matters."""
-        return self.low < self.zero_point
+    numbers = tflite_numbers(op) if is_signed else None
+    return numbers if numbers and numbers.bits == 8 and fits_int8(numbers.filters) else None
 
 
 @dataclass(frozen=True)
@@ -117,21 +79,20 @@ class Product:
         """About what one call takes."""
         return 12 + ceil_div(self.channels, GROUP) * (10 + pixels * (9 * len(self.offsets) + 8))
 
-    def pack(self, channels: Channels) -> Array:
+    def pack(self, channels: LayerNumbers) -> Array:
         """The weights are zero where a step overlaps the one before, or passes the layer's own depth."""
         weights = np.zeros((self.channels, len(self.offsets), self.lanes), np.int8)
         for step, offset in enumerate(self.offsets):
-            fresh = channels.weights[:, step * self.lanes : (step + 1) * self.lanes]
+            fresh = channels.filters[:, step * self.lanes : (step + 1) * self.lanes]
             overlap = step * self.lanes - offset
             weights[:, step, overlap : overlap + fresh.shape[1]] = fresh
-        bias = channels.bias - channels.input_zero_point * channels.weights.sum(axis=1)
         columns = [
-            bias.astype("<i4"),
+            channels.folded_bias().astype("<i4"),
             channels.mantissas.astype("<i4"),
             (-channels.right_shifts).astype(np.int8),
         ]
         if self.scaling.shifts_left:
-            columns.append(np.maximum(channels.shifts, 0).astype(np.int8))
+            columns.append(channels.left_shifts.astype(np.int8))
         missing = -self.channels % GROUP
         parts = [np.pad(column, (0, missing)).reshape(-1, GROUP).view(np.int8) for column in columns]
         grouped = np.pad(weights, ((0, missing), (0, 0), (0, 0))).reshape(-1, GROUP, *weights.shape[1:])
@@ -158,13 +119,10 @@ def _routine(product: Product) -> Routine:
                     start = inputs + pixel * product.pitch + b.minimum(step * lanes, product.offsets[-1])
                     for lane in b.loop(min(lanes, product.depth), name="lane"):
                         total.add(start[lane].to(I32) * weights[step * (GROUP * lanes) + lane].to(I32))
-                value = total.get()
-                if scaling.shifts_left:
-                    value = value << data[_LEFT_SHIFTS + member].to(I32)
-                value = doubling_high_mul(value, (data + _MANTISSAS).view(I32)[member])
-                value = rounding_shift_right(value, -data[_RIGHT_SHIFTS + member].to(I32))
-                value = (value + scaling.zero_point).max(scaling.low).min(scaling.high)
-                out.view(scaling.stored)[pixel * product.channels + channel] = value.to(scaling.stored)
+                left = data[_LEFT_SHIFTS + member].to(I32) if scaling.shifts_left else 0
+                mantissa, right = (data + _MANTISSAS).view(I32)[member], -data[_RIGHT_SHIFTS + member].to(I32)
+                result = scaling.result(total.get(), mantissa, left, right)
+                out.view(scaling.stored)[pixel * product.channels + channel] = result
 
     parameters = {"inputs": CONST_PTR, "packed": CONST_PTR, "output": PTR, "pixels": INDEX}
     return _Writer(product).write().routine("helium_product", parameters, portable)

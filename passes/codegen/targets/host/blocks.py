@@ -11,9 +11,9 @@ from irc_compiler.ir.graph.linear import Linear
 from irc_compiler.ir.loop.types import I32, Type
 from irc_compiler.ir.loop.values import Index, Pointer
 from irc_compiler.ir.support.arithmetic import ceil_div
-from irc_compiler.passes.codegen.epilogue.tail import store_results, with_bias
+from irc_compiler.passes.codegen.epilogue.steps import store_results
 from irc_compiler.passes.codegen.kernel import Frame
-from irc_compiler.passes.codegen.layer.stored_weights import StoredWeights
+from irc_compiler.passes.codegen.layer.packing import StoredWeights
 from irc_compiler.passes.codegen.targets.host.instructions import InstructionSet, Product
 from irc_compiler.passes.codegen.targets.host.tile import (
     Accumulators,
@@ -217,7 +217,6 @@ class BlockRunner:
                 to = output + ((first + pixel) * self.channels + channel)
                 for at in range(0, tile.width, lanes):
                     totals = sums.load(pixel * row + at, min(lanes, tile.width - at))
-                    totals = with_bias(self.frame, op, totals, channel + at)
                     store_results(self.frame, op, totals, channel + at, to + at, first_pixel + first + pixel)
 
     def _weights(self, block: Index, own: Pointer, scratch: Pointer) -> Pointer:

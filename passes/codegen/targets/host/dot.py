@@ -7,9 +7,10 @@ import numpy as np
 from irc_compiler.ir.graph.linear import Dense
 from irc_compiler.ir.loop.types import I8
 from irc_compiler.passes.codegen.cost import Work
-from irc_compiler.passes.codegen.epilogue.tail import store_results, with_bias
+from irc_compiler.passes.codegen.epilogue.steps import store_results
 from irc_compiler.passes.codegen.kernel import Frame
-from irc_compiler.passes.codegen.layer.stored_weights import StoredWeights
+from irc_compiler.passes.codegen.layer.numbers import layer_numbers
+from irc_compiler.passes.codegen.layer.packing import StoredWeights
 from irc_compiler.passes.codegen.targets.host.instructions import Product, instruction_set
 from irc_compiler.passes.codegen.targets.host.linear import Int8Linear
 from irc_compiler.passes.codegen.targets.host.tile import Accumulators
@@ -26,7 +27,7 @@ class VectorDot(Int8Linear[Dense]):
 
     @cached_property
     def stored(self) -> StoredWeights:
-        return StoredWeights.of(self.op)
+        return layer_numbers(self.op).stored
 
     @cached_property
     def product(self) -> Product:
@@ -77,7 +78,7 @@ class VectorDot(Int8Linear[Dense]):
                 totals = totals.shuffle(picks, total.get().reduce().splat(lanes))
             if isinstance(arithmetic.finish, Accumulators):
                 totals += table.load(0, type=product.sum)
-                totals = with_bias(frame, self.op, totals.shuffle(range(channels)), 0)
+                totals = totals.shuffle(range(channels))
                 store_results(frame, self.op, totals, 0, output + row * channels, row)
             else:
                 arithmetic.finish.store([[totals]], table, [output + row * channels], channels)

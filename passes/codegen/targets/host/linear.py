@@ -1,7 +1,7 @@
 """Convolutions and dense layers on int8."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeVar
 
@@ -12,12 +12,12 @@ from irc_compiler.ir.graph.linear import Conv2D, Convolution, Dense, DepthwiseCo
 from irc_compiler.ir.graph.window import Sweep
 from irc_compiler.ir.loop.types import I8, I16, Type
 from irc_compiler.ir.loop.values import Index
-from irc_compiler.ir.numerics.fixed_point import wrap32
 from irc_compiler.passes.codegen.cost import Work
 from irc_compiler.passes.codegen.epilogue.masks import clamp_mask
-from irc_compiler.passes.codegen.epilogue.tail import folded_bias, is_for_training
+from irc_compiler.passes.codegen.epilogue.steps import only_requantizes
 from irc_compiler.passes.codegen.kernel import Frame, Kernel, RowKernel, Rows
-from irc_compiler.passes.codegen.layer.stored_weights import StoredWeights, fits_int8
+from irc_compiler.passes.codegen.layer.numbers import LayerNumbers, layer_numbers
+from irc_compiler.passes.codegen.layer.packing import StoredWeights, fits_int8
 from irc_compiler.passes.codegen.targets.host.bands import used_taps
 from irc_compiler.passes.codegen.targets.host.instructions import InstructionSet, Product, instruction_set
 from irc_compiler.passes.codegen.targets.host.lanewise import LanewiseDriver
@@ -49,20 +49,22 @@ class Int8Arithmetic:
         return self.isa.integer_product
 
     @cached_property
-    def scales(self) -> ChannelScales:
-        bias, rows = self.op.constant_bias(), self.weights.reshape(len(self.weights), -1)
-        assert bias is not None
-        return ChannelScales.of(
-            self.op.rescale(), rows, bias, self.op.input.zero_point, self.product.input_offset
-        )
+    def numbers(self) -> LayerNumbers:
+        """Of the taps that are used."""
+        whole, used = layer_numbers(self.op), self.weights.reshape(len(self.weights), -1)
+        return whole if used.shape == whole.filters.shape else replace(whole, filters=used)
 
     @cached_property
+    def scales(self) -> ChannelScales:
+        return ChannelScales.of(self.numbers, self.product.input_offset)
+
+    @property
     def stored(self) -> StoredWeights:
-        return StoredWeights.of(self.op)
+        return layer_numbers(self.op).stored
 
     @cached_property
     def finish(self) -> Requantization | Accumulators:
-        if self.op.rounding == "tflite" and self.op.output.dtype == np.int8 and not is_for_training(self.op):
+        if only_requantizes(self.op, "tflite") and self.op.output.dtype == np.int8:
             return self.scales.cheapest(self.isa)
         return Accumulators()
 
@@ -73,9 +75,7 @@ class Int8Arithmetic:
     def tables(self, channels: Array) -> Array:
         if isinstance(self.finish, Requantization):
             return self.scales.tables(self.finish, channels)
-        sums = self.weights.reshape(len(self.weights), -1).sum(1, np.int64)
-        zero = self.op.input.zero_point + self.product.input_offset
-        biases = wrap32(folded_bias(self.op) - zero * sums).astype(np.int32)
+        biases = self.numbers.folded_bias(self.product.input_offset).astype(np.int32)
         return np.asarray(biases[channels.reshape(len(channels), -1)].view(np.int8))
 
 
@@ -87,16 +87,16 @@ class Int8Linear(Kernel[L]):
     @cached_property
     def weights(self) -> Array:
         """With output channels first."""
-        weights = self.op.constant_weights()
-        assert weights is not None
-        return weights.swapaxes(0, self.op.channel_axis)
+        shape = list(self.op.weights.shape)
+        shape[0], shape[self.op.channel_axis] = self.op.channels, shape[0]
+        return layer_numbers(self.op).filters.reshape(shape)
 
     def arithmetic(self, weights: Array) -> Int8Arithmetic:
         return Int8Arithmetic(instruction_set(self.target), self.op, weights, self.offsets_inputs)
 
     def fits(self) -> bool:
         op = self.op
-        return op.input.dtype == np.int8 and op.constant_weights() is not None
+        return op.input.dtype == np.int8 and not layer_numbers(op).learns
 
     def writes_side_results(self) -> bool:
         return clamp_mask(self.op) is not None

@@ -18,9 +18,11 @@ import numpy as np
 from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.loop.types import I8, I32, I64, Type
 from irc_compiler.ir.loop.values import Pointer, Value
-from irc_compiler.ir.numerics.fixed_point import wrap32
 from irc_compiler.ir.numerics.rescale import Rescale
-from irc_compiler.passes.codegen.epilogue.requantize import doubling_high_mul, rounding_shift_right
+from irc_compiler.passes.codegen.epilogue.requantize import (
+    tflite_product,
+)
+from irc_compiler.passes.codegen.layer.numbers import ROUNDING_ROOM, LayerNumbers
 from irc_compiler.passes.codegen.targets.host.instructions import InstructionSet
 from irc_compiler.passes.codegen.targets.host.narrowing import VECTORS_PER_PACK, narrow, swapped_lanes
 
@@ -74,8 +76,7 @@ class Requantization:
         """One vector of channels at several pixels. The results' lanes are swapped."""
         if self.form is Form.WRAPPING:
             bias, left, mantissa, right, zero_point = constants.take(5, I32)
-            highs = (doubling_high_mul((x + bias) << left, mantissa) for x in sums)
-            results = (rounding_shift_right(t, right) + zero_point for t in highs)
+            results = (tflite_product(x + bias, mantissa, left, right) + zero_point for x in sums)
             return [y.shuffle(swapped_lanes(self.isa.lanes)) for y in results]
         factors = constants.take(4, I64)
         if self.form is Form.FOLDED:
@@ -127,53 +128,32 @@ class ChannelScales:
     left: Array
     right: Array
     zero_point: Array
-    lowest: Array
-    highest: Array
-    """The bounds of the sum."""
+    sum_range: Array
+    """With the bias."""
 
     @classmethod
-    def of(
-        cls, rescale: Rescale, weights: Array, bias: Array, input_zero_point: int, input_offset: int = 0
-    ) -> "ChannelScales":
-        """`weights` has one row for each channel. `input_offset` is added to each stored input."""
-        above, below = (side(weights, 0).sum(1, np.int64) for side in (np.maximum, np.minimum))
-        mantissa, shift = (np.broadcast_to(part, bias.shape) for part in rescale.fixed_point())
-        least, most = input_offset - 128, input_offset + 127
-        scales = cls(
+    def of(cls, numbers: LayerNumbers, input_offset: int) -> "ChannelScales":
+        """`input_offset` is added to each stored input. A constant channel's result is its zero point."""
+        rescale, constant = numbers.rescale, numbers.is_constant
+        assert rescale
+        return cls(
             rescale,
-            bias=wrap32(bias - (input_zero_point + input_offset) * (above + below)),
-            mantissa=np.where(shift < 32, mantissa, 0),
-            left=np.clip(shift, 0, 31),
-            right=np.maximum(-shift, 0),
-            zero_point=np.full(bias.shape, rescale.zero_point),
-            lowest=most * below + least * above,
-            highest=most * above + least * below,
-        )
-        return scales._with_constants_as_zero_points()
-
-    def _with_constants_as_zero_points(self) -> "ChannelScales":
-        """Trained models have dead channels, whose extreme scales would force a slow form on the rest."""
-        least, most = (self.rescale(wrap32(bound + self.bias)) for bound in (self.lowest, self.highest))
-        constant = (self.mantissa == 0) | (self._stays_below(1 << 31) & (self.left == 0) & (least == most))
-        return ChannelScales(
-            self.rescale,
-            bias=np.where(constant, 0, self.bias),
-            mantissa=np.where(constant, 0, self.mantissa),
-            left=np.where(constant, 0, self.left),
-            right=np.where(constant, 1, self.right),
-            zero_point=np.where(constant, least, self.zero_point),
-            lowest=np.where(constant, 0, self.lowest),
-            highest=np.where(constant, 0, self.highest),
+            bias=np.where(constant, 0, numbers.folded_bias(input_offset)),
+            mantissa=np.where(constant | (numbers.shifts >= 32), 0, numbers.mantissas),
+            left=np.where(constant, 0, np.minimum(numbers.left_shifts, 31)),
+            right=np.where(constant, 1, numbers.right_shifts),
+            zero_point=np.where(constant, numbers.result_range[0], rescale.zero_point),
+            sum_range=np.where(constant, 0, numbers.sum_range),
         )
 
     def _stays_below(self, limit: int) -> Array:
         """Whether the sum's size does, once shifted left, both with and without the bias."""
-        ends = [self.lowest, self.highest, self.lowest + self.bias, self.highest + self.bias]
-        return np.asarray(np.abs(ends).max(0) < (limit - 256) >> self.left)
+        ends = np.concatenate([self.sum_range, self.sum_range - self.bias])
+        return np.asarray(np.abs(ends).max(0) < (limit - ROUNDING_ROOM) >> self.left)
 
     def cheapest(self, isa: InstructionSet) -> Requantization:
         low, high = self.rescale.low, self.rescale.high
-        never_negative = (low >= self.zero_point) | (self.lowest + self.bias >= 0)
+        never_negative = (low >= self.zero_point) | (self.sum_range[0] >= 0)
         foldable = never_negative & (self.right >= 1) & (self.right <= _MOST_FOLDED_SHIFT)
         if (foldable & self._stays_below(1 << 31)).all():
             form = Form.FOLDED

@@ -1,0 +1,78 @@
+"""What the fast forms of TensorFlow Lite's rounding may assume of a whole layer."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from irc_compiler.ir.graph.linear import Dense, Linear
+from irc_compiler.ir.loop.types import I8, I16, Type
+from irc_compiler.ir.loop.values import Value
+from irc_compiler.passes.codegen.epilogue.requantize import clamp, tflite_product
+from irc_compiler.passes.codegen.epilogue.steps import only_requantizes
+from irc_compiler.passes.codegen.layer.numbers import ROUNDING_ROOM, LayerNumbers, layer_numbers
+
+_INT16 = (-32768, 32767)
+
+
+def tflite_numbers(op: Linear) -> LayerNumbers | None:
+    """The tamed numbers, if the weights are constant and the sums only round to an `OutputRange`."""
+    # The gates of an LSTM and the features of an SVDF are dense layers from int8 to int16.
+    is_narrow = op.output.dtype.itemsize == 1 or (isinstance(op, Dense) and op.bounds == _INT16)
+    if not is_narrow or not only_requantizes(op, "tflite"):
+        return None
+    numbers = layer_numbers(op)
+    return None if numbers.learns or numbers.shifts.max() >= 32 else numbers.tamed
+
+
+@dataclass(frozen=True)
+class OutputRange:
+    """A fast form holds this and no number of any one channel, so that layers can share its code."""
+
+    zero_point: int
+    low: int
+    high: int
+
+    @classmethod
+    def of_op(cls, op: Linear) -> Self:
+        low, high = op.bounds
+        return cls(op.output.zero_point, int(low), int(high))
+
+    @property
+    def stored(self) -> Type:
+        """Bytes of either sign, or the whole of int16."""
+        return I16 if (self.low, self.high) == _INT16 else I8
+
+    @property
+    def keeps_negatives(self) -> bool:
+        """Whether the clamp lets results below the zero point through, so that their rounding matters."""
+        return self.low < self.zero_point
+
+    def result(self, total: Value, mantissa: Value, left: Value | int, right: Value) -> Value:
+        """What every fast form must store. The total includes the bias."""
+        scaled = tflite_product(total, mantissa, left, right)
+        return clamp(scaled + self.zero_point, self.low, self.high).to(self.stored)
+
+
+@dataclass(frozen=True)
+class Scaling(OutputRange):
+    """Which of the reference's steps some channel needs."""
+
+    shifts_left: bool
+    always_shifts_right: bool
+    fits_int16: bool
+    """Whether every result does before the clamp, so that one saturation is enough."""
+
+    @classmethod
+    def of(cls, numbers: LayerNumbers) -> "Scaling":
+        rescale = numbers.rescale
+        assert rescale
+        results = numbers.reach * np.ldexp(numbers.mantissas.astype(np.float64), numbers.shifts - 31)
+        return cls(
+            zero_point=rescale.zero_point,
+            low=rescale.low,
+            high=rescale.high,
+            shifts_left=bool(numbers.shifts.max() > 0),
+            always_shifts_right=bool(numbers.shifts.max() < 0),
+            fits_int16=bool(results.max() < 2**15 - max(abs(rescale.zero_point) + 2, ROUNDING_ROOM)),
+        )

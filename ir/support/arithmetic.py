@@ -1,8 +1,10 @@
-"""Whole numbers, rounded up. NumPy arrays of them work too."""
+"""Whole numbers, rounded up."""
 
 from typing import Any, TypeVar
 
-N = TypeVar("N", int, Any)
+import numpy as np
+
+N = TypeVar("N", int, np.ndarray[Any, Any])
 
 
 def ceil_div(count: N, divisor: int) -> N:

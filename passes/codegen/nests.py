@@ -59,6 +59,12 @@ def strips(
         yield whole, count - whole
 
 
+def overlapping_strips(b: Builder, count: int, size: int, name: str) -> Iterator[Index]:
+    """The starts of strips of one size. The last overlaps the one before it, to stay inside `count`."""
+    for start in b.loop(0, count, size, name=name):
+        yield b.minimum(start, count - size) if count % size else start
+
+
 def real_taps(b: Builder, sweep: Sweep, output: Index) -> tuple[Index, Index, Index]:
     """For one output: where its window starts in the input, and its first and end taps on the input."""
     origin = output * sweep.stride - sweep.before

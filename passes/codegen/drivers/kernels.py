@@ -21,6 +21,7 @@ from irc_compiler.passes.codegen.drivers.int16.activations import (
 from irc_compiler.passes.codegen.drivers.int16.depthwise import Int16Depthwise
 from irc_compiler.passes.codegen.drivers.int16.products import Int16Convolution, Int16Dense
 from irc_compiler.passes.codegen.drivers.matmul import TiledMatMul
+from irc_compiler.passes.codegen.drivers.pool import PoolKernel
 from irc_compiler.passes.codegen.drivers.transposed import PhasedConvTranspose
 
 KERNELS = (
@@ -41,6 +42,7 @@ KERNELS = (
     Int16Depthwise,
     Int16Dense,
     Int16Convolution,
+    PoolKernel,
     TiledMatMul,
     PhasedConvTranspose,
 )

@@ -6,10 +6,10 @@ from irc_compiler.ir.graph.reduce import Mean
 from irc_compiler.ir.loop.types import I32
 from irc_compiler.ir.loop.values import Value
 from irc_compiler.ir.schedule.rows import is_running_sum
+from irc_compiler.passes.codegen.drivers.pool import average
 from irc_compiler.passes.codegen.epilogue.requantize import Requantizer, clamp_to
 from irc_compiler.passes.codegen.kernel import Frame, Rows
 from irc_compiler.passes.codegen.nests import strips
-from irc_compiler.passes.codegen.plain.pool import average
 from irc_compiler.passes.codegen.summation import TERMS, Summation, compensated_add
 from irc_compiler.passes.codegen.target import Target
 

@@ -15,8 +15,9 @@ from irc_compiler.passes.codegen.epilogue.steps import AddBias, steps_of, store_
 from irc_compiler.passes.codegen.kernel import Frame, Kernel, RowKernel, Rows, stored_type
 from irc_compiler.passes.codegen.layer.numbers import layer_numbers
 from irc_compiler.passes.codegen.layer.packing import field_at, pack_bits
-from irc_compiler.passes.codegen.nests import axes_of, nest, real_taps, strides_of
+from irc_compiler.passes.codegen.nests import axes_of, nest, strides_of
 from irc_compiler.passes.codegen.summation import PRODUCTS, Summation
+from irc_compiler.passes.codegen.windows import Taps, Window
 
 
 class _Sum:
@@ -75,20 +76,15 @@ class PlainConvolution(RowKernel[Convolution]):
             (op.weights.size // channels, group_depth) if isinstance(op, Conv2D) else (1, channels)
         )
         for y in b.loop(first, end, name="y"):
-            top, first_row, end_row = real_taps(b, down, y)
+            rows = Taps.of(b, down, y)
             for x in b.loop(along.outputs, name="x"):
-                left, first_column, end_column = real_taps(b, along, x)
+                window = Window(source, depth, rows, Taps.of(b, along, x))
                 for channel in b.loop(channels, name="channel"):
                     total = _Sum(frame, op, channel)
                     group_start = channel // (channels // groups) * group_depth if groups > 1 else 0
-                    loops, row_terms = total.loops, along.taps * group_depth
-                    for i in loops.loop(first_row, end_row, down.taps, each=row_terms, name="i"):
-                        row = source.at(top + i * down.dilation)
-                        for j in loops.loop(first_column, end_column, along.taps, each=group_depth, name="j"):
-                            pixel = row + ((left + j * along.dilation) * depth + group_start)
-                            weights = channel * per_channel + (i * along.taps + j) * per_tap
-                            for k in loops.count(group_depth, name="k"):
-                                total.add(pixel[k], weights + k)
+                    for tap, pixel in window.pixels(group_start, total.loops, each=group_depth):
+                        for k in total.loops.count(group_depth, name="k"):
+                            total.add(pixel[k], channel * per_channel + tap * per_tap + k)
                     total.store(
                         result.at(y) + (x * channels + channel), (result.first_row + y) * along.outputs + x
                     )

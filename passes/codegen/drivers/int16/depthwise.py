@@ -6,26 +6,30 @@ from itertools import groupby
 import numpy as np
 
 from irc_compiler.ir.graph.linear import DepthwiseConv2D
+from irc_compiler.ir.graph.window import Sweep
 from irc_compiler.ir.loop.builder import FunctionBuilder
-from irc_compiler.ir.loop.types import I32
+from irc_compiler.ir.loop.types import I8, I32, Type
 from irc_compiler.ir.loop.values import Index, Pointer, Value, Variable
 from irc_compiler.ir.support.arithmetic import ceil_div
-from irc_compiler.passes.codegen.arm.intrinsics import MULTIPLY_HALVES
 from irc_compiler.passes.codegen.cost import Work
 from irc_compiler.passes.codegen.drivers.int16.layer import MOST_MAGNITUDE, Int16Layer
-from irc_compiler.passes.codegen.kernel import Frame, RowKernel, Rows
-from irc_compiler.passes.codegen.nests import real_taps, strips
-from irc_compiler.passes.codegen.targets.host.instructions import instruction_set
+from irc_compiler.passes.codegen.drivers.rows import OutputRow, RowWalker, TileShape, cut_row, products
+from irc_compiler.passes.codegen.kernel import Frame
+from irc_compiler.passes.codegen.nests import strips
+from irc_compiler.passes.codegen.windows import Taps
 
 _MOST_UNROLLED_TAPS = 11
 """Of a kernel row. Longer rows are a loop, for one pixel at a time."""
+_MOST_PIXELS = 4
 
 
-class Int16Depthwise(Int16Layer[DepthwiseConv2D], RowKernel[DepthwiseConv2D]):
+class Int16Depthwise(Int16Layer[DepthwiseConv2D], RowWalker[DepthwiseConv2D]):
     """A tile's pixels share the weights and inputs that it loads. Border tiles have code of their own."""
 
     name = "int16_depthwise"
     implements = DepthwiseConv2D
+    best_pixels = 3
+    weight_type = I8
 
     def fits(self) -> bool:
         if self.op.packed_bits < 8 or not super().fits():
@@ -33,97 +37,86 @@ class Int16Depthwise(Int16Layer[DepthwiseConv2D], RowKernel[DepthwiseConv2D]):
         return bool(np.abs(self.filters).sum(axis=1).max() <= MOST_MAGNITUDE)
 
     @property
-    def _in_halves(self) -> bool:
-        """Whether a word holds two channels, which the multiplier picks apart."""
-        return self.target.has("dsp")
+    def lanes(self) -> int:
+        """The channels of a tile."""
+        return 1
 
-    @property
-    def _lanes(self) -> int:
-        return instruction_set(self.target).lanes if self.is_host else 2 if self._in_halves else 1
+    def work(self) -> Work:
+        return Work(4 * self.op.macs() / self.lanes)
+
+    def unrollings(self) -> Sequence[int]:
+        taps = self.op.sweeps[1].taps
+        return [taps, 1] if taps <= _MOST_UNROLLED_TAPS else [1]
 
     @property
     def _is_unrolled(self) -> bool:
-        return self.op.sweeps[1].taps <= _MOST_UNROLLED_TAPS
+        return self.unroll == self.op.sweeps[1].taps
 
-    def work(self) -> Work:
-        return Work(4 * self.op.macs() / self._lanes)
+    def tiles(self) -> Sequence[TileShape]:
+        widths = [self.best_pixels, *range(1, _MOST_PIXELS + 1)] if self._is_unrolled else [1]
+        return [TileShape(pixels, self.lanes) for pixels in widths]
 
-    def emit_rows(self, frame: Frame, source: Rows, result: Rows, first: Index, end: Index) -> None:
-        b, (down, along), channels = frame.b, self.op.sweeps, self.op.channels
-        weights = frame.constant("weights", self.filters.T.astype(np.int16 if self._in_halves else np.int8))
-        for y in b.loop(first, end, name="y"):
-            top, first_row, end_row = real_taps(b, down, y)
-            for x, taps in self._tiles(b):
-                for source_channel, channel, count in self._strips(b):
-                    lanes = count if self.is_host else 1
-                    zero = b.const(0, I32.x(lanes))
-                    sums = [[b.var(zero, "sum") for _ in range(count // lanes)] for _ in taps]
-                    for i in b.loop(first_row, end_row, name="i"):
-                        row = source.at(top + i * down.dilation) + source_channel
-                        line = weights + channel + i * (along.taps * channels)
-                        self._add_row(b, sums, row, line, x, taps)
-                    to = result.at(y) + x * channels + channel
-                    for at in range(count // lanes):
-                        totals = [registers[at].get() for registers in sums]
-                        self.finish(frame, totals, channel + at, to + at)
+    def sum_types(self, channels: int) -> list[Type]:
+        """Of the registers that hold one pixel's sums."""
+        return [I32.x(channels)]
 
-    def _tiles(self, b: FunctionBuilder) -> Iterator[tuple[Index, Sequence[range]]]:
-        """Each tile's first pixel, and for each of its pixels the taps of a row that need a product."""
-        along, pixels = self.op.sweeps[1], 2 if self.target.has("thumb1") else 3
+    def load(self, at: Pointer, channels: int) -> Value:
+        return at.load(0, channels).to(I32)
+
+    def add_products(self, sums: Sequence[Variable], inputs: Value, factors: Value) -> None:
+        (total,) = sums
+        total.add(inputs.shuffle([i // self.op.multiplier for i in range(total.type.lanes)]) * factors)
+
+    def emit_row(self, frame: Frame, row: OutputRow) -> None:
         if not self._is_unrolled:
-            yield from ((x, [range(along.taps)]) for x in b.loop(along.outputs, name="x"))
+            for x in row.pixels():
+                self._emit_tile(frame, row, x, 0, row.window(x).columns)
             return
-        every = [along.real_taps(x) for x in range(along.outputs)]
-        for taps, alike in groupby(range(0, along.outputs, pixels), lambda x: every[x : x + pixels]):
-            starts = list(alike)
-            yield from ((x, taps) for x in b.loop(starts[0], starts[-1] + 1, pixels, name="x"))
+        for stretch in cut_row(row.along, self.tile.pixels):
+            for x in row.tiles(stretch):
+                self._emit_tile(frame, row, x, row.tile_offset(stretch, x), stretch.along)
+
+    def _emit_tile(
+        self, frame: Frame, row: OutputRow, x: Index, offset: Index, columns: Taps | Sweep
+    ) -> None:
+        """`columns` are one window's taps to loop over, or a tile's to unroll. They start at `offset`."""
+        b, pixels = frame.b, columns.outputs if isinstance(columns, Sweep) else 1
+        weights = frame.constant("weights", self.filters.T.astype(self.weight_type.dtype))
+        for source_channel, channel, count in self._strips(b):
+            sums = [[b.var(b.const(0, type), "sum") for type in self.sum_types(count)] for _ in range(pixels)]
+            for i, y in row.taps.loop("i"):
+                inputs = row.source.at(y) + source_channel + offset
+                self._add_row(
+                    sums, inputs, weights + channel + i * (row.along.taps * self.op.channels), columns
+                )
+            for at, totals in enumerate(zip(*sums, strict=True)):
+                self.finish(
+                    frame, [total.get() for total in totals], channel + at, row.output(x) + channel + at
+                )
 
     def _strips(self, b: FunctionBuilder) -> Iterator[tuple[Index, Index, int]]:
         """The first input channel, the first output channel and the number of output channels."""
         multiplier = self.op.multiplier
-        for first, count in strips(b, self.op.input.shape[3], max(self._lanes // multiplier, 1), "channel"):
-            for copy, lanes in strips(b, count * multiplier, self._lanes, "copy"):
+        for first, count in strips(b, self.op.input.shape[3], max(self.lanes // multiplier, 1), "channel"):
+            for copy, lanes in strips(b, count * multiplier, self.lanes, "copy"):
                 yield first, first * multiplier + copy, lanes
 
     def _add_row(
-        self,
-        b: FunctionBuilder,
-        sums: Sequence[Sequence[Variable]],
-        row: Pointer,
-        line: Pointer,
-        x: Index,
-        taps: Sequence[range],
+        self, sums: Sequence[Sequence[Variable]], row: Pointer, weights: Pointer, columns: Taps | Sweep
     ) -> None:
-        along, depth, channels = self.op.sweeps[1], self.op.input.shape[3], self.op.channels
+        depth, channels = self.op.input.shape[3], self.op.channels
         count = sum(total.type.lanes for total in sums[0])
         distinct = ceil_div(count, self.op.multiplier)
-        if not self._is_unrolled:
-            left, first, end = real_taps(b, along, x)
-            for j in b.loop(first, end, name="j"):
-                inputs = self._load(row + (left + j * along.dilation) * depth, distinct)
-                self._add(sums[0], inputs, self._load(line + j * channels, count))
+        if isinstance(columns, Taps):
+            for j, column in columns.loop("j"):
+                inputs = self.load(row + column * depth, distinct)
+                self.add_products(sums[0], inputs, self.load(weights + j * channels, count))
             return
-        row += x * (along.stride * depth)
         # In the order of the inputs, so that only one of them is in a register at a time.
-        products = sorted((along.source(i, j), i, j) for i, real in enumerate(taps) for j in real)
         factors: dict[int, Value] = {}
-        for column, sharing in groupby(products, lambda product: product[0]):
-            inputs = self._load(row + column * depth, distinct)
-            for _, pixel, j in sharing:
-                if j not in factors:
-                    factors[j] = self._load(line + j * channels, count)
-                self._add(sums[pixel], inputs, factors[j])
-
-    def _load(self, at: Pointer, count: int) -> Value:
-        if self._in_halves and count == 2:
-            return at.load(type=I32, unaligned=True)
-        return at.load(0, count).to(I32)
-
-    def _add(self, sums: Sequence[Variable], inputs: Value, factors: Value) -> None:
-        multiplier = self.op.multiplier
-        for half, total in enumerate(sums):
-            if self._in_halves:
-                multiply = MULTIPLY_HALVES[half // multiplier, half]
-                total.set(inputs.b.compute(multiply, inputs, factors, total.get()))
-            else:
-                total.add(inputs.shuffle([i // multiplier for i in range(total.type.lanes)]) * factors)
+        for column, sharing in groupby(products(columns), lambda product: product[0]):
+            inputs = self.load(row + column * depth, distinct)
+            for _, tap, pixel in sharing:
+                if tap not in factors:
+                    factors[tap] = self.load(weights + tap * channels, count)
+                self.add_products(sums[pixel], inputs, factors[tap])

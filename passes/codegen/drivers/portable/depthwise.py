@@ -4,7 +4,8 @@ The table is a count, then each tap's offsets in the input and in the weights. I
 a pixel and all interior pixels of a row, so borders, strides, dilation and rings cost the sums nothing.
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -13,25 +14,24 @@ from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.graph.linear import DepthwiseConv2D
 from irc_compiler.ir.loop.builder import FunctionBuilder, Routine
 from irc_compiler.ir.loop.types import CONST_PTR, I8, I16, I32, INDEX, PTR, Type
-from irc_compiler.ir.loop.values import Index, Pointer
+from irc_compiler.ir.loop.values import Pointer
 from irc_compiler.passes.codegen.cost import Work
 from irc_compiler.passes.codegen.drivers.portable.layer import (
     OutputRange,
     PortableKernel,
     record_words,
     store_sum,
-    within,
 )
 from irc_compiler.passes.codegen.drivers.portable.unpack import PackedRows
-from irc_compiler.passes.codegen.kernel import Frame, RowKernel, Rows
+from irc_compiler.passes.codegen.drivers.rows import OutputRow, RowWalker, TileShape
+from irc_compiler.passes.codegen.kernel import Frame
 from irc_compiler.passes.codegen.layer.packing import fits_int8
 from irc_compiler.passes.codegen.native import native_form
 from irc_compiler.passes.codegen.target import Target
+from irc_compiler.passes.codegen.windows import Window
 
 _MOST_TAPS = 128
 """The assembly has every tap in a row, and a branch must reach across them."""
-_TILE = 4
-"""Channels summed at once in C."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,8 @@ class PixelSums:
     record_words: int
     output: OutputRange | None
     weight: Type
+    tile_channels: int
+    unroll: int
     border_zero_point: int | None = None
     """At a border some taps are missing, so the zero point cannot be folded. It is subtracted from each
     input instead, and the bias is the plain one, which follows the record."""
@@ -63,11 +65,11 @@ class PixelSums:
     ) -> None:
         words, border = table.view(I32), self.border_zero_point is not None
         count = words[0].to(INDEX) if border else self.taps
-        whole = self.channels - self.channels % _TILE
-        for first, end, width in ((0, whole, _TILE), (whole, self.channels, 1)):
+        whole = self.channels - self.channels % self.tile_channels
+        for first, end, width in ((0, whole, self.tile_channels), (whole, self.channels, 1)):
             for channel in b.loop(first, end, width, name="channel"):
                 sums = [b.var(b.const(0, I32)) for _ in range(width)]
-                for tap in b.loop(count, name="tap"):
+                for tap in b.loop(count, name="tap", unroll=self.unroll):
                     entry = words + tap * 2
                     inputs, weights = x + channel + entry[1], filters.view(self.weight) + channel + entry[2]
                     for i, total in enumerate(sums):
@@ -78,17 +80,13 @@ class PixelSums:
                     store_sum(self.output, total.get() + bias, record, y, channel + i)
 
 
-class PortableDepthwise(PortableKernel[DepthwiseConv2D], RowKernel[DepthwiseConv2D]):
+class PortableDepthwise(PortableKernel[DepthwiseConv2D], RowWalker[DepthwiseConv2D]):
     name = "portable_depthwise"
     implements = DepthwiseConv2D
 
     @property
     def _taps(self) -> int:
         return self.op.weights.size // self.op.channels
-
-    @property
-    def _has_border(self) -> bool:
-        return any(len(sweep.interior) < sweep.outputs for sweep in self.op.sweeps)
 
     def fits(self) -> bool:
         return self.op.multiplier == 1 and self._taps <= _MOST_TAPS and super().fits()
@@ -119,71 +117,68 @@ class PortableDepthwise(PortableKernel[DepthwiseConv2D], RowKernel[DepthwiseConv
     def scratch_bytes(self) -> int:
         return self._sums_offset + (0 if self.output_range else I32.bytes * self.op.channels)
 
+    @property
+    def weight_type(self) -> Type:
+        return I8 if fits_int8(self.filters) else I16
+
+    def tiles(self) -> Sequence[TileShape]:
+        return [TileShape(1, channels) for channels in (4, 1, 2, 8)]
+
+    def unrollings(self) -> Sequence[int]:
+        return range(1, self._taps + 1)
+
     def _weights(self, frame: Frame) -> Pointer:
         """As [tap, channel]."""
-        if not self._packed:
-            return frame.constant(
-                "weights", self.filters.T.astype((I8 if fits_int8(self.filters) else I16).dtype)
-            )
-        b, weights, channels = frame.b, frame.scratch + self._table_bytes, self.op.channels
-        self._packed.unpack(frame, self.target, 0, weights)
-        for tap in b.loop(self._taps if self.stored.offsets.any() else 0, name="tap"):
-            for channel in b.loop(channels, name="channel"):
-                offset = frame.constant("offsets", self.stored.offsets.astype(np.int8))[channel]
-                weights[tap * channels + channel] -= offset
-        return weights
+        if self._packed:
+            return frame.scratch + self._table_bytes
+        return frame.constant("weights", self.filters.T.astype(self.weight_type.dtype))
 
-    def emit_rows(self, frame: Frame, source: Rows, result: Rows, first: Index, end: Index) -> None:
-        b, along, channels = frame.b, self.op.sweeps[1], self.op.channels
-        records = self.records()
-        if self._has_border:
+    def prepare(self, frame: Frame) -> None:
+        if not self._packed:
+            return
+        b, weights, channels = frame.b, self._weights(frame), self.op.channels
+        self._packed.unpack(frame, self.target, 0, weights)
+        if self.stored.offsets.any():
+            offsets = frame.constant("offsets", self.stored.offsets.astype(np.int8))
+            for tap in b.loop(self._taps, name="tap"):
+                for channel in b.loop(channels, name="channel"):
+                    weights[tap * channels + channel] -= offsets[channel]
+
+    def emit_row(self, frame: Frame, row: OutputRow) -> None:
+        b, channels, records = frame.b, self.op.channels, self.records()
+        if self.has_border:
             records = np.column_stack([records, self.numbers.bias]).astype(np.int32)
         constants, table = frame.constant("records", records), frame.scratch.view(I32)
         weights, accumulators = self._weights(frame), (frame.scratch + self._sums_offset).view(I32)
+        shape = self._taps, channels, records.shape[1], self.output_range, weights.element
+        interior = PixelSums(*shape, self.tile.channels, self.unroll)
+        border = replace(interior, border_zero_point=self.op.input.zero_point)
+        slide = b.var(b.const(0, INDEX), "slide")
+        for x in row.pixels():
+            slide.add(row.along.stride * channels)
+            with b.when(row.slides(x) ^ True):
+                slide.set(0)
+                _fill_table(b, table, row.window(x))
+            to = row.output(x)
+            sums = to if self.output_range else accumulators
+            arguments = table, row.source.start + slide.get(), weights, sums, constants
+            with b.when(not self.has_border or table[0].eq(self._taps)):
+                b.call(interior.routine(self.target), *arguments)
+            if self.has_border:
+                with b.otherwise():
+                    b.call(border.routine(self.target), *arguments)
+            if not self.output_range:
+                for channel in b.loop(channels, name="channel"):
+                    self.finish(frame, accumulators[channel], channel, to + channel, row.pixel_number(x))
 
-        def sums(border_zero_point: int | None) -> Routine:
-            pixel = PixelSums(
-                self._taps, channels, records.shape[1], self.output_range, weights.element, border_zero_point
-            )
-            return pixel.routine(self.target)
 
-        for y in b.loop(first, end, name="y"):
-            line, slide = result.at(y), b.var(b.const(0, INDEX), "slide")
-            for x in b.loop(along.outputs, name="x"):
-                slide.add(along.stride * channels)
-                slides = within(x, along.interior[1:])
-                with b.when(slides ^ True):
-                    slide.set(0)
-                    self._fill_table(frame, source, y, x)
-                to = line + x * channels
-                arguments = (
-                    table,
-                    source.start + slide.get(),
-                    weights,
-                    to if self.output_range else accumulators,
-                    constants,
-                )
-                with b.when(not self._has_border or table[0].eq(self._taps)):
-                    b.call(sums(None), *arguments)
-                if self._has_border:
-                    with b.otherwise():
-                        b.call(sums(self.op.input.zero_point), *arguments)
-                for channel in b.loop(0 if self.output_range else channels, name="channel"):
-                    pixel = (result.first_row + y) * along.outputs + x
-                    self.finish(frame, accumulators[channel], channel, to + channel, pixel)
-
-    def _fill_table(self, frame: Frame, source: Rows, y: Index, x: Index) -> None:
-        b, (down, along), channels = frame.b, self.op.sweeps, self.op.channels
-        table, count = frame.scratch.view(I32), b.var(b.const(0, INDEX), "count")
-        for i in b.loop(down.taps):
-            source_y = y * down.stride + i * down.dilation - down.before
-            with b.when(not self._has_border or within(source_y, range(down.extent))):
-                line = source.offset(source_y)
-                for j in b.loop(along.taps, name="j"):
-                    source_x = x * along.stride + j * along.dilation - along.before
-                    with b.when(not self._has_border or within(source_x, range(along.extent))):
-                        entry = table + count.get() * 2
-                        entry[1] = b.coerce(source_x * channels + line, INDEX).to(I32)
-                        entry[2] = b.coerce((i * along.taps + j) * channels, INDEX).to(I32)
-                        count.add(1)
-        table[0] = count.get().to(I32)
+def _fill_table(b: FunctionBuilder, table: Pointer, window: Window) -> None:
+    count = b.var(b.const(0, INDEX), "count")
+    for i, y in window.rows.loop("i"):
+        line = window.image.offset(y)
+        for j, x in window.columns.loop("j"):
+            entry = table + count.get() * 2
+            entry[1] = b.coerce(x * window.depth + line, INDEX).to(I32)
+            entry[2] = b.coerce((i * window.columns.sweep.taps + j) * window.depth, INDEX).to(I32)
+            count.add(1)
+    table[0] = count.get().to(I32)

@@ -15,7 +15,7 @@ from irc_compiler.ir.loop.builder import FunctionBuilder, Routine
 from irc_compiler.ir.loop.types import CONST_PTR, I8, I16, I32, INDEX, PTR, U8
 from irc_compiler.ir.loop.values import Pointer
 from irc_compiler.passes.codegen.arm.thumb2 import REGISTERS, Base, Thumb2Assembler
-from irc_compiler.passes.codegen.nests import real_taps
+from irc_compiler.passes.codegen.drivers.rows import PADDING_ROW
 from irc_compiler.passes.codegen.targets.dsp.depthwise_row import RowWriter, plan_row
 from irc_compiler.passes.codegen.targets.dsp.epilogue import (
     Channels,
@@ -25,12 +25,12 @@ from irc_compiler.passes.codegen.targets.dsp.epilogue import (
     doublings,
 )
 from irc_compiler.passes.codegen.targets.dsp.finish import SUM_BYTES
+from irc_compiler.passes.codegen.windows import Taps
 
 MOST_OUTPUTS = 6
 """More would leave too few registers for the epilogue."""
 MOST_TAPS = 2000
 """A whole record must be within reach of one load's offset."""
-PADDING_ROW = -1
 
 _RECORD, _ROW, _CHANNEL, _ZERO_POINTS = "r0", "r1", "r2", "lr"
 
@@ -49,7 +49,7 @@ def pack(channels: Channels, *, centred: bool) -> Array:
 
 
 @dataclass(frozen=True)
-class Tile:
+class ChannelTile:
     """Stands for the function (source, rows, records, output).
 
     `source` is the tile's first real column. `rows` holds an int32 for each kernel row: its offset from
@@ -88,7 +88,7 @@ class Tile:
 
 
 @lru_cache
-def _routine(tile: Tile) -> Routine:
+def _routine(tile: ChannelTile) -> Routine:
     def portable(b: FunctionBuilder, source: Pointer, rows: Pointer, records: Pointer, out: Pointer) -> None:
         along, source = tile.along, source.view(U8 if tile.unsigned else I8)
         for channel in b.loop(tile.count, name="channel"):
@@ -96,13 +96,13 @@ def _routine(tile: Tile) -> Routine:
             constants = record.view(I32)
             halves = (record + constant_bytes(tile.epilogue)).view(I16)
             for x in b.loop(along.outputs, name="x"):
-                left, first, end = real_taps(b, along, x)
+                columns = Taps.of(b, along, x)
                 total = b.var(constants[0], "total")
                 for i in b.loop(len(tile.always_real), name="i"):
                     offset = rows.view(I32)[i].to(INDEX)
                     with b.when(offset.ne(PADDING_ROW)):
-                        for j in b.loop(first, end, name="j"):
-                            value = source[offset + (left + j * along.dilation) * tile.depth + channel]
+                        for j, column in columns.loop("j"):
+                            value = source[offset + column * tile.depth + channel]
                             total.add((value.to(I32) - tile.zero_point) * halves[i * along.taps + j].to(I32))
                 if tile.epilogue:
                     shift = halves[tile.taps].to(I32)
@@ -116,7 +116,7 @@ def _routine(tile: Tile) -> Routine:
 
 
 @lru_cache(maxsize=1024)
-def _assembled(tile: Tile) -> Thumb2Assembler:
+def _assembled(tile: ChannelTile) -> Thumb2Assembler:
     rows = len(tile.always_real)
     asm = Thumb2Assembler(words=rows + 1)
     _store_addresses(asm, tile)
@@ -140,7 +140,7 @@ def _assembled(tile: Tile) -> Thumb2Assembler:
     return asm
 
 
-def _store_addresses(asm: Thumb2Assembler, tile: Tile) -> None:
+def _store_addresses(asm: Thumb2Assembler, tile: ChannelTile) -> None:
     """The channel counts up to 0, so the stack gets the end of each row's first pixel, and the output's.
 
     Padding gets 0: the one address to which adding the channel does not carry.
@@ -159,7 +159,7 @@ def _store_addresses(asm: Thumb2Assembler, tile: Tile) -> None:
     asm("str", "r3", asm.slot(len(tile.always_real)))
 
 
-def _accumulate(asm: Thumb2Assembler, tile: Tile, writer: RowWriter, record: Base) -> None:
+def _accumulate(asm: Thumb2Assembler, tile: ChannelTile, writer: RowWriter, record: Base) -> None:
     """A row that is never padding goes first if there is one, and starts the sums from the bias."""
     order = sorted(range(len(tile.always_real)), key=lambda i: not tile.always_real[i])
     asm("ldr", writer.last_started, record.at(0))
@@ -176,7 +176,7 @@ def _accumulate(asm: Thumb2Assembler, tile: Tile, writer: RowWriter, record: Bas
 
 
 def _finish(
-    asm: Thumb2Assembler, tile: Tile, sums: tuple[str, ...], free: tuple[str, ...], record: Base
+    asm: Thumb2Assembler, tile: ChannelTile, sums: tuple[str, ...], free: tuple[str, ...], record: Base
 ) -> None:
     multiplier, extra, shift, spare = free[:4]
     asm("ldr", _ROW, asm.slot(len(tile.always_real)))

@@ -5,6 +5,7 @@ from irc_compiler.passes.codegen.targets.dsp.convolution import DspConvolution, 
 from irc_compiler.passes.codegen.targets.dsp.depthwise import DspDepthwise
 from irc_compiler.passes.codegen.targets.dsp.float_add import DspFloatAdd
 from irc_compiler.passes.codegen.targets.dsp.gradients import FpuInputGradientKernel, FpuWeightGradientKernel
+from irc_compiler.passes.codegen.targets.dsp.int16_depthwise import DspInt16Depthwise
 from irc_compiler.passes.codegen.targets.dsp.matmul import DspMatMul, DspSvdfTime, DspTiledMatMul
 from irc_compiler.passes.codegen.targets.dsp.pool import DspPool
 
@@ -14,6 +15,7 @@ KERNELS = (
     DspConvolution,
     DspDepthwise,
     DspFloatAdd,
+    DspInt16Depthwise,
     FpuInputGradientKernel,
     FpuWeightGradientKernel,
     DspMatMul,

@@ -16,8 +16,10 @@ from irc_compiler.ir.loop.types import CONST_PTR, I8, I32, INDEX, PTR
 from irc_compiler.ir.loop.values import Pointer, Value
 from irc_compiler.ir.support.arithmetic import ceil_div
 from irc_compiler.passes.codegen.arm.thumb2 import Base
+from irc_compiler.passes.codegen.drivers.rows import products
+from irc_compiler.passes.codegen.epilogue.requantize import doubling_high_mul, rounding_shift_right
 from irc_compiler.passes.codegen.targets.helium.assembler import BYTE_OFFSETS, HeliumAssembler
-from irc_compiler.passes.codegen.targets.helium.elementwise import scale
+from irc_compiler.passes.codegen.windows import Taps
 
 LANES = 8
 MOST_PIXELS = 2
@@ -56,7 +58,7 @@ def pack_constants(bias: Array, mantissas: Array, shifts: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class Tile:
+class LaneTile:
     along: Sweep
     """Makes the tile's pixels. The input pointer is at its first real column."""
     kernel_rows: int
@@ -79,7 +81,7 @@ class Tile:
 
     @property
     def constant_bytes(self) -> int:
-        return _LEFT_SHIFTS + self.shifts_left * LANES
+        return _LEFT_SHIFTS + (LANES if self.shifts_left else 0)
 
     @property
     def input_step(self) -> int:
@@ -91,7 +93,7 @@ class Tile:
 
 
 @lru_cache
-def tile_routine(tile: Tile) -> Routine:
+def tile_routine(tile: LaneTile) -> Routine:
     """Computes `tiles` neighbouring tiles.
 
     `rows` holds the offsets of `row_count` real input rows, and `weights` starts at the first one's taps.
@@ -122,7 +124,7 @@ def tile_routine(tile: Tile) -> Routine:
     return asm.routine("depthwise_tiles", _PARAMETERS, lambda *arguments: _portable(tile, *arguments))
 
 
-def _accumulate(asm: HeliumAssembler, tile: Tile) -> None:
+def _accumulate(asm: HeliumAssembler, tile: LaneTile) -> None:
     along = tile.along
     for sums in _SUMS[: along.outputs]:
         for half, vector in enumerate(sums):
@@ -130,13 +132,12 @@ def _accumulate(asm: HeliumAssembler, tile: Tile) -> None:
     asm("ldr", _NEXT_ROW, asm.argument(6))
     asm("mov", _TAPS, _WEIGHTS)
     # Column by column, and the later pixel first: at stride 1, its weight is then still in the register.
-    products = [(along.source(x, j), j, x) for x in range(along.outputs) for j in along.real_taps(x)]
     with asm.hardware_loop(_ROW_COUNT):
         asm("ldr", _ROW, f"[{_NEXT_ROW}]", 4)
         asm("add", _ROW, _INPUT)
         row, taps = Base(asm, _ROW), Base(asm, _TAPS)
         held_column = held_tap = None
-        for column, tap, pixel in sorted(products):
+        for column, tap, pixel in products(along):
             if column != held_column:
                 address = row.at(column * tile.channels, BYTE_OFFSETS)
                 asm.masked("vldrb.s16", _X, address, partial=tile.is_partial)
@@ -152,7 +153,7 @@ def _accumulate(asm: HeliumAssembler, tile: Tile) -> None:
         taps.settle()
 
 
-def _requantize(asm: HeliumAssembler, tile: Tile) -> None:
+def _requantize(asm: HeliumAssembler, tile: LaneTile) -> None:
     mantissas, shifts = _X, _W
     for half in (0, 1):
         vectors = [sums[half] for sums in _SUMS[: tile.along.outputs]]
@@ -172,7 +173,7 @@ def _requantize(asm: HeliumAssembler, tile: Tile) -> None:
             asm("vrshl.s32", vector, vector, shifts)
 
 
-def _store(asm: HeliumAssembler, tile: Tile) -> None:
+def _store(asm: HeliumAssembler, tile: LaneTile) -> None:
     output, low = Base(asm, _OUTPUT), _X
     if tile.low > -128:
         asm.splat(low, tile.low, 16)
@@ -192,7 +193,7 @@ def _store(asm: HeliumAssembler, tile: Tile) -> None:
 
 
 def _portable(
-    tile: Tile,
+    tile: LaneTile,
     b: FunctionBuilder,
     tiles: Value,
     source: Pointer,
@@ -204,7 +205,7 @@ def _portable(
 ) -> None:
     along, depth = tile.along, tile.channels
     for x in b.loop(tiles * along.outputs, name="x"):
-        left = b.coerce(x % along.outputs * along.stride - along.before, INDEX)
+        columns = Taps.of(b, along, x % along.outputs)
         start = source + x // along.outputs * tile.input_step
         for index in b.loop(depth, name="channel"):
             channel = b.coerce(index, INDEX)
@@ -214,14 +215,14 @@ def _portable(
             for i in b.loop(row_count, name="i"):
                 row = start + rows.load(i * 4, type=I32).to(INDEX)
                 taps = weights + ((group * tile.kernel_rows + i) * tile.row_bytes + lane)
-                for j in b.loop(along.taps, name="j"):
-                    column = left + j * along.dilation
-                    with b.when((column >= 0) & (column < along.extent)):
-                        centred = row[column * depth + channel].to(I32) - tile.input_zero_point
-                        total.set(total.get() + centred * taps[j * LANES].to(I32))
+                for j, column in columns.loop("j"):
+                    centred = row[column * depth + channel].to(I32) - tile.input_zero_point
+                    total.add(centred * taps[j * LANES].to(I32))
             raised = total.get() << own[place + _LEFT_SHIFTS].to(I32) if tile.shifts_left else total.get()
             mantissa = own.load(place * 4 + _MANTISSAS, type=I32)
-            scaled = scale(raised, mantissa, 0 - own[place + _RIGHT_SHIFTS].to(I32))
+            scaled = rounding_shift_right(
+                doubling_high_mul(raised, mantissa), 0 - own[place + _RIGHT_SHIFTS].to(I32)
+            )
             output[x * depth + channel] = (
                 (scaled + tile.output_zero_point).max(tile.low).min(tile.high).to(I8)
             )

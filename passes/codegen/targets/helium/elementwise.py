@@ -6,9 +6,7 @@ from irc_compiler.ir.core.types import Spec
 from irc_compiler.ir.loop.builder import FunctionBuilder
 from irc_compiler.ir.loop.types import CONST_PTR, INDEX, PTR
 from irc_compiler.ir.loop.values import Pointer, Value
-from irc_compiler.passes.codegen.arm.intrinsics import MULTIPLY_HIGH
 from irc_compiler.passes.codegen.cost import Work
-from irc_compiler.passes.codegen.epilogue.requantize import rounding_shift_right
 from irc_compiler.passes.codegen.kernel import Frame, G, Kernel, stored_type
 from irc_compiler.passes.codegen.targets.helium.assembler import HeliumAssembler
 
@@ -63,9 +61,3 @@ class LaneKernel(Kernel[G]):
         parameters = {"count": INDEX, "output": PTR} | {f"input{i}": CONST_PTR for i in range(len(inputs))}
         routine = asm.routine(f"{self.name}_run", parameters, portable)
         frame.b.call(routine, output.size, frame.output, *map(frame.operand, range(len(inputs))))
-
-
-def scale(value: Value, mantissa: Value, right: Value) -> Value:
-    """`vqrdmulh` and a rounding shift, in loop IR. Doubling wraps the mantissa, and the addend undoes it."""
-    product = value.b.compute(MULTIPLY_HIGH, value, mantissa << 1, value & (mantissa << 1 >> 31))
-    return rounding_shift_right(product, right)

@@ -1,16 +1,18 @@
 """Max pooling on sixteen channels at a time, and average pooling on four."""
 
-from irc_compiler.ir.graph.pool import AvgPool2D, Pool
+from collections.abc import Sequence
+
+from irc_compiler.ir.graph.pool import AvgPool2D
 from irc_compiler.ir.loop.builder import FunctionBuilder, Routine
 from irc_compiler.ir.loop.types import CONST_PTR, I8, I32, INDEX, PTR
-from irc_compiler.ir.loop.values import Index, Pointer, Value
+from irc_compiler.ir.loop.values import Pointer, Value
 from irc_compiler.ir.support.arithmetic import ceil_div
 from irc_compiler.passes.codegen.cost import Work
-from irc_compiler.passes.codegen.epilogue.requantize import clamp
-from irc_compiler.passes.codegen.kernel import Frame, RowKernel, Rows
-from irc_compiler.passes.codegen.nests import real_taps
+from irc_compiler.passes.codegen.drivers.pool import PoolKernel
+from irc_compiler.passes.codegen.drivers.rows import OutputRow, TileShape
+from irc_compiler.passes.codegen.epilogue.requantize import clamp, doubling_high_mul
+from irc_compiler.passes.codegen.kernel import Frame
 from irc_compiler.passes.codegen.targets.helium.assembler import HeliumAssembler
-from irc_compiler.passes.codegen.targets.helium.elementwise import scale
 
 _MOST_AVERAGED = 2047
 """Up to this many bytes, the error of `_reciprocal` moves only the means that lie on a half."""
@@ -36,9 +38,8 @@ def _reciprocal(count: Value) -> Value:
     return (count.b.const(greatest, I32) // count).min(greatest - 2) + 2
 
 
-class HeliumPool(RowKernel[Pool]):
+class HeliumPool(PoolKernel):
     name = "helium_pool"
-    implements = Pool
 
     @property
     def averages(self) -> bool:
@@ -49,33 +50,32 @@ class HeliumPool(RowKernel[Pool]):
         return 4 if self.averages else 16
 
     def fits(self) -> bool:
-        op, (height, width) = self.op, self.op.window
-        if not (op.input.dtype == I8.dtype and height <= _MOST_ROWS):
-            return False
+        op = self.op
         if isinstance(op, AvgPool2D) and (
-            height * width > _MOST_AVERAGED or (op.count_pads and any(op.pads))
+            self.window_size > _MOST_AVERAGED or (op.count_pads and any(op.pads))
         ):
             return False
-        return all(sweep.real_taps(i) for sweep in op.sweeps for i in range(sweep.outputs))
+        return op.input.dtype == I8.dtype and op.window[0] <= _MOST_ROWS
 
     def work(self) -> Work:
         batch, height, width, depth = self.op.output.shape
         vectors = batch * height * width * ceil_div(depth, self.lanes)
-        return Work(_CYCLES_PER_TAP * vectors * self.op.window[0] * self.op.window[1])
+        return Work(_CYCLES_PER_TAP * vectors * self.window_size)
 
-    def emit_rows(self, frame: Frame, source: Rows, result: Rows, first: Index, end: Index) -> None:
-        b, (down, along), depth = frame.b, self.op.sweeps, self.op.input.shape[3]
-        rows, routine = b.stack(I32, down.taps, "rows"), self._pixel_routine()
-        for y in b.loop(first, end, name="y"):
-            top, first_row, end_row = real_taps(b, down, y)
-            for i in b.loop(first_row, end_row, name="i"):
-                rows[i] = b.coerce(source.offset(top + i * down.dilation), INDEX).to(I32)
-            for x in b.loop(along.outputs, name="x"):
-                left, first_column, end_column = real_taps(b, along, x)
-                height, width = end_row - first_row, end_column - first_column
-                inputs = source.start + (left + first_column * along.dilation) * depth
-                reciprocal = _reciprocal(b.coerce(height * width, INDEX).to(I32)) if self.averages else 0
-                b.call(routine, rows + first_row, inputs, result.at(y) + x * depth, height, width, reciprocal)
+    def tiles(self) -> Sequence[TileShape]:
+        return [TileShape(1, self.lanes)]
+
+    def unrollings(self) -> Sequence[int]:
+        return [1]
+
+    def emit_row(self, frame: Frame, row: OutputRow) -> None:
+        b, rows, routine = frame.b, row.real_rows(), self._pixel_routine()
+        for x in row.pixels():
+            window = row.window(x)
+            columns = window.columns
+            inputs = row.source.start + columns.source(columns.first) * window.depth
+            reciprocal = _reciprocal(b.coerce(window.count, INDEX).to(I32)) if self.averages else 0
+            b.call(routine, rows, inputs, row.output(x), window.rows.count, columns.count, reciprocal)
 
     def _pixel_routine(self) -> Routine:
         """`rows` holds the offsets of the window's real rows, and `input` is at its first real column."""
@@ -130,5 +130,5 @@ class HeliumPool(RowKernel[Pool]):
                 for j in b.loop(column_count, name="j"):
                     value = row[j * (depth * self.op.dilations[1]) + channel].to(I32)
                     total.set(total.get() + value if self.averages else total.get().max(value))
-            pooled = scale(total.get(), reciprocal, b.const(0, I32)) if self.averages else total.get()
+            pooled = doubling_high_mul(total.get(), reciprocal) if self.averages else total.get()
             output[channel] = clamp(pooled, *self.op.bounds).to(I8)

@@ -1,13 +1,17 @@
-"""Every channel of one depthwise pixel.
+"""Depthwise convolution. The assembly computes every channel of one pixel.
 
 r1 and r2 step through the channels of the input and the weights, and r3 is the sum. r8 is the table of taps,
 r10 the distance from input to output, and r11 where r1 ends. For accumulators, r10 is the output.
 The pointer to the record stays on the stack, where it came.
 """
 
+from collections.abc import Sequence
+
 from irc_compiler.ir.loop.types import I8
-from irc_compiler.passes.codegen.drivers.portable.depthwise import PixelSums
+from irc_compiler.passes.codegen.drivers.int16.depthwise import Int16Depthwise
+from irc_compiler.passes.codegen.drivers.portable.depthwise import PixelSums, PortableDepthwise
 from irc_compiler.passes.codegen.drivers.portable.layer import record_words
+from irc_compiler.passes.codegen.drivers.rows import TileShape
 from irc_compiler.passes.codegen.native import NativeForm
 from irc_compiler.passes.codegen.targets.thumb1.assembly import Assembly
 
@@ -18,8 +22,23 @@ _BORDER_TAP = ("ldm r0!, {r4, r5}", *_LOAD, "add r4, r12", *_ADD)
 """r12 is the negated zero point."""
 
 
+class Thumb1Depthwise(PortableDepthwise):
+    """The assembly takes int8 weights, one channel at a time, with every tap unrolled. Others get C."""
+
+    def best_tile(self) -> TileShape:
+        return TileShape(1, 1) if self.weight_type == I8 else super().best_tile()
+
+    def unrollings(self) -> Sequence[int]:
+        every = super().unrollings()
+        return every[::-1] if self.weight_type == I8 else every
+
+
+class Thumb1Int16Depthwise(Int16Depthwise):
+    best_pixels = 2
+
+
 def pixel_sums(pixel: PixelSums) -> NativeForm:
-    if pixel.weight != I8:
+    if pixel.weight != I8 or pixel.tile_channels != 1 or pixel.unroll != pixel.taps:
         return {}
     asm = Assembly()
     asm("ldm r0!, {r5}", "mov r8, r0")

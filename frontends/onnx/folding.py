@@ -3,7 +3,7 @@
 from xdsl.ir import SSAValue
 
 from irc_compiler.ir.core.types import Array
-from irc_compiler.ir.graph.base import Constant, GraphOp, constant_of
+from irc_compiler.ir.graph.base import Constant, GraphOp, SeveralResults, constant_of
 from irc_compiler.ir.graph.builder import ModelBuilder
 from irc_compiler.ir.graph.convert import Dequantize
 from irc_compiler.ir.graph.interpreter import evaluate
@@ -18,7 +18,7 @@ class FoldingBuilder(ModelBuilder):
     def _insert(self, op: GraphOp) -> SSAValue:
         result = super()._insert(op)
         arrays = [array for array in map(constant_of, op.operands) if array is not None]
-        if not arrays or len(arrays) < len(op.operands) or isinstance(op, Dequantize):
+        if not arrays or len(arrays) < len(op.operands) or isinstance(op, Dequantize | SeveralResults):
             return result
         if op.output.size > sum(array.size for array in arrays) + MOST_GROWTH:
             return result

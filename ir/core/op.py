@@ -1,6 +1,7 @@
 """The base of our ops, and the one syntax that they share:
 
 %y = dialect.name %a, %b {property = value, attribute = value} : result-type
+%y, %z = dialect.name %a : type-of-y, type-of-z
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -55,13 +56,14 @@ class Op(Operation):
     def build(
         cls,
         operands: Sequence[SSAValue] = (),
-        result_type: Attribute | None = None,
+        result_type: Attribute | list[Attribute] | None = None,
         regions: Sequence[Region] = (),
         **properties: Any,
     ) -> Self:
-        op = cls(
-            operands=operands, result_types=[] if result_type is None else [result_type], regions=regions
-        )
+        """An op with several results takes a list of their types."""
+        if not isinstance(result_type, list):
+            result_type = [] if result_type is None else [result_type]
+        op = cls(operands=operands, result_types=result_type, regions=regions)
         for name, value in properties.items():
             cls.declared[name].__set__(op, value)
         return op
@@ -108,9 +110,11 @@ class Op(Operation):
 
     @classmethod
     def parse_rest(cls, parser: Parser, operands: Sequence[SSAValue] = ()) -> Self:
-        """Parse the dictionary and the result type."""
+        """Parse the dictionary and the result types."""
         properties, attributes = cls.parse_dictionary(parser)
-        types = [parser.parse_type()] if parser.parse_optional_punctuation(":") else []
+        types: list[Attribute] = []
+        if parser.parse_optional_punctuation(":"):
+            types = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_type)
         return cls.create(operands=operands, result_types=types, properties=properties, attributes=attributes)
 
     def print_operands(self, printer: Printer) -> None:
@@ -121,7 +125,7 @@ class Op(Operation):
     def print_result_type(self, printer: Printer) -> None:
         if self.results:
             printer.print_string(" : ")
-            printer.print_attribute(self.result.type)
+            printer.print_list(self.result_types, printer.print_attribute)
 
     def print_dictionary(self, printer: Printer, without: Collection[str] = ()) -> None:
         def entry(name: str) -> None:

@@ -4,6 +4,7 @@ A trait is a base class: `isinstance(op, View)`.
 """
 
 import math
+from collections.abc import Sequence
 from typing import ClassVar, Self
 
 import numpy as np
@@ -11,12 +12,14 @@ from xdsl.ir import Operation, OpTraits, SSAValue
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import AlwaysSpeculatable, EffectInstance, MemoryEffect, MemoryWriteEffect
+from xdsl.utils.exceptions import VerifyException
 
 from irc_compiler.ir.core.literals import array_bytes, parse_array_literal, print_array
 from irc_compiler.ir.core.op import Bytes, Op, require
 from irc_compiler.ir.core.properties import Choice, Floats
 from irc_compiler.ir.core.types import Array, Shape, Spec, spec_of
 from irc_compiler.ir.numerics.rescale import ROUNDINGS
+from irc_compiler.ir.support.errors import OpError
 
 
 def broadcast_shape(*shapes: Shape) -> Shape:
@@ -39,11 +42,14 @@ class PureUnlessMarked(MemoryEffect):
 
 
 class GraphOp(Op):
-    """A pure function from static tensors to one static tensor."""
+    """A pure function from static tensors to one static tensor, or with `SeveralResults` to more."""
 
     traits = OpTraits(lambda: (PureUnlessMarked(), AlwaysSpeculatable()))
     arity: ClassVar[tuple[int, float]] = (1, 1)
     """The fewest and the most operands."""
+
+    def result_count(self) -> int:
+        return 1
 
     @property
     def inputs(self) -> list[Spec]:
@@ -55,11 +61,20 @@ class GraphOp(Op):
 
     @property
     def output(self) -> Spec:
-        return spec_of(self.result)
+        """Of the first result."""
+        return spec_of(self.results[0])
+
+    @property
+    def outputs(self) -> list[Spec]:
+        return [spec_of(result) for result in self.results]
 
     def infer_shape(self) -> Shape:
         """The result's shape. Raises VerifyException if the operands' shapes do not fit."""
         return self.input.shape
+
+    def infer_shapes(self) -> list[Shape]:
+        """One for each result."""
+        return [self.infer_shape()]
 
     def check_types(self) -> None:
         """Check element types. By default the result has the first operand's."""
@@ -69,29 +84,48 @@ class GraphOp(Op):
         """The op's definition, on stored values. The interpreter casts the result to its type."""
         raise NotImplementedError
 
+    def evaluate_all(self, *operands: Array) -> Sequence[Array]:
+        """One array for each result."""
+        return [self.evaluate(*operands)]
+
     def macs(self) -> int:
         """Multiply-accumulates in one run."""
         return 0
 
     def check(self) -> None:
-        fewest, most = self.arity
-        wanted = (
-            f"{fewest}"
-            if fewest == most
-            else f"{fewest} or more"
-            if most == math.inf
-            else f"{fewest} to {most}"
-        )
+        (fewest, most), found = self.arity, len(self.operands)
+        require(fewest <= found <= most, f"expected {self._arity_in_words()} operands, found {found}")
+        count = self.result_count()
         require(
-            fewest <= len(self.operands) <= most, f"expected {wanted} operands, found {len(self.operands)}"
+            len(self.results) == count, "expected one result" if count == 1 else f"expected {count} results"
         )
-        require(len(self.results) == 1, "expected one result")
-        for spec in (*self.inputs, self.output):
+        outputs = self.outputs
+        for spec in (*self.inputs, *outputs):
             problem = spec.problem()
             require(problem is None, str(problem))
-        shape, found = self.infer_shape(), self.output.shape
-        require(shape == found, f"the result's shape must be {list(shape)}, found {list(found)}")
+        for index, (shape, output) in enumerate(zip(self.infer_shapes(), outputs, strict=True)):
+            if shape != output.shape:
+                which = "the result" if count == 1 else f"result {index}"
+                raise VerifyException(f"{which}'s shape must be {list(shape)}, found {list(output.shape)}")
         self.check_types()
+
+    def _arity_in_words(self) -> str:
+        fewest, most = self.arity
+        if fewest == most:
+            return str(fewest)
+        return f"{fewest} or more" if most == math.inf else f"{fewest} to {most}"
+
+
+class SeveralResults(GraphOp):
+    """Trait: the op has several results, each with bytes of its own. One kernel writes them all.
+
+    It defines `result_count`, `infer_shapes`, `check_types` and `evaluate_all`.
+    """
+
+    @property
+    def result(self) -> SSAValue:
+        """Code that expects one result must not go on with the first alone."""
+        raise OpError(self, "this step takes only ops with one result")
 
 
 class Effect(GraphOp):
@@ -161,8 +195,13 @@ class SideResult(GraphOp):
 
 
 def side_results(op: GraphOp) -> list[SideResult]:
-    users = (use.operation for use in op.result.uses if not use.index)
+    users = (use.operation for use in op.results[0].uses if not use.index)
     return [user for user in users if isinstance(user, SideResult)]
+
+
+def extra_results(op: GraphOp) -> list[SSAValue]:
+    """What the op's kernel writes besides its first result."""
+    return [*op.results[1:], *(side.result for side in side_results(op))]
 
 
 class Literal(GraphOp):
@@ -222,3 +261,7 @@ class Constant(Literal):
 def constant_of(value: SSAValue) -> Array | None:
     """The value's contents, if it is a constant."""
     return value.owner.array if isinstance(value.owner, Constant) else None
+
+
+def is_unused(op: Operation) -> bool:
+    return all(result.first_use is None for result in op.results)

@@ -1,6 +1,6 @@
 """Building graphs, for frontends and for rewrites."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -42,15 +42,29 @@ class GraphBuilder:
         """The element type defaults to the first operand's. The shape is inferred, where it can be."""
         first = spec_of(operands[0])
         spec = Spec.of(first.shape if shape is None else shape, first.element if element is None else element)
+        (result,) = self.add_several(kind, operands, [spec], infer_shapes=shape is None, **properties)
+        return result
+
+    def add_several(
+        self,
+        kind: type[GraphOp],
+        operands: Sequence[SSAValue],
+        outputs: Sequence[Spec],
+        *,
+        infer_shapes: bool = False,
+        **properties: Any,
+    ) -> tuple[SSAValue, ...]:
+        """An op with one result for each of `outputs`. With `infer_shapes`, only their elements count."""
         try:
-            op = kind.build(operands, spec.type, **properties)
+            op = kind.build(operands, [spec.type for spec in outputs], **properties)
         except (ValueError, OverflowError) as error:
             raise IrcError(f"{kind.name}: a setting is out of range: {error}") from None
         op.layer = self.layer
         try:
-            if shape is None:
-                Rewriter.replace_value_with_new_type(op.result, spec.with_shape(op.infer_shape()).type)
-            return self._insert(op)
+            if infer_shapes:
+                for result, spec, shape in zip(op.results, outputs, op.infer_shapes(), strict=False):
+                    Rewriter.replace_value_with_new_type(result, spec.with_shape(shape).type)
+            return self._insert(op), *op.results[1:]
         except (VerifyException, OpError) as error:
             op.drop_all_references()  # or the refused op would still count as a user of its operands
             raise error if isinstance(error, OpError) else OpError(op, str(error)) from None
@@ -72,11 +86,12 @@ class GraphBuilder:
         return self._insert(op)
 
     def _insert(self, op: GraphOp) -> SSAValue:
+        """Returns its first result, or what a subclass puts in its place."""
         verify_op(op)
         self._added += 1
         check_limit(self._added, MOST_OPS, "graph ops")
         self.builder.insert(op)
-        return op.result
+        return op.results[0]
 
 
 class ModelBuilder(GraphBuilder):

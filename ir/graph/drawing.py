@@ -42,7 +42,8 @@ def to_dot(function: FuncOp) -> str:
         nodes[argument] = node([], name, style=boundary)
     for op in function.body.ops:
         if isinstance(op, GraphOp) and not isinstance(op, Constant):
-            nodes[op.result] = node(list(op.operands), op.name.removeprefix("graph."), op.layer)
+            name = node(list(op.operands), op.name.removeprefix("graph."), op.layer)
+            nodes.update(dict.fromkeys(op.results, name))
     for name, value in zip(output_names(function), outputs_of(function), strict=True):
         node([value], name, style=boundary)
     return "\n".join([*lines, "}\n"])

@@ -16,12 +16,19 @@ from irc_compiler.ir.support.errors import IrcError, OpError
 Observer = Callable[[SSAValue, Array], None]
 
 
-def evaluate(op: GraphOp, operands: Sequence[Array]) -> Array:
-    spec = op.output
+def evaluate_all(op: GraphOp, operands: Sequence[Array]) -> list[Array]:
+    """One array for each result."""
+    results = []
     with np.errstate(all="ignore"):  # integers wrap and floats overflow, as they do on the device
-        result = np.asarray(op.evaluate(*operands)).astype(spec.dtype, copy=False)
-    assert result.shape == spec.shape, op.name
-    return result
+        for spec, array in zip(op.outputs, op.evaluate_all(*operands), strict=True):
+            results.append(np.asarray(array).astype(spec.dtype, copy=False))
+            assert results[-1].shape == spec.shape, op.name
+    return results
+
+
+def evaluate(op: GraphOp, operands: Sequence[Array]) -> Array:
+    """Of `op.result`, so an op with several results is refused."""
+    return evaluate_all(op, operands)[op.results.index(op.result)]
 
 
 def interpret(
@@ -32,7 +39,7 @@ def interpret(
     state: dict[str, Array] | None = None,
     entry: str = "run",
 ) -> list[Array]:
-    """Return the model's outputs. `observe` is shown every input and every op's result.
+    """Return the model's outputs. `observe` is shown every input and every op's results.
 
     `state` holds persistent tensors by key, and is updated. One that it lacks has its first contents.
     """
@@ -52,13 +59,15 @@ def interpret(
     for op in ops[:-1]:
         if not isinstance(op, GraphOp):
             raise OpError(op, "only graph ops can be interpreted")
-        values[op.result] = evaluate(op, [values[operand] for operand in op.operands])
+        results = evaluate_all(op, [values[operand] for operand in op.operands])
+        values.update(zip(op.results, results, strict=True))
         if isinstance(op, State):
             values[op.result] = before.get(op.key, op.array)
         elif isinstance(op, Writes) and state is not None:
             state[op.state.key] = values[op.result]
         if observe:
-            observe(op.result, values[op.result])
+            for result in op.results:
+                observe(result, values[result])
         for operand in op.operands:
             uses_left[operand] -= 1
             if not uses_left[operand]:

@@ -13,18 +13,22 @@ from irc_compiler.ir.graph.checks import checking_ops
 
 
 def layer_results(module: ModuleOp) -> dict[str, SSAValue]:
-    """A layer may be several ops in a row, of which the last gives its result. A repeated name gets `#2`."""
+    """A layer may be several ops in a row. Its result is the last one's first. A repeated name gets `#2`."""
     results: dict[str, SSAValue] = {}
     previous, name, counts = None, "", dict[str, int]()
     function = main_function(module)
     idle = {*checking_ops(function), *(op for op in function.body.ops if isinstance(op, Literal))}
     for op in function.body.ops:
-        if isinstance(op, GraphOp) and op not in idle and not isinstance(viewed(op.result).owner, Constant):
+        if (
+            isinstance(op, GraphOp)
+            and op not in idle
+            and not isinstance(viewed(op.results[0]).owner, Constant)
+        ):
             if not op.layer or op.layer != previous:
                 previous, stem = op.layer, op.layer or op.name
                 counts[stem] = counts.get(stem, 0) + 1
                 name = stem if counts[stem] == 1 else f"{stem}#{counts[stem]}"
-            results[name] = op.result
+            results[name] = op.results[0]
     return results
 
 

@@ -1,11 +1,13 @@
 """Ops that treat each run along the last axis by itself. Other axes are reached through transposes."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from irc_compiler.ir.core.op import require
 from irc_compiler.ir.core.properties import Choice, Flag, Float, Int
-from irc_compiler.ir.core.types import Array, Shape
-from irc_compiler.ir.graph.base import GraphOp
+from irc_compiler.ir.core.types import Array, Shape, Spec
+from irc_compiler.ir.graph.base import GraphOp, SeveralResults
 
 
 class Rowwise(GraphOp):
@@ -55,32 +57,68 @@ class CumSum(Rowwise):
         return operands[0].cumsum(-1, np.float64 if self.input.is_float else self.input.dtype)
 
 
-class TopIndices(Rowwise):
-    """Where the `count` largest or smallest values are, best first. With one, this is argmax or argmin.
+class Ranking(GraphOp):
+    """Trait: finds the `count` largest or smallest values along the last axis, best first.
 
     Of equal values the earlier wins, and a NaN beats every number, or with `nans = lose` none. With
     `nans = compare` it beats none, unless it is the row's first element, which nothing then displaces.
     """
 
-    name = "graph.top_indices"
     count = Int(1)
     largest = Flag(True)
     nans = Choice("win", "lose", "compare")
 
-    def infer_shape(self) -> Shape:
-        *outer, length = super().infer_shape()
+    def ranked_shape(self) -> Shape:
+        require(self.input.rank >= 1, "the input must have rank 1 or more")
+        *outer, length = self.input.shape
         require(1 <= self.count <= length, f"'count' must lie within 1..{length}")
         return (*outer, self.count)
 
-    def check_types(self) -> None:
+    def check_indices(self, indices: Spec, role: str) -> None:
         require(not self.input.quant or self.input.q.axis is None, "expected quantisation per tensor")
-        plain = not self.output.quant and self.output.dtype in (np.int32, np.int64)
-        require(plain, "the result must be i32 or i64")
+        require(not indices.quant and indices.dtype in (np.int32, np.int64), f"{role} must be i32 or i64")
+
+    def best_indices(self, x: Array) -> Array:
+        keys = x
+        if self.largest:
+            keys = -x if self.input.is_float else ~x
+        nan_ranks = np.where(x == x, 0, -1 if self.nans == "win" else 1)
+        if self.nans == "compare":
+            nan_ranks[..., 0] *= -1
+        return np.lexsort((keys, nan_ranks), -1)[..., : self.count]
+
+
+class TopIndices(Ranking, Rowwise):
+    """Where the `count` largest or smallest values are, best first. With one, this is argmax or argmin."""
+
+    name = "graph.top_indices"
+
+    def infer_shape(self) -> Shape:
+        return self.ranked_shape()
+
+    def check_types(self) -> None:
+        self.check_indices(self.output, "the result")
 
     def evaluate(self, *operands: Array) -> Array:
-        (x,) = operands
-        keys = (-x if self.input.is_float else ~x) if self.largest else x
-        ranks = np.where(x == x, 0, -1 if self.nans == "win" else 1)
-        if self.nans == "compare":
-            ranks[..., 0] *= -1
-        return np.lexsort((keys, ranks), -1)[..., : self.count]
+        return self.best_indices(operands[0])
+
+
+class TopK(Ranking, SeveralResults):
+    """The `count` largest or smallest values, best first, and then their indices."""
+
+    name = "graph.top_k"
+
+    def result_count(self) -> int:
+        return 2
+
+    def infer_shapes(self) -> list[Shape]:
+        return [self.ranked_shape(), self.ranked_shape()]
+
+    def check_types(self) -> None:
+        values, indices = self.outputs
+        require(values.element == self.input.element, "the values must have the operand's element type")
+        self.check_indices(indices, "the indices")
+
+    def evaluate_all(self, *operands: Array) -> Sequence[Array]:
+        indices = self.best_indices(operands[0])
+        return np.take_along_axis(operands[0], indices, -1), indices

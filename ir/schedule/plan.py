@@ -7,7 +7,7 @@ Constants and views of constants live in flash and have no offset, unless the fu
 returned one has room in the arena for the whole run, and the generated code copies it there.
 """
 
-from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, IntegerAttr, i64
+from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, IntegerAttr, UnitAttr, i64
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, BlockArgument, Operation, OpResult, SSAValue
 
@@ -15,10 +15,11 @@ from irc_compiler.ir.graph.base import Constant, viewed
 from irc_compiler.ir.support.errors import OpError
 
 OFFSET = "irc.offset"
-"""On an op, for its result, and on a function's argument."""
+"""On an op, for its result, and on a function's argument. An op with several results has a list."""
 SCRATCH_BYTES = "irc.scratch_bytes"
 SCRATCH_OFFSET = "irc.scratch_offset"
 ARENA_BYTES = "irc.arena_bytes"
+_NOT_PLACED = UnitAttr()
 
 ARENA_ALIGNMENT = 16
 """Of the arena's address and size, and of each offset in it where that costs little."""
@@ -46,7 +47,7 @@ def offset_of(value: SSAValue) -> int:
 
 def set_offset(value: SSAValue, offset: int) -> None:
     if isinstance(value, OpResult):
-        value.op.attributes[OFFSET] = IntegerAttr(offset, i64)
+        value.op.attributes[OFFSET] = _with_offset(value, IntegerAttr(offset, i64))
         return
     assert isinstance(value, BlockArgument)
     function = _function_of(value)
@@ -103,9 +104,23 @@ def _function_of(argument: BlockArgument) -> FuncOp:
     return function
 
 
+def _with_offset(value: OpResult, offset: Attribute) -> Attribute:
+    """The attribute of the value's op, once the value has this offset."""
+    if len(value.op.results) == 1:
+        return offset
+    offsets = (offset if result is value else _stored_offset(result) for result in value.op.results)
+    return ArrayAttr(_NOT_PLACED if each is None else each for each in offsets)
+
+
 def _stored_offset(value: SSAValue) -> Attribute | None:
     if isinstance(value, OpResult):
-        return value.op.attributes.get(OFFSET)
+        stored = value.op.attributes.get(OFFSET)
+        if len(value.op.results) == 1:
+            return stored
+        if not isinstance(stored, ArrayAttr) or len(stored) != len(value.op.results):
+            return None
+        entry: Attribute = stored.data[value.index]
+        return None if entry == _NOT_PLACED else entry
     assert isinstance(value, BlockArgument)
     entries = _function_of(value).arg_attrs
     return entries.data[value.index].data.get(OFFSET) if entries else None

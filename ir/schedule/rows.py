@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from irc_compiler.ir.core.types import Array, Spec
-from irc_compiler.ir.graph.base import Elementwise, GraphOp, side_results
+from irc_compiler.ir.graph.base import Elementwise, GraphOp, extra_results
 from irc_compiler.ir.graph.elementwise import Table
 from irc_compiler.ir.graph.indexing import ResizeLinear
 from irc_compiler.ir.graph.linear import Convolution
@@ -59,7 +59,7 @@ def step_count(op: GraphOp) -> int:
 
 def reaches(op: GraphOp) -> list[Reach | None] | None:
     """For each operand its reach, or None if every step needs all of it. None if the op cannot go by rows."""
-    if not op.operands or isinstance(op, Writes) or side_results(op):
+    if not op.operands or isinstance(op, Writes) or extra_results(op):
         return None
     if is_running_sum(op):
         return [_one_to_one(op.input.shape[1])] if is_image(op.input) else None

@@ -197,3 +197,35 @@ func.func @wrong_depth(%a: tensor<1x2x3x4xf32>, %b: tensor<2x1x1x3xf32>) {
   %y = graph.conv2d %a, %b : tensor<1x2x3x2xf32>
   func.return
 }
+
+// -----
+
+func.func @too_few_results(%x: tensor<8xi8>) {
+  // expected-error @below {{expected 2 results}}
+  %v = graph.top_k %x {count = 2} : tensor<2xi8>
+  func.return
+}
+
+// -----
+
+func.func @too_many_results(%x: tensor<8xi8>) {
+  // expected-error @below {{expected one result}}
+  %y, %z = graph.clamp %x : tensor<8xi8>, tensor<8xi8>
+  func.return
+}
+
+// -----
+
+func.func @second_shape(%x: tensor<8xi8>) {
+  // expected-error @below {{result 1's shape must be [2], found [3]}}
+  %v, %i = graph.top_k %x {count = 2} : tensor<2xi8>, tensor<3xi32>
+  func.return
+}
+
+// -----
+
+func.func @second_type(%x: tensor<8xi8>) {
+  // expected-error @below {{the indices must be i32 or i64}}
+  %v, %i = graph.top_k %x {count = 2} : tensor<2xi8>, tensor<2xi8>
+  func.return
+}

@@ -71,3 +71,10 @@ func.func @images(%x: tensor<1x2x3x4xf32>, %w: tensor<1x2x2x4xf32>, %m: tensor<5
   %11 = graph.dense %x, %m : tensor<1x2x3x5xf32>
   func.return
 }
+
+// CHECK-LABEL: @several_results
+// CHECK-NEXT: %v, %i = graph.top_k %x {count = 2} : tensor<2xi8>, tensor<2xi32>
+func.func @several_results(%x: tensor<8xi8>) -> tensor<2xi32> {
+  %v, %i = graph.top_k %x {count = 2} : tensor<2xi8>, tensor<2xi32>
+  func.return %i : tensor<2xi32>
+}

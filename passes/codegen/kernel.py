@@ -67,7 +67,11 @@ class Frame:
 
     @property
     def output(self) -> Pointer:
-        return self._pointer("output", self.op.result, PTR, stored_type(self.op.output))
+        return self.result(0)
+
+    def result(self, index: int) -> Pointer:
+        value = self.op.results[index]
+        return self._pointer(f"output{index or ''}", value, PTR, stored_type(spec_of(value)))
 
     def side_result(self, side: SideResult) -> Pointer:
         return self._pointer(side.name.removeprefix("graph."), side.result, PTR, stored_type(side.output))

@@ -7,6 +7,8 @@ A rule looks at one op and returns the value that replaces its result, or None t
         return op.operands[0] if op.input == op.output else None
 
 New ops carry the layer name and location of the op they stand for, and ops that lose their last use go.
+
+An op with several results is shown only to rules for `SeveralResults` or a kind of it, which return a list.
 """
 
 from collections.abc import Callable, Sequence
@@ -19,7 +21,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, PatternRewriteWalker, RewritePattern
 
 from irc_compiler.ir.core.types import Shape, Spec, spec_of
-from irc_compiler.ir.graph.base import Constant, Effect, GraphOp
+from irc_compiler.ir.graph.base import Constant, Effect, GraphOp, SeveralResults, is_unused
 from irc_compiler.ir.graph.builder import GraphBuilder
 from irc_compiler.ir.graph.channels_first import permuted
 from irc_compiler.ir.graph.linear import Linear
@@ -29,6 +31,9 @@ from irc_compiler.ir.graph.shape import Reshape, Transpose
 from irc_compiler.passes.manager.base import FunctionPass
 
 G = TypeVar("G", bound=GraphOp)
+
+Replacement = SSAValue | Sequence[SSAValue]
+"""For an op's result, or for each of its results."""
 
 Rearrangement = Reshape | Transpose
 """Ops that keep every element, once and unchanged, so that any function of one element can cross them."""
@@ -76,13 +81,16 @@ class Rewrite(GraphBuilder):
             return self.rebuild(constant, output=spec, data=constant.array.transpose(permutation).tobytes())
         return self.add(Transpose, value, element=spec.element, permutation=permutation)
 
-    def replace(self, op: GraphOp, value: SSAValue) -> None:
-        assert value.type == op.result.type, f"a rewrite changed the type of {op.name}"
+    def replace(self, op: GraphOp, replacement: Replacement) -> None:
+        values = [replacement] if isinstance(replacement, SSAValue) else replacement
+        types = tuple(value.type for value in values)
+        assert types == tuple(op.result_types), f"a rewrite changed the type of {op.name}"
         operands = list(op.operands)
         for watcher in watchers(op):
-            assert isinstance(value.owner, type(op)), f"a rewrite lost the clamp of {op.name}"
-            watcher.operands = [op.result, *value.owner.operands]
-        self.rewriter.replace(op, [], [value])
+            successor = values[0].owner
+            assert isinstance(successor, type(op)), f"a rewrite lost the clamp of {op.name}"
+            watcher.operands = [op.result, *successor.operands]
+        self.rewriter.replace(op, [], values)
         self.erase_unused(operands)
 
     def erase_unused(self, values: Sequence[SSAValue]) -> None:
@@ -92,7 +100,7 @@ class Rewrite(GraphBuilder):
             producer = producers.pop()
             if isinstance(producer, Effect):
                 continue
-            if isinstance(producer, GraphOp) and producer.parent and not producer.result.uses:
+            if isinstance(producer, GraphOp) and producer.parent and is_unused(producer):
                 producers.extend(operand.owner for operand in producer.operands)
                 self.rewriter.erase(producer)
                 if isinstance(producer, Constant):
@@ -108,14 +116,21 @@ class Rewrite(GraphBuilder):
 @dataclass(frozen=True)
 class Rule:
     kind: type[GraphOp]
-    apply: Callable[[Any, Rewrite], SSAValue | None]
+    apply: Callable[[Any, Rewrite], Replacement | None]
     keeps_clamp: bool = False
     """Whether it gives the same op with the same value before the clamp. Others skip ops with `watchers`."""
+
+    def matches(self, op: Operation) -> bool:
+        if not isinstance(op, self.kind):
+            return False
+        if isinstance(op, SeveralResults):
+            return issubclass(self.kind, SeveralResults)
+        return self.keeps_clamp or not watchers(op)
 
 
 def rule(
     kind: type[G], *, keeps_clamp: bool = False
-) -> Callable[[Callable[[G, Rewrite], SSAValue | None]], Rule]:
+) -> Callable[[Callable[[G, Rewrite], Replacement | None]], Rule]:
     """Make a rule for ops of one class or trait."""
     return lambda function: Rule(kind, function, keeps_clamp)
 
@@ -125,8 +140,10 @@ class _FirstRuleThatApplies(RewritePattern):
     rules: Sequence[Rule]
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+        if not isinstance(op, GraphOp):
+            return
         for candidate in self.rules:
-            if isinstance(op, candidate.kind) and (candidate.keeps_clamp or not watchers(op)):
+            if candidate.matches(op):
                 rewrite = Rewrite(rewriter, op)
                 if (value := candidate.apply(op, rewrite)) is not None:
                     rewrite.replace(op, value)
@@ -151,8 +168,10 @@ class RulePass(FunctionPass):
 def private_producer(value: SSAValue, kind: type[G]) -> G | None:
     """The op that computes `value`, if it is of this kind and has one user, which may therefore absorb it."""
     producer, users = value.owner, (use.operation for use in value.uses)
+    if not isinstance(producer, kind) or len(producer.results) > 1:
+        return None
     first = next(users, None)
-    return producer if isinstance(producer, kind) and all(user is first for user in users) else None
+    return producer if all(user is first for user in users) else None
 
 
 def trial_op(kind: type[G], inputs: Sequence[Spec], output: Spec, **properties: Any) -> G:

@@ -76,7 +76,7 @@ class _Simulation:
                 self._read(op, "output")
             elif not isinstance(op, GraphOp):
                 raise OpError(op, "a memory plan can only be checked for graph ops")
-            elif op.result in self.in_flash:
+            elif op.results[0] in self.in_flash:
                 if plan.has_offset(op.result) and op.result not in self.range_of:
                     raise OpError(op, "a constant that is not returned lives in flash, and takes no offset")
             elif isinstance(op, View):
@@ -136,8 +136,8 @@ class _Simulation:
 
     def _compute(self, op: GraphOp) -> None:
         reads = self._read(op, "operand")
-        label = _label(op)
-        result = self.range_of[op.result] = self._tensor(op, op.result, f"the result of {label}")
+        label, (first, *others) = _label(op), op.results
+        result = self.range_of[first] = self._tensor(op, first, f"the result of {label}")
         for operand, read in reads:
             if isinstance(op, Writes) and read is reads[0][1]:
                 if result.start != read.start:
@@ -146,6 +146,9 @@ class _Simulation:
             elif result.overlaps(read) and not _writes_behind_reads(op, operand, result.start - read.start):
                 raise OpError(op, f"{result} overlaps {read}, which the op is still reading")
         apart = []
+        for other in others:
+            self.range_of[other] = self._tensor(op, other, f"result {other.index} of {label}")
+            apart.append(self.range_of[other])
         for side in side_results(op):
             self.range_of[side.result] = self._tensor(side, side.result, f"the {side.name} of {label}")
             apart.append(self.range_of[side.result])

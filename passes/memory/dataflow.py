@@ -8,7 +8,14 @@ from xdsl.ir import Operation, SSAValue
 
 from irc_compiler.ir.core.function import outputs_of, require_one_block
 from irc_compiler.ir.core.types import spec_of
-from irc_compiler.ir.graph.base import Elementwise, GraphOp, Literal, SideResult, View, side_results
+from irc_compiler.ir.graph.base import (
+    Elementwise,
+    GraphOp,
+    Literal,
+    SideResult,
+    View,
+    extra_results,
+)
 from irc_compiler.ir.graph.elementwise import Table
 from irc_compiler.ir.graph.receive import is_received
 from irc_compiler.ir.graph.state import Writes, state_behind
@@ -104,14 +111,14 @@ class Dataflow:
         reads = tuple(dict.fromkeys(buffer for _, buffer in held))
         for buffer in reads:
             buffer.readers.append(index)
-        writes, after = self._new_buffer(op.result, index), []
+        writes, after = self._new_buffer(op.results[0], index), []
         if isinstance(op, Writes):  # its bytes are the state's, so the buffer only orders its readers
             writes.size = 0
             after = [self._step_of[r] for r in op.earlier_readers() if r in self._step_of]
-        sides = tuple(self._new_buffer(side.result, index) for side in side_results(op))
+        extras = tuple(self._new_buffer(value, index) for value in extra_results(op))
         self._step_of[op] = index
         self.steps.append(
-            Step(op, reads, writes, scratch_bytes(op), _overwritable(op, held), sides, tuple(after))
+            Step(op, reads, writes, scratch_bytes(op), _overwritable(op, held), extras, tuple(after))
         )
 
 

@@ -7,7 +7,7 @@ from xdsl.context import Context
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, OpResult
 
-from irc_compiler.ir.graph.base import GraphOp, side_results
+from irc_compiler.ir.graph.base import GraphOp, is_unused, side_results
 from irc_compiler.ir.graph.receive import Receive
 from irc_compiler.ir.graph.state import Writes
 from irc_compiler.ir.schedule.plan import clear_plan
@@ -44,9 +44,7 @@ def reorder(function: FuncOp, first: list[Operation]) -> None:
     """Put the ops in this order, but for those that another has to wait for."""
     block = function.body.block
     *body, returned = ops = list(block.ops)
-    ordered = _operands_first(
-        [*first, *(op for op in body if op.results and not op.results[0].uses), returned]
-    )
+    ordered = _operands_first([*first, *(op for op in body if op.results and is_unused(op)), returned])
     for op in ops:
         block.detach_op(op)
     block.add_ops(ordered)

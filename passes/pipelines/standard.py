@@ -19,6 +19,7 @@ from irc_compiler.passes.graph.fuse.padding import FusePadding
 from irc_compiler.passes.graph.fuse.requantize import FuseRequantize
 from irc_compiler.passes.graph.fuse.scales import FoldScales
 from irc_compiler.passes.graph.fuse.tables import UnaryToTable
+from irc_compiler.passes.graph.fuse.top_k import FuseTopK
 from irc_compiler.passes.graph.layout.boundary import ConvertIoLayout
 from irc_compiler.passes.graph.layout.convert import ConvertLayout
 from irc_compiler.passes.graph.layout.sink import SinkTransposes
@@ -94,7 +95,8 @@ class Fuse(NamedPipeline):
     def passes(self) -> Sequence[ModulePass]:
         into_producers = [FuseBias(), FuseRequantize(), FuseActivation()]
         # Tables reveal clamps and identities, which may bring a pad next to its consumer.
-        return [*into_producers, UnaryToTable(), Canonicalize(), FuseActivation(), FusePadding(), Cse()]
+        tables = [UnaryToTable(), Canonicalize(), FuseActivation(), FusePadding()]
+        return [*into_producers, *tables, Cse(), FuseTopK()]
 
 
 @dataclass(frozen=True)

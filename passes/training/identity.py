@@ -28,7 +28,8 @@ def _describe(function: FuncOp) -> Iterator[str | bytes]:
     checks = checking_ops(function)  # they change no value
     computing = [op for op in function.body.ops if op not in checks]
     ops = [op for op in computing if isinstance(op, GraphOp)]
-    numbers = {value: n for n, value in enumerate([*function.args, *(op.result for op in ops)])}
+    results = [result for op in ops for result in op.results]
+    numbers = {value: n for n, value in enumerate([*function.args, *results])}
     yield from (f"{spec} {spec.quant}" for spec in map(spec_of, numbers))
     for op in computing:
         yield f"{op.name} {[numbers.get(operand) for operand in op.operands]}"

@@ -10,7 +10,7 @@ from irc_compiler import frontends
 from irc_compiler.ir.core.function import main_function, new_module, outputs_of
 from irc_compiler.ir.core.types import spec_of
 from irc_compiler.ir.graph.base import View
-from irc_compiler.ir.graph.interpreter import evaluate, interpret
+from irc_compiler.ir.graph.interpreter import evaluate_all, interpret
 from irc_compiler.ir.schedule import plan
 from irc_compiler.ir.text import parse_module
 from irc_compiler.passes.manager.manager import PassManager
@@ -38,7 +38,7 @@ BENCHMARKS = (
 )
 OPTIMIZE = (
     "dce,cse,fold-constants,canonicalize,fuse-bias,fuse-requantize,fuse-activation,"
-    "unary-to-table,canonicalize,fuse-activation,fuse-padding,cse"
+    "unary-to-table,canonicalize,fuse-activation,fuse-padding,cse,fuse-top-k"
 )
 
 
@@ -108,7 +108,9 @@ def run_in_arena(module, inputs):
         if op.operands and not isinstance(op, View):
             scratch = arena[plan.scratch_offset(op) :][: plan.scratch_bytes(op)]
             scratch ^= 0x55
-            place(op.result)[...] = evaluate(op, [read(operand) for operand in op.operands])
+            arrays = evaluate_all(op, [read(operand) for operand in op.operands])
+            for result, array in zip(op.results, arrays, strict=True):
+                place(result)[...] = array
             scratch ^= 0x33
     return [place(output) for output in outputs_of(function)]
 

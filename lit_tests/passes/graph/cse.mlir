@@ -33,3 +33,14 @@ func.func @other_sign_type_or_mark() -> (tensor<f32>, tensor<f32>, tensor<i32>, 
   %d = graph.constant dense<0.0> {user.mark} : tensor<f32>
   return %a, %b, %c, %d : tensor<f32>, tensor<f32>, tensor<i32>, tensor<f32>
 }
+
+// CHECK-LABEL: @several_results
+// CHECK-NEXT: %v, %i = graph.top_k
+// CHECK-NEXT: %u, %k = graph.top_k
+// CHECK-NEXT: return %v, %i, %k
+func.func @several_results(%x: tensor<8xi8>) -> (tensor<2xi8>, tensor<2xi32>, tensor<2xi64>) {
+  %v, %i = graph.top_k %x {count = 2} : tensor<2xi8>, tensor<2xi32>
+  %w, %j = graph.top_k %x {count = 2} : tensor<2xi8>, tensor<2xi32>
+  %u, %k = graph.top_k %x {count = 2} : tensor<2xi8>, tensor<2xi64>
+  return %v, %j, %k : tensor<2xi8>, tensor<2xi32>, tensor<2xi64>
+}

@@ -42,3 +42,13 @@ func.func @weights_may_grow(%x: tensor<1x64xf32>) -> tensor<1x32xf32> {
   %3 = graph.dense %x, %2 : tensor<1x32xf32>
   return %3 : tensor<1x32xf32>
 }
+
+// CHECK-LABEL: @several_results
+// CHECK-NEXT: graph.constant dense<[9, 7]> : tensor<2xi8>
+// CHECK-NEXT: graph.constant dense<[1, 3]> : tensor<2xi32>
+// CHECK-NEXT: return
+func.func @several_results() -> (tensor<2xi8>, tensor<2xi32>) {
+  %x = graph.constant dense<[4, 9, -2, 7]> : tensor<4xi8>
+  %v, %i = graph.top_k %x {count = 2} : tensor<2xi8>, tensor<2xi32>
+  return %v, %i : tensor<2xi8>, tensor<2xi32>
+}

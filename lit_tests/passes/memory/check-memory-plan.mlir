@@ -107,3 +107,27 @@ func.func @constant_without_room() -> tensor<4xi8> attributes {irc.arena_bytes =
 func.func @unplanned() {
   return
 }
+
+// -----
+
+func.func @results_overlap(%x: tensor<16xi8> {irc.offset = 0}) -> tensor<4xi32> attributes {irc.arena_bytes = 48} {
+  // expected-error @below {{result 1 of graph.top_k (bytes 16..32) overlaps the result of graph.top_k (bytes 16..20)}}
+  %v, %i = graph.top_k %x {count = 4, irc.offset = [16, 16]} : tensor<4xi8>, tensor<4xi32>
+  return %i : tensor<4xi32>
+}
+
+// -----
+
+func.func @second_result_on_operand(%x: tensor<16xi8> {irc.offset = 0}) -> tensor<4xi32> attributes {irc.arena_bytes = 48} {
+  // expected-error @below {{result 1 of graph.top_k (bytes 0..16) overlaps input 0}}
+  %v, %i = graph.top_k %x {count = 4, irc.offset = [16, 0]} : tensor<4xi8>, tensor<4xi32>
+  return %i : tensor<4xi32>
+}
+
+// -----
+
+func.func @one_offset_for_two(%x: tensor<16xi8> {irc.offset = 0}) -> tensor<4xi32> attributes {irc.arena_bytes = 48} {
+  // expected-error @below {{irc.offset is missing}}
+  %v, %i = graph.top_k %x {count = 4, irc.offset = 16} : tensor<4xi8>, tensor<4xi32>
+  return %i : tensor<4xi32>
+}

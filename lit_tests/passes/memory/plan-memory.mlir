@@ -70,3 +70,12 @@ func.func @alignment_would_cost_much(%a: tensor<3xi8>, %b: tensor<3xi8>, %c: ten
 
 // RUN: irc-opt %s --pass-pipeline='plan-memory{share=false},plan-memory{keep}' | filecheck %s --check-prefix=APART
 // RUN: irc-opt %s --pass-pipeline='plan-memory{keep}' | filecheck %s
+
+// A result that nothing reads is still written, so it has a place.
+// CHECK-LABEL: @several_results
+// CHECK-SAME: irc.arena_bytes = 96
+// CHECK-NEXT: graph.top_k %x {count = 4, irc.offset = [{{[0-9]+}} : i64, {{[0-9]+}} : i64]}
+func.func @several_results(%x: tensor<16xf32>) -> tensor<4xi32> {
+  %v, %i = graph.top_k %x {count = 4} : tensor<4xf32>, tensor<4xi32>
+  return %i : tensor<4xi32>
+}

@@ -68,7 +68,7 @@ def saved_for_backward(function: FuncOp) -> int:
     steps: dict[object, int] = {op: step for step, op in enumerate(function.body.ops)}
     for step, op in enumerate(function.body.ops):
         if isinstance(op, GraphOp) and not backward.isdisjoint(op.operands):
-            backward.add(op.result)
+            backward.update(op.results)
             for value in map(viewed, set(op.operands) - backward):
                 if plan.has_offset(value) and not state_behind(value):
                     last_read[value] = step

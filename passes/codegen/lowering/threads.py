@@ -10,7 +10,7 @@ becomes, with `@part` finding the rows and the scratch that belong to `%part`,
 from xdsl.ir import SSAValue
 
 from irc_compiler.ir.core.types import spec_of
-from irc_compiler.ir.graph.base import Elementwise, GraphOp, side_results
+from irc_compiler.ir.graph.base import Elementwise, GraphOp, extra_results
 from irc_compiler.ir.graph.state import Writes
 from irc_compiler.ir.loop.structure import For
 from irc_compiler.ir.loop.types import INDEX
@@ -49,7 +49,7 @@ class Splitter:
     def call(self, caller: Caller, op: GraphOp, kernel: AnyKernel) -> None:
         """In parts if that pays, and otherwise whole."""
         parts = min(self.threads, int(kernel.cost().whole // _LEAST_PART_CYCLES)) if self.threads > 1 else 1
-        if parts > 1 and not isinstance(op, Writes) and not side_results(op):
+        if parts > 1 and not isinstance(op, Writes) and not extra_results(op):
             inner = Caller(caller.definitions, caller.target)
             part = inner.b.parameter("part", INDEX)
             split = self._by_rows if isinstance(kernel, RowKernel) else self._by_elements

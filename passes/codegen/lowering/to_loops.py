@@ -113,7 +113,7 @@ def _body(caller: Caller, function: FuncOp, splitter: Splitter, status: Status) 
     for op in counted(list(function.body.ops)[:-1], "Generating kernels", "ops"):
         if not isinstance(op, GraphOp):
             raise OpError(op, "only graph ops can be lowered")
-        if plan.flash_constant(op.result):
+        if plan.flash_constant(op.results[0]):
             if op.result in outputs:
                 place = caller.arena + plan.offset_of(op.result)
                 caller.b.copy(place, caller.locate(op.result, op), op.output.bytes)

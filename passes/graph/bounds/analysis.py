@@ -12,7 +12,7 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
 
 from irc_compiler.ir.core.types import Array, spec_of
-from irc_compiler.ir.graph.base import Clamped, Constant, GraphOp, View, constant_of
+from irc_compiler.ir.graph.base import Clamped, Constant, GraphOp, SeveralResults, View, constant_of
 from irc_compiler.ir.graph.bounds import ASSUMED, CHECKED, NO_OVERFLOW, read_bounds
 from irc_compiler.ir.graph.elementwise import Clamp, Table
 from irc_compiler.ir.graph.functions import Pow
@@ -20,7 +20,7 @@ from irc_compiler.ir.graph.indexing import Indexed
 from irc_compiler.ir.graph.linear import Linear
 from irc_compiler.ir.graph.logic import Cast, Select
 from irc_compiler.ir.graph.reduce import ReduceMax, ReduceMin
-from irc_compiler.ir.graph.rowwise import TopIndices
+from irc_compiler.ir.graph.rowwise import TopIndices, TopK
 from irc_compiler.ir.graph.shape import Movement, Pad
 from irc_compiler.ir.numerics.interval import Interval
 from irc_compiler.passes.graph.bounds.float_rules import float_bounds, truncated
@@ -59,6 +59,9 @@ class Analysis:
                 self._bounds[unknown] = Interval.of_type(spec_of(unknown))
             elif missing := [operand for operand in op.operands if operand not in self._bounds]:
                 pending.append(missing[0])
+            elif isinstance(op, SeveralResults):
+                pending.pop()
+                self._bounds.update(zip(op.results, self._of_each_result(op), strict=True))
             else:
                 self._bounds[pending.pop()] = self._by_listing(op) or self._by_rule(op)
         return self._bounds[value]
@@ -66,6 +69,11 @@ class Analysis:
     def doubt(self, op: GraphOp) -> str | None:
         """Why an op that is marked as checked may go wrong, if it may."""
         return objection(op, [self[operand] for operand in op.operands]) if CHECKED in op.attributes else None
+
+    def _of_each_result(self, op: SeveralResults) -> list[Interval]:
+        if isinstance(op, TopK):
+            return [self._bounds[op.operands[0]], Interval(0, op.input.shape[-1] - 1)]
+        return [Interval.of_type(spec) for spec in op.outputs]
 
     def _by_listing(self, op: GraphOp) -> Interval | None:
         operands = pointwise_operands(op)
@@ -155,4 +163,5 @@ def graph_ops(function: FuncOp) -> list[GraphOp]:
 def analyze(function: FuncOp) -> dict[SSAValue, Interval]:
     """The stored values that each argument and result can hold, given the arguments' `irc.assumed`."""
     analysis = Analysis(function)
-    return {value: analysis[value] for value in (*function.args, *(op.result for op in graph_ops(function)))}
+    results = (result for op in graph_ops(function) for result in op.results)
+    return {value: analysis[value] for value in (*function.args, *results)}

@@ -6,5 +6,6 @@ PASSES = {
     "fuse-bias": "bias:FuseBias",
     "fuse-padding": "padding:FusePadding",
     "fuse-requantize": "requantize:FuseRequantize",
+    "fuse-top-k": "top_k:FuseTopK",
     "unary-to-table": "tables:UnaryToTable",
 }

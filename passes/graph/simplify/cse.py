@@ -33,8 +33,8 @@ class Cse(FunctionPass):
             for op in list(block.ops):
                 if not isinstance(op, GraphOp) or op.attributes.keys() - {LAYER, COPY_OF, PARAMETERS}:
                     continue
-                key = op.name, tuple(op.operands), frozenset(op.properties.items()), op.result.type
+                key = op.name, tuple(op.operands), frozenset(op.properties.items()), op.result_types
                 first = seen.setdefault((key, op.attributes.get(PARAMETERS)), op)
                 if first is not op:
                     first.layer = first.layer or op.layer
-                    Rewriter.replace_op(op, [], [first.result])
+                    Rewriter.replace_op(op, [], first.results)

@@ -6,7 +6,7 @@ from xdsl.context import Context
 from xdsl.dialects.func import FuncOp
 from xdsl.rewriter import Rewriter
 
-from irc_compiler.ir.graph.base import Effect, GraphOp
+from irc_compiler.ir.graph.base import Effect, GraphOp, is_unused
 from irc_compiler.passes.manager.base import FunctionPass
 
 
@@ -22,5 +22,5 @@ class Dce(FunctionPass):
 
 def erase_unused(function: FuncOp) -> None:
     for op in reversed(list(function.walk())):  # users first, so one sweep finds whole chains
-        if isinstance(op, GraphOp) and not op.result.uses and not isinstance(op, Effect):
+        if isinstance(op, GraphOp) and is_unused(op) and not isinstance(op, Effect):
             Rewriter.erase_op(op)

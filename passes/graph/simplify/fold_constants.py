@@ -6,9 +6,9 @@ from xdsl.context import Context
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
 
-from irc_compiler.ir.graph.base import Constant, Effect, GraphOp
+from irc_compiler.ir.graph.base import Constant, Effect, GraphOp, SeveralResults
 from irc_compiler.ir.graph.channels_first import ChannelsFirst
-from irc_compiler.ir.graph.interpreter import evaluate
+from irc_compiler.ir.graph.interpreter import evaluate_all
 from irc_compiler.ir.graph.linear import Linear
 from irc_compiler.ir.graph.parameters import Detach
 from irc_compiler.ir.graph.products import MatMul
@@ -31,17 +31,19 @@ class FoldConstants(FunctionPass):
     max_growth: int = option(1024, "the most bytes of constants that folding one op may add")
 
     def apply_to_function(self, ctx: Context, function: FuncOp) -> None:
-        apply_rules(function, [Rule(GraphOp, self._fold)])
+        apply_rules(function, [Rule(GraphOp, self._fold), Rule(SeveralResults, self._fold)])
 
-    def _fold(self, op: GraphOp, rewrite: Rewrite) -> SSAValue | None:
+    def _fold(self, op: GraphOp, rewrite: Rewrite) -> list[SSAValue] | None:
         constants = [operand.owner for operand in op.operands if isinstance(operand.owner, Constant)]
         if not constants or len(constants) < len(op.operands) or isinstance(op, Effect | Detach):
             return None
         freed = sum(c.output.bytes for c in set(constants) if private_producer(c.result, Constant))
-        if op.output.bytes - freed > self.max_growth and not _becomes_weights(op.result):
+        growth = sum(spec.bytes for spec in op.outputs) - freed
+        if growth > self.max_growth and not any(map(_becomes_weights, op.results)):
             return None
         rewrite.layer = op.layer or constants[0].layer
-        return rewrite.constant(evaluate(op, [constant.array for constant in constants]), op.output.element)
+        arrays = evaluate_all(op, [constant.array for constant in constants])
+        return [rewrite.constant(array, spec.element) for array, spec in zip(arrays, op.outputs, strict=True)]
 
 
 def _becomes_weights(value: SSAValue) -> bool:

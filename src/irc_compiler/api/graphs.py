@@ -16,7 +16,7 @@ from irc_compiler.api.tensors import TensorInfo
 from irc_compiler.frontends.common.options import ReadOptions
 from irc_compiler.ir.core.op import Op
 from irc_compiler.ir.core.types import ELEMENT_TYPES, Quant, Spec, spec_of
-from irc_compiler.ir.graph.base import GraphOp, Literal
+from irc_compiler.ir.graph.base import GraphOp, Literal, SeveralResults
 from irc_compiler.ir.graph.builder import ModelBuilder
 from irc_compiler.ir.graph.dialect import GRAPH
 from irc_compiler.ir.support.errors import LAYER, IrcError, OpError
@@ -105,6 +105,19 @@ def _check_value(value: object, role: str) -> None:
         raise IrcError(f"{role} must be a value, found {type(value).__name__}; {hint}")
 
 
+def _checked_kind(name: str, operands: Sequence[object], properties: Mapping[str, Any]) -> type[GraphOp]:
+    if name not in _COMPUTING_OPS:
+        raise IrcError(f"there is no op {name!r} to build{suggestion(name, _COMPUTING_OPS)}")
+    kind = _COMPUTING_OPS[name]
+    for unknown in sorted(properties.keys() - kind.declared.keys()):
+        raise IrcError(f"{name} has no property {unknown!r}; it has {', '.join(kind.declared) or 'none'}")
+    if not kind.arity[0] <= len(operands) <= kind.arity[1]:
+        raise IrcError(f"{name} does not take {len(operands)} operands")
+    for operand in operands:
+        _check_value(operand, f"an operand of {name}")
+    return kind
+
+
 class GraphBuilder:
     """Builds a new model, or adds ops just before `before`. Each op is verified as it is added."""
 
@@ -135,19 +148,23 @@ class GraphBuilder:
         self, name: str, /, *operands: SSAValue, type: Attribute | None = None, **properties: Any
     ) -> SSAValue:
         """Without `type` the result has the first operand's element type and the shape that follows."""
-        if name not in _COMPUTING_OPS:
-            raise IrcError(f"there is no op {name!r} to build{suggestion(name, _COMPUTING_OPS)}")
-        kind = _COMPUTING_OPS[name]
-        for unknown in sorted(properties.keys() - kind.declared.keys()):
-            raise IrcError(f"{name} has no property {unknown!r}; it has {', '.join(kind.declared) or 'none'}")
-        if not kind.arity[0] <= len(operands) <= kind.arity[1]:
-            raise IrcError(f"{name} does not take {len(operands)} operands")
-        for operand in operands:
-            _check_value(operand, f"an operand of {name}")
+        kind = _checked_kind(name, operands, properties)
+        if issubclass(kind, SeveralResults):
+            raise IrcError(f"{name} has several results; build it with op_results")
         spec = _spec(type) if type else None
         self._builder.layer = self.layer
         element, shape = (spec.element, spec.shape) if spec else (None, None)
         return self._builder.add(kind, *operands, element=element, shape=shape, **properties)
+
+    def op_results(
+        self, name: str, /, *operands: SSAValue, types: Sequence[Attribute], **properties: Any
+    ) -> tuple[SSAValue, ...]:
+        """Like `op`, for an op with any number of results: one for each of `types`."""
+        kind = _checked_kind(name, operands, properties)
+        if not isinstance(types, Sequence):
+            raise IrcError("types must be a list, with one type for each result")
+        self._builder.layer = self.layer
+        return self._builder.add_several(kind, operands, [_spec(type) for type in types], **properties)
 
     def finish(self, outputs: Mapping[str, SSAValue]) -> ModuleOp:
         if not isinstance(outputs, Mapping):

@@ -50,7 +50,7 @@ def ops_of(
             number=numbers[op],
             kind=kind_of(op),
             layer=op.layer,
-            result=str(op.output),
+            result=", ".join(map(str, op.outputs)),
             kernel=cost.kernel if cost else None,
             includes=tuple(_included(op)),
             macs=op.macs(),
@@ -108,9 +108,10 @@ def graph_of(function: FuncOp, numbers: Numbers) -> tuple[Node, ...]:
         node_of[argument] = add("input", name, argument, ())
     for op in function.body.ops:
         if isinstance(op, SideResult):
-            node_of[op.result] = node_of[op.producer.result]
+            node_of[op.result] = node_of[op.operands[0]]
         elif isinstance(op, GraphOp) and op in numbers:
-            node_of[op.result] = add(kind_of(op), op.layer, op.result, op.operands, numbers[op])
+            node = add(kind_of(op), op.layer, op.results[0], op.operands, numbers[op])
+            node_of.update(dict.fromkeys(op.results, node))
     for name, value in zip(output_names(function), outputs_of(function), strict=True):
         add("output", name, value, [value])
     return tuple(nodes)

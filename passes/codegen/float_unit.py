@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from irc_compiler.ir.loop.builder import Routine
 from irc_compiler.ir.support.arithmetic import ceil_div
 
 
@@ -17,15 +18,11 @@ class Unit:
     """Between two additions to one sum. Zero means a core that does one thing at a time."""
     unroll: int = 1
     cached: bool = True
-    in_software: bool = False
+    lone_multiply: Routine | None = None
+    """A product that cannot be fused with its addition, to be used where the pair is faster."""
 
     def vectors(self, channels: int) -> int:
         return ceil_div(channels, self.lanes)
-
-    def most_pixels(self, columns: int) -> int:
-        """The height of a tile of sums. Its shorter side's factors stay in registers and the others pass."""
-        heights = range(1, self.most_sums // columns + 1)
-        return max(p for p in heights if p * columns + min(p, columns) + 1 <= self.registers)
 
     def step_cycles(self, multiplies: float, loads: float) -> float:
         busy = multiplies * self.multiply_cycles, loads * self.load_cycles

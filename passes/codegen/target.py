@@ -26,10 +26,10 @@ class Target(Core):
     """Its table of assembly for portable routines, as `module:NAME`. See `native.py`."""
     prices: Prices = field(default=Prices())
     float_unit: Unit
+    gradient_unit: Unit | None = None
+    """For the backward kernels, if they do better with another description of the unit."""
     lanes: int = 1
     """How many elements a plain kernel takes at a time. C compilers are left to vectorise by themselves."""
-    slow_fma: bool = False
-    """A fused multiply-add takes more cycles than a multiplication and an addition."""
     has_doubles: bool = False
     """Whether float64 is in hardware, as far as can be told."""
     data_alignment: int = 4

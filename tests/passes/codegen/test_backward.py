@@ -77,6 +77,7 @@ LAYERS = [
     Layer((2, 3, 20, 2), 6, (2, 9), dilations=(2, 1), pads=(3, 1, 0, 0), depthwise=True),
     Layer((1, 3, 3, 5), 301, dtype=np.float32),
     Layer((2, 2, 3, 1400), 6, dtype=np.uint8),
+    Layer((1, 1, 40, 2), 3, (1, 25), pads=(0, 12, 0, 12)),
 ]
 
 

@@ -12,6 +12,7 @@ from irc_compiler.ir.graph.interpreter import interpret
 from irc_compiler.ir.graph.linear import Dense
 from irc_compiler.ir.graph.window import Windowed
 from irc_compiler.ir.loop.types import F32
+from irc_compiler.passes.codegen.cost import Work
 from irc_compiler.passes.codegen.kernel import RowKernel, Rows
 from irc_compiler.passes.codegen.targets.host.features import detected_features
 from irc_compiler.passes.codegen.targets.host.float_winograd import FloatWinograd
@@ -82,7 +83,7 @@ def check(module, machine, inputs=None):
         pytest.skip("this CPU lacks AVX2 or FMA")
     program, inputs = lower(module, target, features=features), inputs or random_arguments(module)
     assert_same(run(program, inputs), interpret(module, inputs), TOLERANCE)
-    return {function.symbol.rpartition("_")[0] for function in program.functions} - {""}
+    return {function.symbol.rpartition("_")[0] for function in program.functions} - {"", "stream"}
 
 
 @pytest.mark.parametrize("machine", MACHINES)
@@ -133,7 +134,7 @@ def test_both_spellings_of_c_vectors(compiler, flags):
 
 @pytest.fixture
 def always_winograd(monkeypatch):
-    monkeypatch.setattr(FloatWinograd, "cost", lambda self: 0)
+    monkeypatch.setattr(FloatWinograd, "work", lambda self: Work(1))
 
 
 @pytest.mark.parametrize("machine", HOSTS)

@@ -11,13 +11,14 @@ from irc_compiler.ir.graph.interpreter import interpret
 from irc_compiler.ir.graph.linear import Conv2D, Dense, DepthwiseConv2D
 from irc_compiler.ir.graph.pool import AvgPool2D, MaxPool2D
 from irc_compiler.passes.codegen.candidates import kernel_table
+from irc_compiler.passes.codegen.cost import Work
 from irc_compiler.passes.codegen.kernel import Rows
 from irc_compiler.passes.codegen.layer.addition import exact_plane
 from irc_compiler.passes.codegen.targets import find_target
 from irc_compiler.passes.codegen.targets.host.features import detected_features
+from irc_compiler.passes.codegen.targets.host.int8_winograd import VectorWinograd
 from irc_compiler.passes.codegen.targets.host.linear import VectorDense
 from irc_compiler.passes.codegen.targets.host.requantization import Form
-from irc_compiler.passes.codegen.targets.host.winograd import VectorWinograd
 from support.backends import assert_same, from_tflite, lower, random_arguments, run_jit, run_on
 from support.int8_layers import convolution, dense, depthwise, int8, linear_layer, pool
 from support.packed_layers import add_layer
@@ -228,7 +229,7 @@ def test_row_ranges_over_rings(features, monkeypatch, kernel, chunk, result_ring
     ],
 )
 def test_winograd(features, monkeypatch, shape, channels, properties):
-    monkeypatch.setattr(VectorWinograd, "cost", lambda self: 0)
+    monkeypatch.setattr(VectorWinograd, "work", lambda self: Work(1))
     assert_exact(convolution(shape, channels, (3, 3), **properties), "vector_winograd", features)
 
 
@@ -240,7 +241,7 @@ def test_winograd_over_rings(monkeypatch, chunk, result_ring):
 
 @pytest.mark.parametrize(("inputs", "kernel"), [(3640, "vector_winograd"), (3648, "vector_conv2d")])
 def test_winograd_stops_where_four_times_a_sum_would_overflow(monkeypatch, inputs, kernel):
-    monkeypatch.setattr(VectorWinograd, "cost", lambda self: 0)
+    monkeypatch.setattr(VectorWinograd, "work", lambda self: Work(1))
     weights, shape = np.full((1, 3, 3, inputs), -128, np.int8), (2, 4, 4, inputs)
     module = linear_layer(Conv2D, shape, weights, multipliers=[2.0**-23], zero_points=(0, 0))
     x = np.stack([np.full(shape[1:], extreme, np.int8) for extreme in (-128, 127)])

@@ -3,7 +3,7 @@
 from irc_compiler.ir.graph.reduce import Sum
 from irc_compiler.ir.loop.types import F32
 from irc_compiler.passes.codegen.cost import Work
-from irc_compiler.passes.codegen.drivers.backward.sums import Machine, Sums
+from irc_compiler.passes.codegen.drivers.floats.tile import load_some, store_some
 from irc_compiler.passes.codegen.kernel import Frame, Kernel, stored_type
 from irc_compiler.passes.codegen.nests import strips
 from irc_compiler.passes.codegen.plain.reduce import LONGEST_FLOAT32_SUM
@@ -31,13 +31,16 @@ class ColumnSumKernel(Kernel[Sum]):
         return Work(self.op.input.size)
 
     def emit(self, frame: Frame) -> None:
-        b, machine, channels = frame.b, Machine.of(self.target), self.op.output.size
-        for channel, width in strips(b, channels, machine.unit.most_sums * machine.unit.lanes, "channel"):
-            sums = Sums(b, machine, 1, width)
-            totals = list(sums.totals[0].values())
-            for pixel in Summation(totals, self.op.count).count(self.op.count, name="pixel"):
+        b, channels = frame.b, self.op.output.size
+        unit = self.target.gradient_unit or self.target.float_unit
+        for channel, width in strips(b, channels, unit.most_sums * unit.lanes, "channel"):
+            totals = {
+                start: b.var(b.const(0, F32.x(unit.lanes)), "sum") for start in range(0, width, unit.lanes)
+            }
+            for pixel in Summation(list(totals.values()), self.op.count).count(self.op.count, name="pixel"):
                 at = frame.input + (pixel * channels + channel)
-                values = [sums.read(at, column) for column in sums.columns]
-                for total, value in zip(totals, values, strict=True):
-                    total.add(value)
-            sums.store(frame.output + channel, 0)
+                values = {start: load_some(at + start, width - start, unit.lanes) for start in totals}
+                for start, total in totals.items():
+                    total.add(values[start])
+            for start, total in totals.items():
+                store_some(frame.output + channel + start, width - start, total.get())

@@ -1,47 +1,45 @@
-"""The gradient of a convolution's input. Each result is gathered in a register and stored once."""
+"""The gradient of a convolution's input: a transposed convolution of the output's gradient."""
 
-from abc import abstractmethod
-from collections.abc import Iterator, Sequence
-from functools import cache
-from itertools import groupby
+from collections.abc import Iterator
 
 from irc_compiler.ir.graph.gradients import InputGradient
-from irc_compiler.ir.loop.values import Builder, Index, Pointer
+from irc_compiler.ir.graph.window import Sweep
+from irc_compiler.ir.loop.values import Builder, Index, Pointer, Value
 from irc_compiler.ir.support.arithmetic import ceil_div
-from irc_compiler.passes.codegen.drivers.backward.reach import (
-    Tap,
-    flattened,
-    reaching,
-    runs_of,
-    tap_steps,
+from irc_compiler.passes.codegen.drivers.backward.layer import MOST_PIXELS, GradientKernel
+from irc_compiler.passes.codegen.drivers.floats.lines import tiles_along, transposed_lines
+from irc_compiler.passes.codegen.drivers.floats.tile import (
+    MOST_UNROLLED_TAPS,
+    Block,
+    BroadcastTile,
+    FloatTile,
+    LanewiseTile,
+    Taps,
+    moved,
 )
-from irc_compiler.passes.codegen.drivers.backward.sums import Machine, Sums
-from irc_compiler.passes.codegen.drivers.floats.tile import MOST_UNROLLED_TAPS, moved
-from irc_compiler.passes.codegen.kernel import Frame, Kernel
+from irc_compiler.passes.codegen.kernel import Frame
 from irc_compiler.passes.codegen.nests import strips
 from irc_compiler.passes.codegen.target import Target
 
 
-class GatheringKernel(Kernel[InputGradient]):
+class InputGradientKernel(GradientKernel[InputGradient]):
+    """A step spreads one gradient of each pixel over the weights of one filter, which lie in a row."""
+
+    name = "input_gradient"
     implements = InputGradient
 
     def __init__(self, op: InputGradient, target: Target) -> None:
         super().__init__(op, target)
-        self.images, self.down, self.along = flattened(op.output.shape[0], *op.sweeps)
-        self.channels, self.depth = op.input.shape[3], op.output.shape[3]
-        self.multiplier = op.multiplier
-        self.machine = Machine.of(target, vectors=self.multiplier == 1)
+        self.images, self.down, self.along = self.geometry(op.output.shape[0])
+        self.channels, self.depth, self.multiplier = op.input.shape[3], op.output.shape[3], op.multiplier
+        self.filters = 1 if op.depthwise else self.channels // op.groups
         self.row_pixels = ceil_div(self.along.extent, self.along.stride)
 
-    @abstractmethod
-    def emit_part(self, frame: Frame, weights: Pointer, first: int, count: int) -> None:
-        """For one weights operand, which has `count` of the last axis, from `first`."""
+    def fits(self) -> bool:
+        return not self.op.depthwise
 
-    @abstractmethod
-    def add_row(
-        self, sums: Sums, gradient: Pointer, weights: Pointer, taps: Sequence[Tap], tap_size: int
-    ) -> None:
-        """Add one row of the window. `gradient` is at the tile's start, and `weights` at the row's."""
+    def tile(self, block: Block, pixels: int) -> FloatTile:
+        return BroadcastTile(self.unit, block, pixels)
 
     def emit(self, frame: Frame) -> None:
         first = 0
@@ -49,109 +47,67 @@ class GatheringKernel(Kernel[InputGradient]):
             self.emit_part(frame, frame.operand(index), first, part.shape[3])
             first += part.shape[3]
 
-    def emit_channels(
-        self, gradient: Pointer, weights: Pointer, output: Pointer, tile: tuple[int, int], tap_size: int
+    def emit_part(self, frame: Frame, weights: Pointer, first: int, count: int) -> None:
+        """For one weights operand, which has `count` of the last axis, from `first`."""
+        b, groups, filter_size = frame.b, self.op.groups, self.down.taps * self.along.taps * count
+        shape = self.cheapest_tile(self.row_pixels, count, self.filters * self.down.taps * self.along.taps)
+        for group in b.loop(groups, name="group"):
+            for channel, width in strips(b, count, shape.width, "channel"):
+                block = Block(width, weights + (group * (self.filters * filter_size) + channel), filter_size)
+                output = frame.output + (group * (self.depth // groups) + first + channel)
+                self.emit_block(block, frame.input + group * self.filters, output, shape.pixels, count)
+
+    def emit_block(
+        self, block: Block, gradient: Pointer, output: Pointer, most_pixels: int, tap_size: int
     ) -> None:
-        """Every pixel of one tile's channels, at the first of which the pointers stand."""
+        """Every pixel of a block's channels, at the first of which the pointers stand."""
         b, down, along = output.base.b, self.down, self.along
-        gradient_row = along.outputs * self.channels
+        spread = Sweep(along.outputs, along.taps, along.stride, along.dilation, along.before)
+        lines = transposed_lines(spread, along.extent)
+        # A transposed line meets the kernel's columns in falling order, and these sums take them rising.
+        taps = Taps(self.filters, input_stride=self.channels, weight_stride=tap_size, backwards=True)
         for image in b.loop(self.images, name="image"):
             for y in b.loop(down.extent, name="y"):
-                row = moved(output, (image * down.extent + y) * (along.extent * self.depth))
-                for run in runs_of(along, tile[0]):
-                    for start in b.loop(run.starts.start, run.starts.stop, run.starts.step, name="x"):
-                        sums = Sums(b, self.machine, run.pixels, tile[1])
-                        for tap, source in reaching(b, down, y):
-                            at = (image * down.outputs + source) * gradient_row + start * self.channels
-                            own = moved(weights, tap * (along.taps * tap_size))
-                            self.add_row(sums, moved(gradient, at), own, run.taps, tap_size)
-                        x = start * along.stride + run.phase
-                        sums.store(moved(row, x * self.depth), along.stride * self.depth)
-
-    def tap_loops(self, b: Builder, taps: Sequence[Tap]) -> Iterator[tuple[Index, Index, tuple[int, ...]]]:
-        """(index, shift, pixels), with one loop for neighbouring taps that reach the same pixels."""
-        index_step, shift_step = tap_steps(self.along)
-        for pixels, alike in groupby(taps, lambda tap: tap.pixels):
-            first, *others = alike
-            for i in b.loop(1 + len(others), name="tap"):
-                yield i * index_step + first.index, i * shift_step + first.shift, pixels
+                result = moved(output, (image * down.extent + y) * (along.extent * self.depth))
+                for piece, x in tiles_along(b, lines, most_pixels):
+                    tile = self.tile(block, len(piece.columns))
+                    for i, source in _reaching(b, down, y):
+                        row = moved(
+                            gradient, (image * down.outputs + source) * (along.outputs * self.channels)
+                        )
+                        weights = moved(block.weights, i * (along.taps * tap_size))
+                        for copy in b.loop(self.multiplier, name="copy"):
+                            piece.add_kernel_row(tile, x, [moved(row, copy)], moved(weights, copy), taps)
+                    tile.store(piece.outputs(x, [result], self.depth))
 
 
-class InputGradientKernel(GatheringKernel):
-    """A step spreads one gradient of each pixel over the weights of one filter, which lie in a row."""
-
-    name = "input_gradient"
-
-    def fits(self) -> bool:
-        return not self.op.depthwise
-
-    def emit_part(self, frame: Frame, weights: Pointer, first: int, count: int) -> None:
-        b, groups = frame.b, self.op.groups
-        filters, filter_size = self.channels // groups, self.down.taps * self.along.taps * count
-        pixels, most = self.machine.tile_for(self.row_pixels, count)
-        for group in b.loop(groups, name="group"):
-            for channel, width in strips(b, count, most, "channel"):
-                self.emit_channels(
-                    frame.input + group * filters,
-                    weights + (group * (filters * filter_size) + channel),
-                    frame.output + (group * (self.depth // groups) + first + channel),
-                    (pixels, width),
-                    count,
-                )
-
-    def add_row(
-        self, sums: Sums, gradient: Pointer, weights: Pointer, taps: Sequence[Tap], tap_size: int
-    ) -> None:
-        filter_size = self.down.taps * self.along.taps * tap_size
-        for index, shift, pixels in self.tap_loops(sums.b, taps):
-            for k in sums.b.loop(self.channels // self.op.groups, name="k"):
-                at = moved(gradient, shift * self.channels + k)
-                own = moved(weights, index * tap_size + k * filter_size)
-                sums.add_outer_product({p: at + p * self.channels for p in pixels}, own)
-
-
-class DepthwiseInputGradientKernel(GatheringKernel):
-    """Lanes are channels. With a channel multiplier, a tile has one channel."""
-
+class DepthwiseInputGradientKernel(InputGradientKernel):
     name = "depthwise_input_gradient"
 
     def fits(self) -> bool:
         return self.op.depthwise
 
+    def tile(self, block: Block, pixels: int) -> FloatTile:
+        return LanewiseTile(self.unit, block, pixels, MOST_UNROLLED_TAPS)
+
     def emit_part(self, frame: Frame, weights: Pointer, first: int, count: int) -> None:
-        unit, multiplier = self.machine.unit, self.multiplier
-        pixels = min(self.row_pixels, unit.most_sums, 8)
+        unit, multiplier = self.unit, self.multiplier
+        pixels = min(self.row_pixels, unit.most_sums, MOST_PIXELS)
         # A row's weights and gradients need registers too.
         columns = max(1, min(unit.most_sums, unit.registers - 2 * MOST_UNROLLED_TAPS) // pixels)
         most = min(columns, 2) * unit.lanes if multiplier == 1 else 1
         for channel, width in strips(frame.b, count // multiplier, most, "channel"):
-            self.emit_channels(
-                frame.input + (channel * multiplier + first),
-                weights + channel * multiplier,
-                frame.output + (channel + first // multiplier),
-                (pixels, width),
-                count,
-            )
+            block = Block(width, weights + channel * multiplier, step_stride=0)
+            gradient = frame.input + (channel * multiplier + first)
+            self.emit_block(block, gradient, frame.output + (channel + first // multiplier), pixels, count)
 
-    def add_row(
-        self, sums: Sums, gradient: Pointer, weights: Pointer, taps: Sequence[Tap], tap_size: int
-    ) -> None:
-        for copy in sums.b.loop(self.multiplier, name="copy"):
-            at, own = moved(gradient, copy), moved(weights, copy)
-            if len(taps) <= MOST_UNROLLED_TAPS:
-                self._add_taps(sums, at, own, taps, tap_size)
-                continue
-            for index, shift, pixels in self.tap_loops(sums.b, taps):
-                under = moved(at, shift * self.channels)
-                self._add_taps(sums, under, moved(own, index * tap_size), [Tap(0, 0, pixels)], tap_size)
 
-    def _add_taps(
-        self, sums: Sums, gradient: Pointer, weights: Pointer, taps: Sequence[Tap], tap_size: int
-    ) -> None:
-        """Each gradient is loaded once, for all of the taps."""
-        loaded = cache(lambda source, column: sums.read(gradient + source * self.channels, column))
-        for column in sums.columns:
-            for tap in taps:
-                weight = sums.read(weights + tap.index * tap_size, column)
-                for pixel in tap.pixels:
-                    sums.add(pixel, column, loaded(pixel + tap.shift, column), weight)
+def _reaching(b: Builder, sweep: Sweep, place: Index) -> Iterator[tuple[Index, Index]]:
+    """Loop over the (tap, output) pairs that read one input."""
+    top = place + sweep.before
+    first = (b.maximum(top - (sweep.span - 1), 0) + (sweep.stride - 1)) // sweep.stride
+    for output in b.loop(first, b.minimum(top // sweep.stride + 1, sweep.outputs), name="source"):
+        distance = top - output * sweep.stride
+        between = distance % sweep.dilation if sweep.dilation > 1 else 0
+        with b.when(between.eq(0) if isinstance(between, Value) else not between):
+            yield distance // sweep.dilation, output

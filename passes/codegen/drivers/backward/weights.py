@@ -5,14 +5,13 @@ from dataclasses import replace
 
 from irc_compiler.ir.graph.gradients import DescendWeights, WeightSums
 from irc_compiler.ir.graph.window import Sweep
-from irc_compiler.ir.loop.builder import FunctionBuilder
 from irc_compiler.ir.loop.types import F32
-from irc_compiler.ir.loop.values import Index, Pointer
+from irc_compiler.ir.loop.values import Builder, Index, Pointer
 from irc_compiler.passes.codegen.drivers.backward.descent import Descent
-from irc_compiler.passes.codegen.drivers.backward.reach import flattened
-from irc_compiler.passes.codegen.drivers.backward.sums import Machine, Sums
-from irc_compiler.passes.codegen.drivers.floats.tile import moved
-from irc_compiler.passes.codegen.kernel import Frame, Kernel
+from irc_compiler.passes.codegen.drivers.backward.layer import GradientKernel
+from irc_compiler.passes.codegen.drivers.floats.tile import Block, BroadcastTile, LanewiseTile, moved
+from irc_compiler.passes.codegen.drivers.tiling import even_cut, parts
+from irc_compiler.passes.codegen.kernel import Frame
 from irc_compiler.passes.codegen.nests import real_taps, strides_of, strips
 from irc_compiler.passes.codegen.target import Target
 
@@ -20,7 +19,7 @@ Place = tuple[Index, Index, Index, Index]
 """Of a weight, along each of the four axes."""
 
 
-class WeightGradientKernel(Kernel[WeightSums]):
+class WeightGradientKernel(GradientKernel[WeightSums]):
     """A tile is a few filters by a few channels of one tap, and each pixel is a step."""
 
     name = "weight_gradient"
@@ -29,51 +28,43 @@ class WeightGradientKernel(Kernel[WeightSums]):
     def __init__(self, op: WeightSums, target: Target) -> None:
         super().__init__(op, target)
         gradient, x = op.inputs[op.gradient_index :][:2]
-        self.images, self.down, self.along = flattened(x.shape[0], *op.sweeps)
+        self.images, self.down, self.along = self.geometry(x.shape[0])
         self.channels, self.depth = gradient.shape[3], x.shape[3]
         self.multiplier = self.channels // self.depth if op.depthwise else 1
-        self.machine = Machine.of(target, vectors=self.multiplier == 1)
         self.strides = strides_of(op.weights_shape)
 
     def emit(self, frame: Frame) -> None:
         b, op = frame.b, self.op
+        kind = LanewiseTile if op.depthwise else BroadcastTile
+        gradient, x = frame.operand(op.gradient_index), frame.operand(op.gradient_index + 1)
         for i in b.loop(self.down.taps, name="tap_row"):
             for j in b.loop(self.along.taps, name="tap"):
-                for sums, place in (self._depthwise_tiles if op.depthwise else self._tiles)(frame, i, j):
-                    for output, stride in self._destination(frame, place, len(sums.totals), sums.width):
-                        sums.store(output, stride)
-
-    def _tiles(self, frame: Frame, i: Index, j: Index) -> Iterator[tuple[Sums, Place]]:
-        b, op = frame.b, self.op
-        gradient, x = frame.operand(op.gradient_index), frame.operand(op.gradient_index + 1)
-        filters, count = self.channels // op.groups, op.weights_shape[3]
-        most_rows, most_channels = self.machine.tile_for(filters, count)
-        for group in b.loop(op.groups, name="group"):
-            for row, height in strips(b, filters, most_rows, "filter"):
-                first = group * filters + row
-                for channel, width in strips(b, count, most_channels, "channel"):
-                    sums = Sums(b, self.machine, height, width)
-                    own, inputs = gradient + first, x + (group * count + channel)
+                for row, height, channel, width, input_channel in self._tiles(b):
+                    block = Block(width, x + input_channel, self.depth, zero_point=op.zero_point)
+                    tile, own = kind(self.unit, block, height), gradient + (channel if op.depthwise else row)
                     for output, source in self._pixels(b, i, j):
                         at = moved(own, output * self.channels)
-                        rows = {r: at + r for r in range(height)}
-                        sums.add_outer_product(rows, moved(inputs, source * self.depth), op.zero_point)
-                    yield sums, (first, i, j, channel)
+                        tile.add_step(
+                            {r: at + r for r in range(height)}, moved(block.weights, source * self.depth)
+                        )
+                    for to, stride in self._destination(frame, (row, i, j, channel), height, width):
+                        tile.store([to + r * stride for r in range(height)])
 
-    def _depthwise_tiles(self, frame: Frame, i: Index, j: Index) -> Iterator[tuple[Sums, Place]]:
-        b, op, unit = frame.b, self.op, self.machine.unit
-        gradient, x = frame.operand(op.gradient_index), frame.operand(op.gradient_index + 1)
-        most = min(unit.most_sums, 8) * unit.lanes if self.multiplier == 1 else 1
-        for channel, width in strips(b, op.weights_shape[3], most, "channel"):
-            sums = Sums(b, self.machine, 1, width)
-            own, inputs = gradient + channel, x + channel // self.multiplier
-            for output, source in self._pixels(b, i, j):
-                at, under = moved(own, output * self.channels), moved(inputs, source * self.depth)
-                for column in sums.columns:
-                    sums.add(0, column, sums.read(at, column), sums.read(under, column, op.zero_point))
-            yield sums, (0, i, j, channel)
+    def _tiles(self, b: Builder) -> Iterator[tuple[Index, int, Index, int, Index]]:
+        """Loop over a tap's tiles: first filter, height, first channel, width, and first input channel."""
+        op, filters, count = self.op, self.channels // self.op.groups, self.op.weights_shape[3]
+        if op.depthwise:
+            most = min(self.unit.most_sums, 8) * self.unit.lanes if self.multiplier == 1 else 1
+            for channel, width in strips(b, count, most, "channel"):
+                yield 0, 1, channel, width, channel // self.multiplier
+            return
+        shape = self.cheapest_tile(filters, count, self.images * self.down.outputs * self.along.outputs)
+        for group in b.loop(op.groups, name="group"):
+            for row, height in parts(b, even_cut(filters, shape.pixels), "filter"):
+                for channel, width in strips(b, count, shape.width, "channel"):
+                    yield group * filters + row, height, channel, width, group * count + channel
 
-    def _pixels(self, b: FunctionBuilder, i: Index, j: Index) -> Iterator[tuple[Index, Index]]:
+    def _pixels(self, b: Builder, i: Index, j: Index) -> Iterator[tuple[Index, Index]]:
         """Loop over the output pixels where a tap is no padding, giving the input pixel under it too."""
         down, along = self.down, self.along
         top, first_row, end_row = real_taps(b, _by_tap(down), i)

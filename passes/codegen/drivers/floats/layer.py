@@ -1,35 +1,117 @@
-"""What the float kernels of layers with weights share."""
+"""What the float kernels of layers with weights share: their schedule, and their blocks of channels."""
 
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
 
 from irc_compiler.ir.graph.linear import Linear
+from irc_compiler.ir.graph.products import MatMul
+from irc_compiler.ir.loop.values import Index, Pointer
+from irc_compiler.passes.codegen.cost import Work
 from irc_compiler.passes.codegen.drivers.floats.layouts import Layout, Packed, StepsLast
-from irc_compiler.passes.codegen.drivers.floats.tile import Bias
+from irc_compiler.passes.codegen.drivers.floats.tile import Block, FloatTile
+from irc_compiler.passes.codegen.drivers.tiling import (
+    FIRST_CACHE_BYTES,
+    SECOND_CACHE_BYTES,
+    TileShape,
+    loop_order,
+    scheduled_tile,
+    scheduled_unroll,
+)
 from irc_compiler.passes.codegen.float_unit import Unit
 from irc_compiler.passes.codegen.kernel import Frame, Kernel
+from irc_compiler.passes.codegen.nests import strips
+from irc_compiler.passes.codegen.schedule import Schedule, scheduled
 
-L = TypeVar("L", bound=Linear)
+L = TypeVar("L", bound=Linear | MatMul)
 
 _LARGE_BIAS = 16
 """Times the spread of its channel's sum: the length of the weights, on inputs of unit spread, or else 1."""
 
 
 class FloatLayer(Kernel[L]):
+    @abstractmethod
+    def layouts(self) -> Sequence[Layout]: ...
+
+    @property
+    @abstractmethod
+    def pixels(self) -> int:
+        """In a line: the neighbouring pixels that are cut into tiles."""
+
     def fits(self) -> bool:
         return self.op.output.dtype == np.float32
 
-    @cached_property
+    @property
     def unit(self) -> Unit:
         return self.target.float_unit
 
-    def bias(self, frame: Frame) -> Bias | None:
-        return Bias(frame.operand(2), self._has_large_bias()) if len(self.op.operands) == 3 else None
+    @cached_property
+    def _choice(self) -> tuple[Layout, TileShape]:
+        """The cheapest of those that the IR allows."""
+        layouts = [layout for layout in self.layouts() if layout.widths()]
+        name = scheduled(self.op, "micro_kernel", [layout.name for layout in layouts])
+        layouts = [layout for layout in layouts if name in (None, layout.name)]
+        choices = [(layout, shape) for layout in layouts for shape in layout.tallest_tiles(self.pixels)]
+        if wanted := scheduled_tile(self.op, [shape for _, shape in choices]):
+            choices = [(layout, wanted) for layout, shape in choices if shape.holds(wanted)]
+        return min(choices, key=lambda choice: choice[0].cycles(choice[1], self.pixels))
 
+    @property
+    def layout(self) -> Layout:
+        return self._choice[0]
+
+    @property
+    def shape(self) -> TileShape:
+        return self._choice[1]
+
+    @cached_property
+    def unroll(self) -> int:
+        return scheduled_unroll(self.op) or self.layout.unroll
+
+    def schedule(self) -> Schedule:
+        tile, order = str(self.shape), loop_order(self.op)
+        return {"micro_kernel": self.layout.name, "tile": tile, "order": order, "unroll": self.unroll}
+
+    @property
+    def line_cycles(self) -> float:
+        return self.layout.cycles(self.shape, self.pixels)
+
+    def work(self) -> Work:
+        lines = self.op.output.size // self.op.output.shape[-1] // self.pixels
+        return Work(lines * self.line_cycles)
+
+    @property
+    def band_bytes(self) -> int:
+        """How much input and output to work on before the next block. Each band reads all weights again."""
+        if not self.unit.cached:
+            return 0
+        return FIRST_CACHE_BYTES if self.layout.bytes <= FIRST_CACHE_BYTES else SECOND_CACHE_BYTES
+
+    def weights(self, frame: Frame) -> Pointer:
+        return self.layout.weights(frame, self.shape.width)
+
+    def bias(self, frame: Frame) -> Pointer | None:
+        return frame.operand(2) if len(self.op.operands) == 3 else None
+
+    def blocks(self, weights: Pointer, bias: Pointer | None, group: Index) -> Iterator[tuple[Index, Block]]:
+        """Loop over a group's blocks, giving each with its first channel within the group."""
+        for first, width in strips(weights.base.b, self.layout.channels, self.shape.width, "channel"):
+            own = None if bias is None else bias + (group * self.layout.channels + first)
+            block = self.layout.block(weights, group, first, width)
+            yield first, replace(block, bias=own, bias_last=block.bias_last or self._has_large_bias)
+
+    def tile(self, block: Block, pixels: int) -> FloatTile:
+        return self.layout.tile(self.unit, block, pixels, self.unroll, self.layout.steps)
+
+    @cached_property
     def _has_large_bias(self) -> bool:
         op = self.op
+        if not isinstance(op, Linear):
+            return False
         weights, bias = op.constant_weights(), op.constant_bias()
         if weights is None or bias is None:
             return False
@@ -37,11 +119,11 @@ class FloatLayer(Kernel[L]):
         lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows, dtype=np.float64))
         return bool((np.abs(bias) > _LARGE_BIAS * np.maximum(lengths, 1)).any())
 
-    def layouts(self, groups: int = 1) -> list[Layout]:
-        """Those open to weights whose first axis is the output channel, and whose last is the input's."""
-        op, constant = self.op, self.op.constant_weights()
-        depth = op.weights.shape[-1]
-        shape = self.unit, groups, op.channels // groups, op.weights.size // (op.channels * depth), depth
-        return (
-            [StepsLast(*shape)] if constant is None else [Packed(*shape, lambda: constant), StepsLast(*shape)]
-        )
+
+def filter_layouts(op: Linear, unit: Unit, groups: int = 1) -> list[Layout]:
+    """Those open to weights whose first axis is the output channel, and whose last is the input's."""
+    constant, depth = op.constant_weights(), op.weights.shape[-1]
+    sizes = unit, groups, op.channels // groups, op.weights.size // (op.channels * depth), depth
+    if constant is None:
+        return [StepsLast(*sizes)]
+    return [Packed(*sizes, lambda: constant), StepsLast(*sizes)]

@@ -1,7 +1,6 @@
-"""The ways in which weights can lie. Each has its kind of tile, and cuts the channels into blocks."""
+"""The ways in which float weights can lie. Each has its micro-kernel, its tile shapes and their cost."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -10,25 +9,27 @@ import numpy as np
 from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.loop.types import F32
 from irc_compiler.ir.loop.values import Index, Pointer
-from irc_compiler.ir.support.arithmetic import ceil_div
+from irc_compiler.ir.support.arithmetic import round_up
 from irc_compiler.passes.codegen.drivers.floats.tile import (
-    Bias,
+    MOST_UNROLLED_TAPS,
     Block,
     BroadcastTile,
     DotTile,
+    FloatTile,
     LanewiseTile,
-    Tile,
 )
+from irc_compiler.passes.codegen.drivers.tiling import TileShape, cut, even_cut, registers_needed
 from irc_compiler.passes.codegen.float_unit import Unit
 from irc_compiler.passes.codegen.kernel import Frame
-from irc_compiler.passes.codegen.nests import strips
 
 _TILE_CYCLES = 6
 """To enter and leave a tile's loops."""
 
 
 @dataclass(frozen=True)
-class Layout(ABC):
+class Layout:
+    """The operand as it is, with the axes step, group and channel. The other layouts differ from this."""
+
     unit: Unit
     groups: int
     channels: int
@@ -37,7 +38,10 @@ class Layout(ABC):
     depth: int
     """The input channels of each group."""
 
-    tile: ClassVar[type[Tile]] = BroadcastTile
+    name: ClassVar[str] = "broadcast"
+    tile: ClassVar[type[FloatTile]] = BroadcastTile
+    weight_loads: ClassVar[int] = 1
+    """What reading a vector of weights costs."""
 
     @property
     def steps(self) -> int:
@@ -48,27 +52,52 @@ class Layout(ABC):
     def bytes(self) -> int:
         return self.groups * self.channels * self.steps * F32.bytes
 
+    @property
+    def unroll(self) -> int:
+        return self.unit.unroll
+
     def columns(self, width: int) -> int:
-        """The registers that one pixel's sums take."""
         return self.unit.vectors(width)
 
     def widths(self) -> Sequence[int]:
         return [self.unit.lanes * vectors for vectors in range(1, self.unit.most_sums + 1)]
 
     def most_pixels(self, width: int) -> int:
-        return self.unit.most_pixels(self.columns(width))
+        columns = self.columns(width)
+        heights = range(1, self.unit.most_sums // columns + 1)
+        return max(pixels for pixels in heights if registers_needed(pixels, columns) <= self.unit.registers)
+
+    def tallest_tiles(self, pixels: int) -> list[TileShape]:
+        """One of each width, for lines of this many pixels."""
+        widths = sorted({min(width, self.channels) for width in self.widths()})
+        return [TileShape(min(self.most_pixels(width), pixels), width) for width in widths]
 
     def tile_cycles(self, pixels: int, width: int) -> float:
         columns = self.columns(width)
-        step = self.unit.step_cycles(pixels * columns, pixels + columns)
+        step = self.unit.step_cycles(pixels * columns, pixels + self.weight_loads * columns)
         return self.steps * step + pixels * columns + _TILE_CYCLES
+
+    def block_pixels(self, shape: TileShape, width: int) -> int:
+        """The height of a block's tiles. The narrower last block has room for taller ones."""
+        return shape.pixels if width == shape.width else self.most_pixels(width)
+
+    def cycles(self, shape: TileShape, pixels: int) -> float:
+        """For all channels of a line of this many pixels."""
+        runs = cut(self.channels, shape.width)
+        cycles = self.groups * sum(
+            len(blocks) * len(tiles) * self.tile_cycles(tiles.step, blocks.step)
+            for blocks in runs
+            for tiles in even_cut(pixels, self.block_pixels(shape, blocks.step))
+        )
+        # A narrower last block is a second copy of the code, so it has to earn its place.
+        return cycles * (1.03 if len(runs) > 1 else 1)
 
     def weights(self, frame: Frame, width: int) -> Pointer:
         return frame.operand(1)
 
-    @abstractmethod
-    def block(self, weights: Pointer, bias: Bias | None, group: Index, first: Index, width: int) -> Block:
-        """`bias` is the block's own."""
+    def block(self, weights: Pointer, group: Index, first: Index, width: int) -> Block:
+        """`first` is its first channel within the group."""
+        return Block(width, weights + (group * self.channels + first), self.groups * self.channels)
 
     def input_channel(self, group: Index, first: Index) -> Index:
         """The first that a block reads."""
@@ -82,38 +111,29 @@ class Packed(Layout):
     array: Callable[[], Array]
     """Gives them in the order group, channel, step. Only the chosen kernel pays for that."""
 
+    name = "packed"
+
     def _padded(self, channels: int) -> int:
-        return self.unit.vectors(channels) * self.unit.lanes
+        return round_up(channels, self.unit.lanes)
 
     def weights(self, frame: Frame, width: int) -> Pointer:
         array = self.array().reshape(self.groups, self.channels, self.steps)
-        packed = np.zeros((self.groups, self._padded(self.channels) * self.steps), np.float32)
-        for first in range(0, self.channels, width):
-            block = array[:, first : first + width]
-            size = self._padded(block.shape[1]) * self.steps
-            place = packed[:, first * self.steps :][:, :size].reshape(self.groups, self.steps, -1)
-            place[:, :, : block.shape[1]] = block.swapaxes(1, 2)
-        return frame.constant(f"weights_by{width}", packed)
+        padded = np.pad(array, [(0, 0), (0, -self.channels % self.unit.lanes), (0, 0)])
+        blocks = np.split(padded, range(width, self.channels, width), axis=1)
+        streams = [block.swapaxes(1, 2).reshape(self.groups, -1) for block in blocks]
+        return frame.constant(f"weights_by{width}", np.concatenate(streams, axis=1, dtype=np.float32))
 
-    def block(self, weights: Pointer, bias: Bias | None, group: Index, first: Index, width: int) -> Block:
+    def block(self, weights: Pointer, group: Index, first: Index, width: int) -> Block:
         own = weights + (group * self._padded(self.channels) + first) * self.steps
-        return Block(first, width, own, self._padded(width), bias, padded=True)
+        return Block(width, own, self._padded(width), padded=True)
 
 
-@dataclass(frozen=True)
-class ChannelsLast(Layout):
-    """The operand as it is, with the axes step, group and channel."""
-
-    def block(self, weights: Pointer, bias: Bias | None, group: Index, first: Index, width: int) -> Block:
-        own = weights + (group * self.channels + first)
-        return Block(first, width, own, self.groups * self.channels, bias)
-
-
-@dataclass(frozen=True)
 class StepsLast(Layout):
     """The operand as it is, with the axes group, channel and step."""
 
+    name = "dot"
     tile = DotTile
+    unroll = 1
 
     def columns(self, width: int) -> int:
         return width
@@ -129,9 +149,9 @@ class StepsLast(Layout):
         totals = 3 * pixels * (width + unit.lanes.bit_length())
         return 1.1 * self.taps * tap + totals + _TILE_CYCLES
 
-    def block(self, weights: Pointer, bias: Bias | None, group: Index, first: Index, width: int) -> Block:
+    def block(self, weights: Pointer, group: Index, first: Index, width: int) -> Block:
         own = weights + (group * self.channels + first) * self.steps
-        return Block(first, width, own, self.steps, bias)
+        return Block(width, own, step_stride=1, channel_stride=self.steps, bias_last=True)
 
 
 @dataclass(frozen=True)
@@ -140,7 +160,9 @@ class Lanewise(Layout):
 
     multiplier: int
 
+    name = "lanewise"
     tile = LanewiseTile
+    unroll = MOST_UNROLLED_TAPS
 
     def widths(self) -> Sequence[int]:
         """A block starts at an input channel."""
@@ -157,50 +179,8 @@ class Lanewise(Layout):
         step = self.unit.step_cycles(sums, sums * (0.5 if self.multiplier == 1 else 1) + 2 * columns)
         return self.steps * step + sums + _TILE_CYCLES
 
-    def block(self, weights: Pointer, bias: Bias | None, group: Index, first: Index, width: int) -> Block:
-        return Block(first, width, weights + first, self.channels, bias, multiplier=self.multiplier)
+    def block(self, weights: Pointer, group: Index, first: Index, width: int) -> Block:
+        return Block(width, weights + first, self.channels, multiplier=self.multiplier)
 
     def input_channel(self, group: Index, first: Index) -> Index:
         return first // self.multiplier
-
-
-def even_split(count: int, most: int) -> list[tuple[int, int]]:
-    """(how many, size) for the fewest parts of at most `most`, whose sizes differ by one at most."""
-    parts = ceil_div(count, most)
-    size, larger = divmod(count, parts)
-    return [(times, each) for times, each in ((larger, size + 1), (parts - larger, size)) if times]
-
-
-@dataclass(frozen=True)
-class Tiling:
-    """A layout, cut into blocks of `width` channels and one of the rest."""
-
-    layout: Layout
-    width: int
-
-    @classmethod
-    def cheapest(cls, layouts: Sequence[Layout], pixels: int) -> "Tiling":
-        """For lines of this many pixels."""
-        tilings = [cls(layout, width) for layout in layouts for width in layout.widths()]
-        return min(tilings, key=lambda tiling: tiling.cycles(pixels))
-
-    def cycles(self, pixels: int) -> float:
-        layout = self.layout
-        whole, rest = divmod(layout.channels, self.width)
-        cycles = layout.groups * sum(
-            blocks * tiles * layout.tile_cycles(height, width)
-            for blocks, width in ((whole, self.width), (1, rest))
-            if width
-            for tiles, height in even_split(pixels, layout.most_pixels(width))
-        )
-        # A narrower last block is a second copy of the code, so it has to earn its place.
-        return cycles * (1.03 if whole and rest else 1)
-
-    def blocks(self, weights: Pointer, bias: Bias | None, group: Index) -> Iterator[Block]:
-        layout = self.layout
-        for first, width in strips(weights.base.b, layout.channels, self.width, "channel"):
-            own = None if bias is None else bias + (group * layout.channels + first)
-            yield layout.block(weights, own, group, first, width)
-
-    def tile(self, block: Block, pixels: int) -> Tile:
-        return self.layout.tile(self.layout.unit, block, pixels, self.layout.steps)

@@ -1,51 +1,86 @@
-"""Dense layers, pointwise convolutions and products of two matrices."""
+"""Dense layers, pointwise convolutions and products of two matrices: their pixels lie evenly apart."""
 
 import math
-from functools import cached_property
-
-import numpy as np
+from collections.abc import Sequence
 
 from irc_compiler.ir.graph.base import constant_of
 from irc_compiler.ir.graph.linear import Conv2D, Dense
 from irc_compiler.ir.graph.products import MatMul
-from irc_compiler.ir.loop.values import Index
-from irc_compiler.passes.codegen.cost import Work
-from irc_compiler.passes.codegen.drivers.floats.layer import FloatLayer
-from irc_compiler.passes.codegen.drivers.floats.layouts import ChannelsLast, Layout, Packed, StepsLast, Tiling
-from irc_compiler.passes.codegen.drivers.floats.matrix import band_height, bands, multiply
-from irc_compiler.passes.codegen.kernel import Frame, Kernel, RowKernel, Rows
+from irc_compiler.ir.loop.types import F32
+from irc_compiler.ir.loop.values import Index, Pointer
+from irc_compiler.ir.support.arithmetic import ceil_div
+from irc_compiler.passes.codegen.drivers.floats.layer import FloatLayer, L, filter_layouts
+from irc_compiler.passes.codegen.drivers.floats.layouts import Layout, Packed, StepsLast
+from irc_compiler.passes.codegen.drivers.floats.tile import Block, Bounds, moved
+from irc_compiler.passes.codegen.drivers.tiling import (
+    SECOND_CACHE_BYTES,
+    cut,
+    even_cut,
+    fixed_bands,
+    is_one_band,
+    parts,
+)
+from irc_compiler.passes.codegen.kernel import Frame, RowKernel, Rows
 from irc_compiler.passes.codegen.nests import axes_of, nest, strides_of
 
 
-def _height(tiling: Tiling, rows: int, row_pixels: int = 1) -> int:
-    layout = tiling.layout
-    return band_height(layout, rows, row_pixels, layout.most_pixels(min(tiling.width, layout.channels)))
+class MatrixProduct(FloatLayer[L]):
+    def multiply(self, block: Block, source: Pointer, output: Pointer, pixels: int, bounds: Bounds) -> None:
+        """[pixels, depth] inputs times a block's weights, to its channels of [pixels, channels] outputs."""
+        depth, channels = self.layout.depth, self.layout.channels
+        tiles = even_cut(pixels, self.layout.block_pixels(self.shape, block.width))
+        for first, height in parts(source.base.b, tiles, "pixel"):
+            tile = self.tile(block, height)
+            inputs, outputs = moved(source, first * depth), moved(output, first * channels)
+            tile.add_steps({p: inputs + p * depth for p in range(height)}, block.weights, depth)
+            tile.store([outputs + p * channels for p in range(height)], bounds)
+
+    def multiply_rows(
+        self, frame: Frame, source: Rows, weights: Pointer, result: Rows, first: Index, end: Index
+    ) -> None:
+        row_pixels, bias = result.row_size // self.layout.channels, self.bias(frame)
+        height = self._band_height(row_pixels) if source.contiguous and result.contiguous else 1
+        for top, rows in fixed_bands(frame.b, first, end, height):
+            inputs, outputs = source.at(top), result.at(top)
+            for channel, block in self.blocks(weights, bias, 0):
+                self.multiply(block, inputs, outputs + channel, rows * row_pixels, self.op.bounds)
+
+    def _band_height(self, row_pixels: int) -> int:
+        """About the rows that the cache holds, in a count that fills whole tiles."""
+        layout, rows, cached = self.layout, self.pixels // row_pixels, self.unit.cached
+        row_bytes = row_pixels * (layout.depth + layout.channels) * F32.bytes
+        fewest_tiles = 8 if cached and layout.bytes > SECOND_CACHE_BYTES else 1
+        wanted = max(self.band_bytes // row_bytes, ceil_div(fewest_tiles * self.shape.pixels, row_pixels))
+        if is_one_band(self.op) or (cached and rows <= wanted + wanted // 2):
+            return rows
+
+        def tiles_and_copies(height: int) -> tuple[int, int]:
+            runs = cut(rows, height)
+            return sum(len(run) * ceil_div(run.step * row_pixels, self.shape.pixels) for run in runs), len(
+                runs
+            )
+
+        most = min(wanted, rows)
+        return min(range(most, most // 2, -1), key=tiles_and_copies)
 
 
-class FloatDense(FloatLayer[Dense]):
+class FloatDense(MatrixProduct[Dense]):
     name = "float_dense"
     implements = Dense
 
+    def layouts(self) -> Sequence[Layout]:
+        return filter_layouts(self.op, self.unit)
+
     @property
-    def rows(self) -> int:
+    def pixels(self) -> int:
         return self.op.output.size // self.op.channels
 
-    @cached_property
-    def tiling(self) -> Tiling:
-        return Tiling.cheapest(self.layouts(), self.rows)
-
-    def work(self) -> Work:
-        return Work(self.tiling.cycles(self.rows))
-
     def emit(self, frame: Frame) -> None:
-        op, tiling = self.op, self.tiling
-        source, result = Rows(frame.input, op.input.shape[-1]), Rows(frame.output, op.channels)
-        weights, bias = tiling.layout.weights(frame, tiling.width), self.bias(frame)
-        for top, rows in bands(frame.b, 0, self.rows, _height(tiling, self.rows)):
-            multiply(tiling, source.at(top), weights, result.at(top), rows, bias=bias, bounds=op.bounds)
+        source, result = Rows(frame.input, self.layout.depth), Rows(frame.output, self.op.channels)
+        self.multiply_rows(frame, source, self.weights(frame), result, 0, self.pixels)
 
 
-class FloatPointwise(FloatLayer[Conv2D], RowKernel[Conv2D]):
+class FloatPointwise(MatrixProduct[Conv2D], RowKernel[Conv2D]):
     """Its tiles run on from one row into the next, which small images need to fill them."""
 
     name = "float_pointwise"
@@ -56,60 +91,42 @@ class FloatPointwise(FloatLayer[Conv2D], RowKernel[Conv2D]):
         plain = all(size == 1 for size in (*op.kernel_size, *op.strides, op.groups)) and not any(op.pads)
         return super().fits() and plain
 
-    @cached_property
-    def tiling(self) -> Tiling:
-        return Tiling.cheapest(self.layouts(), math.prod(self.op.output.shape[1:3]))
+    def layouts(self) -> Sequence[Layout]:
+        return filter_layouts(self.op, self.unit)
 
-    def work(self) -> Work:
-        return Work(self.op.output.shape[0] * self.tiling.cycles(math.prod(self.op.output.shape[1:3])))
+    @property
+    def pixels(self) -> int:
+        return math.prod(self.op.output.shape[1:3])
 
     def emit_rows(self, frame: Frame, source: Rows, result: Rows, first: Index, end: Index) -> None:
-        op, tiling = self.op, self.tiling
-        _, image_height, width, _ = op.output.shape
-        weights, bias = tiling.layout.weights(frame, tiling.width), self.bias(frame)
-        height = _height(tiling, image_height, width) if source.contiguous and result.contiguous else 1
-        for top, rows in bands(frame.b, first, end, height):
-            multiply(
-                tiling, source.at(top), weights, result.at(top), rows * width, bias=bias, bounds=op.bounds
-            )
+        self.multiply_rows(frame, source, self.weights(frame), result, first, end)
 
 
-class FloatMatMul(Kernel[MatMul]):
+class FloatMatMul(MatrixProduct[MatMul]):
     name = "float_matmul"
     implements = MatMul
-
-    def fits(self) -> bool:
-        return self.op.output.dtype == np.float32
 
     @property
     def shares_right(self) -> bool:
         """Whether the right side is one matrix, which makes the left one tall matrix."""
         return math.prod(self.op.inputs[1].shape[:-2]) == 1
 
+    def layouts(self) -> Sequence[Layout]:
+        op, constant = self.op, constant_of(self.op.operands[1])
+        sizes = self.unit, 1, op.output.shape[-1], 1, op.input.shape[-1]
+        in_place = StepsLast(*sizes) if op.transposed else Layout(*sizes)
+        if constant is None or not self.shares_right:
+            return [in_place]
+        return [Packed(*sizes, lambda: constant if op.transposed else constant.swapaxes(-1, -2)), in_place]
+
     @property
-    def rows(self) -> int:
+    def pixels(self) -> int:
         shape = self.op.output.shape
         return math.prod(shape[:-1]) if self.shares_right else shape[-2]
 
-    @cached_property
-    def tiling(self) -> Tiling:
-        op = self.op
-        shape = self.target.float_unit, 1, op.output.shape[-1], 1, op.input.shape[-1]
-        layouts: list[Layout] = [StepsLast(*shape) if op.transposed else ChannelsLast(*shape)]
-        constant = constant_of(op.operands[1])
-        if constant is not None and self.shares_right:
-            layouts.insert(
-                0, Packed(*shape, lambda: constant if op.transposed else constant.swapaxes(-1, -2))
-            )
-        return Tiling.cheapest(layouts, self.rows)
-
-    def work(self) -> Work:
-        return Work(math.prod(self.op.output.shape[:-1]) // self.rows * self.tiling.cycles(self.rows))
-
     def emit(self, frame: Frame) -> None:
-        op, tiling = self.op, self.tiling
-        left, output, right = frame.input, frame.output, tiling.layout.weights(frame, tiling.width)
-        batch = op.output.shape[:-2]
+        op, batch = self.op, self.op.output.shape[:-2]
+        left, output, right = frame.input, frame.output, self.weights(frame)
         strides = [
             [stride * math.prod(spec.shape[-2:]) for stride in strides_of(spec.shape[:-2], batch)]
             for spec in (*op.inputs, op.output)
@@ -118,5 +135,4 @@ class FloatMatMul(Kernel[MatMul]):
         for left_at, right_at, output_at in nest(frame.b, axes, [0, 0, 0]):
             source = Rows(left + left_at, op.input.shape[-1])
             result = Rows(output + output_at, op.output.shape[-1])
-            for top, rows in bands(frame.b, 0, self.rows, _height(tiling, self.rows)):
-                multiply(tiling, source.at(top), right + right_at, result.at(top), rows, bounds=op.bounds)
+            self.multiply_rows(frame, source, right + right_at, result, 0, self.pixels)

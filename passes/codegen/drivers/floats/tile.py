@@ -1,4 +1,7 @@
-"""A register tile: the sums of a few pixels by a few channels, from their bias to their store."""
+"""The float micro-kernels: the sums of a few pixels by a few channels, from their bias to their store.
+
+A step adds one product to each sum. A column is the sums of one pixel that share a register.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -6,8 +9,9 @@ from dataclasses import dataclass, replace
 from functools import cache
 from itertools import pairwise
 
-from irc_compiler.ir.loop.types import F32
+from irc_compiler.ir.loop.types import F32, I32
 from irc_compiler.ir.loop.values import Index, Pointer, Value, Variable
+from irc_compiler.passes.codegen.drivers.tiling import product_order
 from irc_compiler.passes.codegen.epilogue.requantize import clamp
 from irc_compiler.passes.codegen.float_unit import Unit
 from irc_compiler.passes.codegen.summation import PRODUCTS, Summation
@@ -16,6 +20,7 @@ Pixels = Mapping[int, Pointer]
 """The input of each of a tile's pixels that takes part."""
 Bounds = tuple[float, float]
 
+UNBOUNDED = -float("inf"), float("inf")
 MOST_UNROLLED_TAPS = 7
 _MOST_UNROLLED_STEPS = 9
 
@@ -39,202 +44,188 @@ def store_some(pointer: Pointer, count: int, value: Value) -> None:
 
 
 @dataclass(frozen=True)
-class Bias:
-    values: Pointer
-    comes_last: bool
-    """Sums start from their bias, unless it is so large that it would swallow digits of each product."""
-
-    def __add__(self, channels: Index) -> "Bias":
-        return replace(self, values=self.values + channels)
-
-
-@dataclass(frozen=True)
 class Block:
-    """Neighbouring output channels, and where their numbers are."""
+    """Neighbouring output channels, and where their numbers are. Strides are in elements."""
 
-    first: Index
-    """Within its group."""
     width: int
     weights: Pointer
-    stride: int
-    """Between the weights of two steps; in a `DotTile`, of two channels."""
-    bias: Bias | None
+    """Of any type. They are converted as they are read."""
+    step_stride: int
+    channel_stride: int = 1
     padded: bool = False
     """Whether each step's weights fill whole vectors."""
+    zero_point: int = 0
     multiplier: int = 1
     """In a `LanewiseTile`, how many output channels read each input channel."""
+    bias: Pointer | None = None
+    bias_last: bool = False
+    """Sums start from their bias, unless it is so large that it would swallow digits of each product."""
 
 
 @dataclass(frozen=True)
 class Taps:
-    """How the taps of one kernel row lie."""
+    """How the taps of one kernel row lie. Strides are in elements."""
 
     depth: int
     """The steps in a tap."""
     input_stride: int
-    """In elements."""
     weight_stride: int
-    """In steps."""
+    backwards: bool = False
+    """Whether they are added from the last to the first."""
 
 
-class Tile(ABC):
-    def __init__(self, unit: Unit, block: Block, pixels: int, steps: int) -> None:
-        """`steps` counts the products in one whole sum."""
-        self.b, self.unit, self.block = block.weights.base.b, unit, block
+class FloatTile(ABC):
+    def __init__(self, unit: Unit, block: Block, pixels: int, unroll: int = 1, steps: int = 0) -> None:
+        """Given the `steps` in one whole sum, it adds a long one in blocks."""
+        self.b, self.unit, self.block, self.unroll = block.weights.base.b, unit, block, unroll
         self.starts = range(0, block.width, unit.lanes)
         initial = self.initial()
         self.sums = [[self.b.var(value, "sum") for value in initial] for _ in range(pixels)]
         self.loops = Summation([total for row in self.sums for total in row], steps, PRODUCTS)
 
-    @property
-    def starts_from_bias(self) -> bool:
-        return self.block.bias is not None and not self.block.bias.comes_last
-
     def initial(self) -> list[Value]:
         """One pixel's sums."""
-        zero = self.b.const(0, F32.x(self.unit.lanes))
-        return [self.bias(start) if self.starts_from_bias else zero for start in self.starts]
+        bias, zero = self.block.bias, self.b.const(0, F32.x(self.unit.lanes))
+        if bias is None or self.block.bias_last:
+            return [zero] * len(self.starts)
+        return [self.vector(bias, start) for start in self.starts]
 
-    def bias(self, start: int) -> Value:
-        assert self.block.bias is not None
-        return load_some(self.block.bias.values + start, self.block.width - start, self.unit.lanes)
-
-    def weights_at(self, weights: Pointer, step: Index) -> Pointer:
-        return moved(weights, step * self.block.stride)
+    def vector(self, channels: Pointer, start: int) -> Value:
+        """Of the block's channels from `start` on."""
+        return load_some(channels + start, self.block.width - start, self.unit.lanes)
 
     def weight_vector(self, weights: Pointer, column: int) -> Value:
-        lanes, start = self.unit.lanes, self.starts[column]
-        return load_some(weights + start, lanes if self.block.padded else self.block.width - start, lanes)
+        start, zero_point = self.starts[column], self.block.zero_point
+        stored = weights.load(start, self.unit.lanes) if self.block.padded else self.vector(weights, start)
+        if stored.type.is_integer:
+            return (stored.to(I32) - zero_point).to(F32)
+        return stored.to(F32) - zero_point if zero_point else stored.to(F32)
 
     def accumulate(self, total: Variable, x: Value, w: Value) -> None:
-        total.set(self.b.apply("muladd", x, w, total.get()))
+        if self.unit.lone_multiply:
+            total.add(self.b.compute(self.unit.lone_multiply, x, w))
+        else:
+            total.set(self.b.apply("muladd", x, w, total.get()))
 
     @abstractmethod
+    def add_step(self, pixels: Pixels, weights: Pointer) -> None: ...
+
     def add_steps(self, pixels: Pixels, weights: Pointer, steps: int) -> None:
         """Add the products of each pixel's next `steps` inputs."""
+        is_short = self.unroll > 1 and steps <= _MOST_UNROLLED_STEPS
+        for step in self.loops.count(steps, name="k", unroll=steps if is_short else self.unroll):
+            self.add_step(_moved_all(pixels, step), moved(weights, step * self.block.step_stride))
 
     def add_taps(self, windows: Sequence[tuple[Pointer, range]], weights: Pointer, taps: Taps) -> None:
         """Add one kernel row, given each pixel's place under tap 0 and its taps that are no padding."""
-        edges = sorted({edge for _, real in windows if real for edge in (real.start, real.stop)})
-        for first, end in pairwise(edges):
+        edges = {edge for _, real in windows if real for edge in (real.start, real.stop)}
+        weights_follow = taps.weight_stride == taps.depth * self.block.step_stride
+        is_one_run = taps.input_stride == taps.depth and weights_follow and not taps.backwards
+        # Between two edges, the same pixels take part.
+        for first, end in sorted(pairwise(sorted(edges)), reverse=taps.backwards):
             pixels = {
                 p: at + first * taps.input_stride for p, (at, real) in enumerate(windows) if first in real
             }
-            own = self.weights_at(weights, first * taps.weight_stride)
-            if pixels and taps.input_stride == taps.weight_stride == taps.depth:
+            own = weights + first * taps.weight_stride
+            if pixels and is_one_run:
                 self.add_steps(pixels, own, (end - first) * taps.depth)
             elif pixels:
                 self.add_tap_range(pixels, own, taps, end - first, end - first)
 
     def add_tap_range(self, pixels: Pixels, weights: Pointer, taps: Taps, count: Index, most: int) -> None:
-        for tap in self.loops.loop(0, count, most, each=taps.depth, name="tap"):
-            under = {p: moved(at, tap * taps.input_stride) for p, at in pixels.items()}
-            self.add_steps(under, self.weights_at(weights, tap * taps.weight_stride), taps.depth)
+        for i in self.loops.loop(0, count, most, each=taps.depth, name="tap"):
+            tap = count - 1 - i if taps.backwards else i
+            under = _moved_all(pixels, tap * taps.input_stride)
+            self.add_steps(under, moved(weights, tap * taps.weight_stride), taps.depth)
 
     def results(self, pixel: int) -> list[Value]:
         """A vector for each of `starts`."""
         return [total.get() for total in self.sums[pixel]]
 
-    def store(self, outputs: Sequence[Pointer], bounds: Bounds) -> None:
+    def store(self, outputs: Sequence[Pointer], bounds: Bounds = UNBOUNDED) -> None:
         for pixel, output in enumerate(outputs):
             for start, value in zip(self.starts, self.results(pixel), strict=True):
-                if self.block.bias is not None and not self.starts_from_bias:
-                    value += self.bias(start)
+                if self.block.bias is not None and self.block.bias_last:
+                    value += self.vector(self.block.bias, start)
                 store_some(output + start, self.block.width - start, clamp(value, *bounds))
 
 
-class BroadcastTile(Tile):
+class BroadcastTile(FloatTile):
     """Lanes are output channels. A step spreads one input of each pixel over the lanes."""
 
-    def add_steps(self, pixels: Pixels, weights: Pointer, steps: int) -> None:
-        short = self.unit.unroll > 1 and steps <= _MOST_UNROLLED_STEPS
-        for step in self.loops.count(steps, name="k", unroll=steps if short else self.unit.unroll):
-            self._step({p: moved(at, step) for p, at in pixels.items()}, self.weights_at(weights, step))
-
-    def _step(self, pixels: Pixels, weights: Pointer) -> None:
+    def add_step(self, pixels: Pixels, weights: Pointer) -> None:
         x = cache(lambda pixel: pixels[pixel][0].splat(self.unit.lanes))
         w = cache(lambda column: self.weight_vector(weights, column))
-        for pixel, column in _by_longer_side(list(pixels), range(len(self.starts))):
+        for pixel, column in product_order(list(pixels), range(len(self.starts))):
             self.accumulate(self.sums[pixel][column], x(pixel), w(column))
 
 
-class DotTile(Tile):
-    """Lanes are steps, and are added up at the end. It reads [channels, steps] weights as they lie."""
-
-    @property
-    def starts_from_bias(self) -> bool:
-        return False
+class DotTile(FloatTile):
+    """Lanes are steps, and are added up at the end. So each channel is a column, and the bias comes last."""
 
     def initial(self) -> list[Value]:
         return [self.b.const(0, F32.x(self.unit.lanes))] * self.block.width
 
-    def weights_at(self, weights: Pointer, step: Index) -> Pointer:
-        return moved(weights, step)
+    def add_step(self, pixels: Pixels, weights: Pointer, count: int | None = None) -> None:
+        """A whole vector of steps, or only `count`."""
+        lanes, stride = self.unit.lanes, self.block.channel_stride
+        x = cache(lambda pixel: load_some(pixels[pixel], count or lanes, lanes))
+        w = cache(lambda channel: load_some(weights + channel * stride, count or lanes, lanes))
+        for pixel, channel in product_order(list(pixels), range(self.block.width)):
+            self.accumulate(self.sums[pixel][channel], x(pixel), w(channel))
 
     def add_steps(self, pixels: Pixels, weights: Pointer, steps: int) -> None:
-        lanes = self.unit.lanes
-        vectors, rest = divmod(steps, lanes)
-        for step in self.loops.loop(0, steps - rest, vectors, step=lanes, name="k"):
-            self._step(pixels, weights, step, lanes)
+        vectors, rest = divmod(steps, self.unit.lanes)
+        whole = steps - rest
+        for step in self.loops.loop(0, whole, vectors, step=self.unit.lanes, name="k", unroll=self.unroll):
+            self.add_step(_moved_all(pixels, step), moved(weights, step))
         if rest:
-            self._step(pixels, weights, steps - rest, rest)
-
-    def _step(self, pixels: Pixels, weights: Pointer, step: Index, count: int) -> None:
-        lanes = self.unit.lanes
-        pixels, weights = {p: moved(at, step) for p, at in pixels.items()}, moved(weights, step)
-        x = cache(lambda pixel: load_some(pixels[pixel], count, lanes))
-        w = cache(lambda channel: load_some(weights + channel * self.block.stride, count, lanes))
-        for pixel, channel in _by_longer_side(list(pixels), range(self.block.width)):
-            self.accumulate(self.sums[pixel][channel], x(pixel), w(channel))
+            self.add_step(_moved_all(pixels, whole), weights + whole, rest)
 
     def results(self, pixel: int) -> list[Value]:
         sums, lanes = super().results(pixel), self.unit.lanes
         return [_lane_totals(sums[start : start + lanes]) for start in self.starts]
 
 
-class LanewiseTile(Tile):
+class LanewiseTile(FloatTile):
     """Lanes are channels of the input too. A tap is one step."""
 
     def _input(self, pixel: Pointer, column: int) -> Value:
         block, lanes, start = self.block, self.unit.lanes, self.starts[column]
         if block.multiplier == 1:
-            return load_some(pixel + start, block.width - start, lanes)
+            return self.vector(pixel, start)
         channels = [min(start + lane, block.width - 1) // block.multiplier for lane in range(lanes)]
         loaded = pixel.load(channels[0], channels[-1] - channels[0] + 1)
         return loaded.shuffle([channel - channels[0] for channel in channels])
 
-    def add_steps(self, pixels: Pixels, weights: Pointer, steps: int) -> None:
-        for step in self.loops.count(steps, name="k"):
-            for column in range(len(self.starts)):
-                w = self.weight_vector(self.weights_at(weights, step), column)
-                for pixel, at in pixels.items():
-                    self.accumulate(self.sums[pixel][column], self._input(moved(at, step), column), w)
+    def add_step(self, pixels: Pixels, weights: Pointer) -> None:
+        for column in range(len(self.starts)):
+            w = self.weight_vector(weights, column)
+            for pixel, at in pixels.items():
+                self.accumulate(self.sums[pixel][column], self._input(at, column), w)
 
     def add_taps(self, windows: Sequence[tuple[Pointer, range]], weights: Pointer, taps: Taps) -> None:
-        """A short row is laid out whole, so that each input is loaded once for all windows over it."""
-        if max(len(real) for _, real in windows) > MOST_UNROLLED_TAPS:
+        """A row of up to `unroll` taps is laid out whole, so that each input is loaded once."""
+        if max(len(real) for _, real in windows) > self.unroll:
             super().add_taps(windows, weights, taps)
             return
+        products = [(pixel, tap) for pixel, (_, real) in enumerate(windows) for tap in real]
+        if taps.backwards:
+            products.sort(key=lambda product: -product[1])
         for column in range(len(self.starts)):
             inputs: dict[object, Value] = {}
             row: dict[int, Value] = {}
-            for pixel, (origin, real) in enumerate(windows):
-                for tap in real:
-                    at = origin + tap * taps.input_stride
-                    if (place := (at.base.ssa, at.displacement)) not in inputs:
-                        inputs[place] = self._input(at, column)
-                    if tap not in row:
-                        row[tap] = self.weight_vector(
-                            self.weights_at(weights, tap * taps.weight_stride), column
-                        )
-                    self.accumulate(self.sums[pixel][column], inputs[place], row[tap])
+            for pixel, tap in products:
+                at = windows[pixel][0] + tap * taps.input_stride
+                if (place := (at.base.ssa, at.displacement)) not in inputs:
+                    inputs[place] = self._input(at, column)
+                if tap not in row:
+                    row[tap] = self.weight_vector(weights + tap * taps.weight_stride, column)
+                self.accumulate(self.sums[pixel][column], inputs[place], row[tap])
 
 
-def _by_longer_side(pixels: Sequence[int], columns: Sequence[int]) -> list[tuple[int, int]]:
-    """All pairs, in the order that keeps the fewest factors alive."""
-    if len(columns) <= len(pixels):
-        return [(pixel, column) for pixel in pixels for column in columns]
-    return [(pixel, column) for column in columns for pixel in pixels]
+def _moved_all(pixels: Pixels, count: Index) -> Pixels:
+    return {pixel: moved(at, count) for pixel, at in pixels.items()}
 
 
 def _lane_totals(vectors: Sequence[Value]) -> Value:

@@ -3,14 +3,14 @@
 from dataclasses import replace
 
 from irc_compiler.passes.codegen.board import KIB, MIB, MPS2_FLASH, MPS2_RAM, Board, Memory
-from irc_compiler.passes.codegen.float_unit import Unit
 from irc_compiler.passes.codegen.target import Target
+from irc_compiler.passes.codegen.targets.dsp.fpu import FPU, UNFUSED_FPU
 
 CORTEX_M4 = Target(
     name="cortex-m4",
     kernels=(*Target.kernels, f"{__name__}.kernels:KERNELS"),
-    float_unit=Unit(1, registers=24, most_sums=16, multiply_cycles=2, load_cycles=2, cached=False),
-    slow_fma=True,
+    float_unit=FPU,
+    gradient_unit=UNFUSED_FPU,
     features=frozenset(["dsp"]),
     board=Board(
         "mps2-an386", "-mcpu=cortex-m4 -mthumb", "-mfloat-abi=hard -mfpu=fpv4-sp-d16", MPS2_FLASH, MPS2_RAM
@@ -19,7 +19,7 @@ CORTEX_M4 = Target(
 CORTEX_M7 = replace(
     CORTEX_M4,
     name="cortex-m7",
-    slow_fma=False,
+    gradient_unit=None,
     board=Board(
         "mps2-an500",
         "-mcpu=cortex-m7 -mthumb",

@@ -3,7 +3,6 @@
 from irc_compiler.ir.loop.values import Pointer
 from irc_compiler.passes.codegen.cost import Work
 from irc_compiler.passes.codegen.drivers.backward.inputs import InputGradientKernel
-from irc_compiler.passes.codegen.drivers.backward.reach import is_pointwise
 from irc_compiler.passes.codegen.drivers.backward.weights import WeightGradientKernel
 from irc_compiler.passes.codegen.kernel import Frame, stored_type
 from irc_compiler.passes.codegen.nests import strips
@@ -15,8 +14,8 @@ class FpuInputGradientKernel(InputGradientKernel):
 
     def fits(self) -> bool:
         op = self.op
-        simple = not op.depthwise and op.groups == 1 and is_pointwise(*op.sweeps)
-        return simple and all(fpu.suits(self.machine, stored_type(w), self.row_pixels) for w in op.inputs[1:])
+        simple = not op.depthwise and op.groups == 1 and self.is_pointwise
+        return simple and all(fpu.suits(self.unit, stored_type(w), self.row_pixels) for w in op.inputs[1:])
 
     def work(self) -> Work:
         return Work(fpu.CYCLES_PER_PRODUCT * self.op.macs())
@@ -44,8 +43,8 @@ class FpuWeightGradientKernel(WeightGradientKernel):
     def fits(self) -> bool:
         op = self.op
         element = stored_type(op.inputs[op.gradient_index + 1])
-        simple = not op.depthwise and op.groups == 1 and is_pointwise(*op.sweeps)
-        return simple and fpu.suits(self.machine, element, self.channels, op.zero_point)
+        simple = not op.depthwise and op.groups == 1 and self.is_pointwise
+        return simple and fpu.suits(self.unit, element, self.channels, op.zero_point)
 
     def work(self) -> Work:
         return Work(fpu.CYCLES_PER_PRODUCT * self.op.macs())

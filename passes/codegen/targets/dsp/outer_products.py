@@ -9,8 +9,9 @@ from irc_compiler.ir.loop.types import CONST_PTR, F32, I8, I16, PTR, U8, Type
 from irc_compiler.ir.loop.values import Pointer
 from irc_compiler.ir.support.arithmetic import ceil_div
 from irc_compiler.passes.codegen.arm.thumb2 import GUARD, REGISTERS, Base, Thumb2Assembler
-from irc_compiler.passes.codegen.drivers.backward.sums import FPU_GUARD, Machine, Sums
-from irc_compiler.passes.codegen.targets import find_target
+from irc_compiler.passes.codegen.drivers.floats.tile import Block, BroadcastTile
+from irc_compiler.passes.codegen.float_unit import Unit
+from irc_compiler.passes.codegen.targets.dsp.fpu import FPU, FPU_GUARD
 
 TILE = 8, 3
 """Rows and channels. It is tall, because a stored factor takes three instructions and a gradient one."""
@@ -27,9 +28,9 @@ _GRADIENT, _STORED, _OUTPUT, _COUNTER, *_OTHERS = REGISTERS
 _TEMPORARIES, _MORE_GRADIENTS = _OTHERS[: TILE[1]], _OTHERS[TILE[1] :]
 
 
-def suits(machine: Machine, element: Type, rows: int, zero_point: int = 0) -> bool:
+def suits(unit: Unit, element: Type, rows: int, zero_point: int = 0) -> bool:
     readable = element in _LOADS and (element.is_integer or not zero_point)
-    return not machine.fuses and readable and rows >= TILE[0] // 2
+    return unit.lone_multiply is not None and readable and rows >= TILE[0] // 2
 
 
 @dataclass(frozen=True)
@@ -53,12 +54,13 @@ class OuterProducts:
         output.base.b.call(_routine(self), gradient, stored, output)
 
     def portable(self, b: FunctionBuilder, gradient: Pointer, stored: Pointer, output: Pointer) -> None:
-        sums = Sums(b, replace(Machine.of(find_target("cortex-m4")), fuses=True), self.height, self.width)
+        block = Block(self.width, stored.view(self.element), self.stored_step, zero_point=self.zero_point)
+        tile, rows = BroadcastTile(FPU, block, self.height), range(self.height)
         for step in b.loop(self.steps, name="k"):
             at = gradient.view(F32) + step * self.gradient_step
-            rows = {row: at + row * self.gradient_row for row in range(self.height)}
-            sums.add_outer_product(rows, stored.view(self.element) + step * self.stored_step, self.zero_point)
-        sums.store(output.view(F32), self.output_row)
+            gradients = {row: at + row * self.gradient_row for row in rows}
+            tile.add_step(gradients, block.weights + step * self.stored_step)
+        tile.store([output.view(F32) + row * self.output_row for row in rows])
 
 
 @cache

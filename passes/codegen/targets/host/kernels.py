@@ -3,11 +3,11 @@
 from irc_compiler.passes.codegen.targets.host.add import VectorAdd
 from irc_compiler.passes.codegen.targets.host.dot import VectorDot
 from irc_compiler.passes.codegen.targets.host.float_winograd import FloatWinograd
+from irc_compiler.passes.codegen.targets.host.int8_winograd import VectorWinograd
 from irc_compiler.passes.codegen.targets.host.int16_depthwise import VectorInt16Depthwise
 from irc_compiler.passes.codegen.targets.host.linear import VectorConvolution, VectorDense, VectorDepthwise
 from irc_compiler.passes.codegen.targets.host.pool import VectorAveragePool, VectorMaxPool
 from irc_compiler.passes.codegen.targets.host.sparse import FloatSparseDense
-from irc_compiler.passes.codegen.targets.host.winograd import VectorWinograd
 
 KERNELS = (
     VectorAdd,

@@ -4,7 +4,8 @@ Such a layer uses each weight once, so its time goes in fetching them. About hal
 zero, and the weights of those need not be fetched.
 """
 
-from functools import cached_property
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,11 +13,12 @@ from irc_compiler.ir.graph.base import Clamped, View
 from irc_compiler.ir.graph.linear import Dense
 from irc_compiler.ir.loop.types import I32, INDEX
 from irc_compiler.passes.codegen.cost import Work
-from irc_compiler.passes.codegen.drivers.floats.layer import FloatLayer
-from irc_compiler.passes.codegen.drivers.floats.layouts import Packed, Tiling
-from irc_compiler.passes.codegen.drivers.floats.matrix import FIRST_CACHE_BYTES
+from irc_compiler.passes.codegen.drivers.floats.layer import FloatLayer, filter_layouts
+from irc_compiler.passes.codegen.drivers.floats.layouts import Layout, Packed
 from irc_compiler.passes.codegen.drivers.floats.tile import moved
+from irc_compiler.passes.codegen.drivers.tiling import FIRST_CACHE_BYTES
 from irc_compiler.passes.codegen.kernel import Frame
+from irc_compiler.passes.codegen.schedule import Schedule
 
 _LIKELY_NONZERO = 0.6
 _SCAN_CYCLES = 1.5
@@ -26,6 +28,7 @@ _SCAN_CYCLES = 1.5
 class FloatSparseDense(FloatLayer[Dense]):
     name = "float_sparse_dense"
     implements = Dense
+    pixels = 1
 
     def fits(self) -> bool:
         op, weights = self.op, self.op.constant_weights()
@@ -44,26 +47,29 @@ class FloatSparseDense(FloatLayer[Dense]):
             producer = producer.operands[0].owner
         return isinstance(producer, Clamped) and producer.bounds[0] == 0
 
-    @cached_property
-    def tiling(self) -> Tiling:
-        return Tiling.cheapest([layout for layout in self.layouts() if isinstance(layout, Packed)], 1)
+    def layouts(self) -> Sequence[Layout]:
+        layouts = filter_layouts(self.op, replace(self.unit, unroll=1))
+        return [layout for layout in layouts if isinstance(layout, Packed)]
+
+    def schedule(self) -> Schedule:
+        return {"tile": str(self.shape), "unroll": self.unroll}
 
     def work(self) -> Work:
-        return Work(_LIKELY_NONZERO * self.tiling.cycles(1) + _SCAN_CYCLES * self.op.input.size)
+        return Work(_LIKELY_NONZERO * self.line_cycles + _SCAN_CYCLES * self.op.input.size)
 
     def scratch_bytes(self) -> int:
         return self.op.input.size * I32.bytes
 
     def emit(self, frame: Frame) -> None:
-        b, tiling, source, output = frame.b, self.tiling, frame.input, frame.output
+        b, source, output = frame.b, frame.input, frame.output
         nonzero, count = frame.scratch.view(I32), b.var(b.const(0, INDEX), "count")
         # No branch could be predicted here, so every index is written, and only the wanted ones are kept.
         for k in b.loop(self.op.input.size, name="k", unroll=4):
             nonzero[count.get()] = b.coerce(k, INDEX).to(I32)
             count.add(b.select(source.view(I32)[k].ne(0), 1, 0))
-        for block in tiling.blocks(tiling.layout.weights(frame, tiling.width), self.bias(frame), 0):
-            tile = tiling.tile(block, 1)
-            for i in tile.loops.loop(0, count.get(), self.op.input.size):
+        for channel, block in self.blocks(self.weights(frame), self.bias(frame), 0):
+            tile = self.tile(block, 1)
+            for i in tile.loops.loop(0, count.get(), self.op.input.size, unroll=self.unroll):
                 k = nonzero[i].to(INDEX)
-                tile.add_steps({0: moved(source, k)}, tile.weights_at(block.weights, k), 1)
-            tile.store([output + block.first], self.op.bounds)
+                tile.add_step({0: moved(source, k)}, moved(block.weights, k * block.step_stride))
+            tile.store([output + channel], self.op.bounds)

@@ -12,7 +12,6 @@ from irc_compiler.ir.graph.linear import Conv2D, Dense
 from irc_compiler.passes.codegen.candidates import candidates
 from irc_compiler.passes.codegen.kernel import RowKernel
 from irc_compiler.passes.codegen.targets import find_target
-from irc_compiler.passes.codegen.targets.helium.dense import HeliumDense
 from support.backends import STRICT, lower, random_arguments
 from support.dsp_layers import Layers, spatial_convolutions, streamed
 from support.helium import assert_exact, keep_to_helium_kernels
@@ -80,8 +79,7 @@ def test_row_ranges_and_rings(monkeypatch, schedule):
 def test_other_cores_and_roundings_are_refused(core, rounding, fits):
     op = Layers().linear(Dense, (1, 16), (4, 16), rounding=rounding)
     assert (
-        any(isinstance(kernel, HeliumDense) for kernel in candidates(op, find_target(f"cortex-{core}")))
-        == fits
+        any(kernel.name == "helium_dense" for kernel in candidates(op, find_target(f"cortex-{core}"))) == fits
     )
 
 

@@ -1,189 +1,128 @@
-"""Convolutions and dense layers: widen two pixels' inputs into scratch, then multiply by every channel."""
+"""The DSP micro-kernel for bytes: two pixels, widened to int16, by four channels at a time."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
-from itertools import groupby
 
-from irc_compiler.ir.graph.linear import Conv2D, Convolution, Dense, DepthwiseConv2D
-from irc_compiler.ir.loop.builder import FunctionBuilder
-from irc_compiler.ir.loop.types import INDEX
+from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.loop.values import Index, Pointer
-from irc_compiler.passes.codegen.cost import Work
-from irc_compiler.passes.codegen.epilogue.masks import clamp_mask
-from irc_compiler.passes.codegen.kernel import Frame, Kernel, RowKernel, Rows
+from irc_compiler.passes.codegen.drivers.im2col.micro_kernel import (
+    CHANNELS_OUTER,
+    PIXELS_OUTER,
+    Block,
+    MicroKernel,
+    Pixels,
+    TileShape,
+)
+from irc_compiler.passes.codegen.kernel import Frame
 from irc_compiler.passes.codegen.layer.numbers import is_byte_layer
-from irc_compiler.passes.codegen.targets.dsp.matrix import Matrix, Multiplier
+from irc_compiler.passes.codegen.targets.dsp.codings import GROUP, Bytes
+from irc_compiler.passes.codegen.targets.dsp.epilogue import Channels
+from irc_compiler.passes.codegen.targets.dsp.finish import CYCLES_PER_SUM, SUM_BYTES, Sums, finish
+from irc_compiler.passes.codegen.targets.dsp.layout import Widened
+from irc_compiler.passes.codegen.targets.dsp.product import Product, pack, unrolling
+from irc_compiler.passes.codegen.targets.dsp.repacking import block_bytes, block_channels, repack
+from irc_compiler.passes.codegen.targets.dsp.weights import Weights
 
-_SHORT_RUN = 16
-"""Up to this many bytes, a loop over runs would cost about as much as the runs."""
-_MOST_UNROLLED_ROWS = 12
+_LEAST_SINGLE_UNROLL = 16
+"""A step for one pixel is so short that even a small layer feels the loop around it."""
 
 
-class DspDense(Kernel[Dense]):
-    name = "dsp_dense"
-    implements = Dense
+class DspBytes(MicroKernel):
+    """Its scratch holds the weights' table and the int32 sums, each only if it is needed."""
+
+    name = "dsp_i8"
+    input_types = ("int8", "uint8")
+    unrolls = range(2, 33)
+    spans_rows = True
+    missing_pixel = 0.4
+    writes_masks = True
+    staging_cycles = 6
 
     @cached_property
-    def layer(self) -> Matrix:
-        return Matrix(self.op, self.op.output.size // self.op.channels)
+    def channels(self) -> Channels:
+        return Channels.of(self.op)
+
+    @property
+    def learns(self) -> bool:
+        return self.channels.numbers.learns
+
+    @cached_property
+    def weights(self) -> Weights:
+        weights = Weights.of(self.channels.numbers, self.windows.groups)
+        return replace(weights, coding=Bytes(merged=False)) if self.learns else weights
 
     def fits(self) -> bool:
-        return is_byte_layer(self.op)
-
-    def writes_side_results(self) -> bool:
-        return clamp_mask(self.op) is not None
-
-    def work(self) -> Work:
-        return Work(self.layer.cycles(pointwise=True))
+        is_plain = self.op.channel_axis == 0 and self.windows.groups == 1
+        return is_byte_layer(self.op) and (is_plain or not self.learns)
 
     def keeps_weights_packed(self) -> bool:
         return self.op.packed_bits < 8
 
-    def scratch_bytes(self) -> int:
-        return self.layer.scratch_bytes(pointwise=True)
+    def tiles(self) -> Sequence[TileShape]:
+        return [TileShape(pixels, GROUP) for pixels in (2, 1) if pixels <= self.windows.pixels]
 
-    def emit(self, frame: Frame) -> None:
-        multiplier = Multiplier(frame, self.layer, pointwise=True)
-        for _ in multiplier.blocks():
-            multiplier.pointwise(frame.input, frame.output, 0, self.layer.pixels, odd=True)
+    def blocks(self) -> Sequence[int]:
+        if self.learns:
+            return [block_channels(self.op.channels, self.windows.length), *super().blocks()]
+        return super().blocks()
 
+    def best_order(self) -> str:
+        return CHANNELS_OUTER if self.learns else PIXELS_OUTER
 
-class DspConvolution(RowKernel[Convolution]):
-    """A depthwise convolution of one input channel is an ordinary one, so that fits too."""
-
-    name = "dsp_conv"
-    implements = (Conv2D, DepthwiseConv2D)
-
-    @property
-    def groups(self) -> int:
-        return self.op.groups if isinstance(self.op, Conv2D) else self.op.input.shape[3]
-
-    @property
-    def runs_in_row(self) -> int:
-        along = self.op.sweeps[1]
-        return along.taps if along.dilation > 1 or self.groups > 1 else 1
-
-    @property
-    def is_pointwise(self) -> bool:
-        return (*self.op.kernel_size, *self.op.strides, self.groups) == (1,) * 5 and not any(self.op.pads)
+    def best_unroll(self) -> int:
+        return max(unrolling(self.op.macs()), _LEAST_SINGLE_UNROLL if self.tile.pixels == 1 else 0)
 
     @cached_property
-    def layer(self) -> Matrix:
-        down, along = self.op.sweeps
-        return Matrix(self.op, down.outputs * along.outputs, down.taps * self.runs_in_row, self.groups)
+    def layout(self) -> Widened:
+        return Widened(self.windows, self.tile.pixels, self.windows.length)
 
-    def fits(self) -> bool:
-        is_full = isinstance(self.op, Conv2D)
-        if self.op.constant_weights() is None and not (is_full and self.groups == 1):
-            return False
-        return (is_full or self.groups == 1) and is_byte_layer(self.op)
+    def reads_in_place(self, pixels: Index) -> bool:
+        return pixels == 1
 
-    def writes_side_results(self) -> bool:
-        return clamp_mask(self.op) is not None
-
-    def work(self) -> Work:
-        return Work(
-            self.op.input.shape[0] * self.layer.cycles(pointwise=self.is_pointwise),
-            tile_pixels=2,
-            missing_pixel=0.4,
+    def _product(self, pixels: int, channels: int, *, in_place: bool = False) -> Product:
+        return Product(
+            depth=self.windows.length,
+            channels=channels,
+            pixels=pixels,
+            pitch=None if in_place else self.tile.pixels,
+            unsigned=self.op.input.dtype.kind == "u",
+            coding=self.weights.coding,
+            has_offsets=bool(self.weights.offsets.any()),
+            epilogue=self.channels.epilogue,
+            output_pitch=self.op.channels if self.channels.epilogue else channels,
+            # A pixel that is left over from the pairs is rare, so its code is kept small.
+            unroll=self.unroll if pixels == self.tile.pixels else unrolling(0),
         )
 
-    def keeps_weights_packed(self) -> bool:
-        return self.op.packed_bits < 8
+    def cycles(self, channels: int) -> float:
+        product = self._product(self.tile.pixels, channels, in_place=self.in_place)
+        return product.cycles / product.pixels + (0 if product.epilogue else CYCLES_PER_SUM * channels)
 
     def scratch_bytes(self) -> int:
-        return self.layer.scratch_bytes(pointwise=self.is_pointwise)
+        sums = 0 if self.channels.epilogue else SUM_BYTES * self.block * self.tile.pixels
+        return self.weights.table_scratch_bytes + sums
 
-    def emit_rows(self, frame: Frame, source: Rows, result: Rows, first: Index, end: Index) -> None:
-        b, width = frame.b, self.op.output.shape[2]
-        multiplier = Multiplier(frame, self.layer, pointwise=self.is_pointwise)
+    def pack(self, channels: slice) -> Iterable[Array]:
+        return pack(self.channels, self.weights, self.layout.order(), channels)
 
-        def pointwise(y: Index, rows: Index) -> None:
-            pixel = (result.first_row + y) * width
-            multiplier.pointwise(source.at(y), result.at(y), pixel, rows * width, width % 2 == 1)
+    def staged_bytes(self) -> int:
+        return block_bytes(self._product(1, self.block)) if self.learns else 0
 
-        for _ in multiplier.blocks():
-            if not self.is_pointwise:
-                self._emit_windows(multiplier, source, result, first, end)
-            elif source.contiguous and result.contiguous:
-                pointwise(first, end - first)
-            else:
-                for y in b.loop(first, end, name="y"):
-                    pointwise(y, 1)
+    def stage(self, frame: Frame, group: Index, first: Index, count: int, to: Pointer) -> None:
+        repack(frame, self.op, self._product(1, count), self.layout, first, to)
 
-    def _emit_windows(
-        self, multiplier: Multiplier, source: Rows, result: Rows, first: Index, end: Index
-    ) -> None:
-        """Pixels pair up as they come, across rows where the result and the groups allow that."""
-        b, layer, along = multiplier.frame.b, self.layer, self.op.sweeps[1]
-        channels, across_rows = self.op.channels, result.contiguous and self.groups == 1
-        waiting = b.var(b.const(0, INDEX), "waiting")
+    def table(self, frame: Frame) -> Pointer | None:
+        return self.weights.pair_table(frame)
 
-        def finish_single(y: Index, group: Index) -> None:
-            if along.outputs % 2:
-                with b.when(waiting.get().ne(0)):
-                    multiplier.gathered(
-                        1,
-                        result.at(y) + (along.outputs - 1) * channels,
-                        (result.first_row + y + 1) * along.outputs - 1,
-                        group,
-                    )
-                    waiting.set(0)
-
-        def emit_row(y: Index, group: Index) -> None:
-            own = replace(source, start=source.start + group * (self.op.input.shape[3] // self.groups))
-            for taps, alike in groupby(range(along.outputs), along.real_taps):
-                columns = list(alike)
-                for x in b.loop(columns[0], columns[-1] + 1, name="x"):
-                    place = waiting.get().named("place")
-                    self._gather_window(b, own, multiplier.steps + place, y, x, taps)
-                    waiting.set(place ^ 1)
-                    with b.when(layer.pixels > 1 and place.ne(0)):
-                        pair = result.start + (result.offset(y) + (x - 1) * channels)
-                        pixel = (result.first_row + y) * along.outputs + x - 1
-                        multiplier.gathered(layer.gather.pitch, pair, pixel, group)
-
-        for y in b.loop(first, end, name="y"):
-            for group in b.loop(self.groups, name="group"):
-                emit_row(y, group)
-                if not across_rows:
-                    finish_single(y, group)
-        if across_rows:
-            finish_single(end - 1, 0)
-
-    def _gather_window(
-        self, b: FunctionBuilder, source: Rows, steps: Pointer, y: Index, x: Index, taps: range
-    ) -> None:
-        """`taps` are those of a kernel row that fall on the input."""
-        down, gather = self.op.sweeps[0], self.layer.gather
-        short = gather.length * self.runs_in_row <= _SHORT_RUN and down.taps <= _MOST_UNROLLED_ROWS
-        for i in b.loop(down.taps, name="i", unroll=down.taps if short else 1):
-            row = y * down.stride + i * down.dilation - down.before
-            if len(down.interior) == down.outputs:
-                self._gather_row(b, source.at(row), steps, i, x, taps)
-                continue
-            row = b.coerce(row, INDEX)
-            with b.when((row >= 0) & (row < down.extent)):
-                self._gather_row(b, source.at(row), steps, i, x, taps)
-            with b.otherwise():
-                for run in b.loop(self.runs_in_row, name="run"):
-                    gather.pad(b, steps, i * self.runs_in_row + run)
-
-    def _gather_row(
-        self, b: FunctionBuilder, row: Pointer, steps: Pointer, i: Index, x: Index, taps: range
-    ) -> None:
-        along, gather, depth = self.op.sweeps[1], self.layer.gather, self.op.input.shape[3]
-
-        def under(tap: Index) -> Pointer:
-            return row + (x * along.stride + (tap * along.dilation - along.before)) * depth
-
-        if self.runs_in_row == 1 and taps:
-            per_tap = gather.length // along.taps  # with groups, less than a whole pixel
-            gather.widen(b, steps, i, under(taps.start), range(taps.start * per_tap, taps.stop * per_tap))
+    def multiply(self, frame: Frame, pixels: Pixels, block: Block) -> None:
+        assert isinstance(pixels.count, int)
+        product = self._product(pixels.count, block.count, in_place=pixels.in_place)
+        if product.epilogue:
+            product(frame.b, pixels.inputs, block.weights, pixels.output + block.first, block.table)
             return
-        for tap in b.loop(taps.start, taps.stop, name="j"):
-            gather.widen(b, steps, i * self.runs_in_row + tap, under(tap))
-        before = min(taps.start, self.runs_in_row)
-        for start, stop in ((0, before), (before + len(taps), self.runs_in_row)):
-            for tap in b.loop(start, stop, name="j"):
-                gather.pad(b, steps, i * self.runs_in_row + tap)
+        start = frame.scratch + self.weights.table_scratch_bytes
+        product(frame.b, pixels.inputs, block.weights, start, block.table)
+        on_byte = self.block % 8 == 0 and self.group_channels % 8 == 0
+        sums = Sums(start, pixels.count, block.count, pixels.number, block.first, on_byte=on_byte)
+        finish(frame, self.op, sums, pixels.output)

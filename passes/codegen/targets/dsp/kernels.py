@@ -1,7 +1,8 @@
 """The kernels of the DSP extension."""
 
+from irc_compiler.passes.codegen.drivers.im2col.driver import Im2colConvolution, Im2colDense
 from irc_compiler.passes.codegen.targets.dsp.add import DspAdd
-from irc_compiler.passes.codegen.targets.dsp.convolution import DspConvolution, DspDense
+from irc_compiler.passes.codegen.targets.dsp.convolution import DspBytes
 from irc_compiler.passes.codegen.targets.dsp.depthwise import DspDepthwise
 from irc_compiler.passes.codegen.targets.dsp.float_add import DspFloatAdd
 from irc_compiler.passes.codegen.targets.dsp.gradients import FpuInputGradientKernel, FpuWeightGradientKernel
@@ -11,8 +12,8 @@ from irc_compiler.passes.codegen.targets.dsp.pool import DspPool
 
 KERNELS = (
     DspAdd,
-    DspDense,
-    DspConvolution,
+    Im2colConvolution.using(DspBytes, name="dsp_conv"),
+    Im2colDense.using(DspBytes, name="dsp_dense"),
     DspDepthwise,
     DspFloatAdd,
     DspInt16Depthwise,

@@ -6,7 +6,7 @@ and four int16 offsets if the weights have any. An offset is multiplied by the s
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -16,7 +16,10 @@ from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.loop.builder import FunctionBuilder, Routine
 from irc_compiler.ir.loop.types import CONST_PTR, I8, I16, I32, INDEX, PTR, U8
 from irc_compiler.ir.loop.values import Index, Pointer, Value
+from irc_compiler.ir.support.arithmetic import ceil_div, round_up
 from irc_compiler.passes.codegen.arm.thumb2 import FLOAT_OFFSETS, REGISTERS, Base, Thumb2Assembler
+from irc_compiler.passes.codegen.native import NativeForm
+from irc_compiler.passes.codegen.nests import strips
 from irc_compiler.passes.codegen.targets.dsp.codings import GROUP, TABLE, Coding, Lookup, Ones, Pairs, Stored
 from irc_compiler.passes.codegen.targets.dsp.epilogue import (
     Channels,
@@ -39,24 +42,22 @@ def unrolling(macs: int) -> int:
     return min(max(math.isqrt(macs // 1200), 4), 32)
 
 
-def pack(channels: Channels, weights: Weights, order: Array, blocks: int) -> Array:
-    """A row of bytes for each block of channels. `order` lists the weights' columns as the inputs arrive."""
-    stored, constants = weights.stored[:, order], channels.constants(centred=False)
-    tails = [channels.right_shifts.astype(np.int8)] if channels.epilogue else []
+def pack(channels: Channels, weights: Weights, order: Array, own: slice) -> Iterator[Array]:
+    """The bytes of each group of the `own` channels. `order` lists the weights as the inputs arrive."""
+    stored, constants = weights.stored[own, order], channels.constants(centred=False)[own]
+    tails = [channels.right_shifts[own].astype(np.int8)] if channels.epilogue else []
     if weights.offsets.any():
-        tails.append((weights.offsets << doublings(channels.epilogue)).astype("<i2"))
-    parts = []
-    for block in np.arange(len(stored)).reshape(blocks, -1):
-        for first in range(0, len(block), GROUP):
-            group = block[first : first + GROUP]
-            steps = weights.coding.pack(stored[group])
-            parts += [steps, bytes(-len(steps) % 4), constants[group].tobytes()]
-            parts += [np.pad(tail[group], (0, GROUP - len(group))).tobytes() for tail in tails]
-    return np.frombuffer(b"".join(parts), np.int8).reshape(blocks, -1)
+        tails.append((weights.offsets[own] << doublings(channels.epilogue)).astype("<i2"))
+    for first in range(0, len(stored), GROUP):
+        group = slice(first, first + GROUP)
+        steps = weights.coding.pack(stored[group])
+        parts = [steps, bytes(-len(steps) % 4), constants[group].tobytes()]
+        parts += [tail[group].tobytes().ljust(GROUP * tail.itemsize, b"\0") for tail in tails]
+        yield np.frombuffer(b"".join(parts), np.int8)
 
 
 @dataclass(frozen=True)
-class Layout:
+class Parts:
     """Where the parts of a group's data start, in bytes."""
 
     constants: int
@@ -92,7 +93,7 @@ class Product:
 
     @property
     def steps(self) -> int:
-        return (self.depth + 1) // 2
+        return ceil_div(self.depth, 2)
 
     @property
     def output_bytes(self) -> int:
@@ -100,13 +101,13 @@ class Product:
 
     @property
     def cycles(self) -> int:
-        return _assembled(self).cycles
+        return _assembled(self)[1]
 
-    def layout(self, channels: int) -> Layout:
-        constants = (self.steps * self.coding.step_bytes(channels) + 3) // 4 * 4
+    def layout(self, channels: int) -> Parts:
+        constants = round_up(self.steps * self.coding.step_bytes(channels), 4)
         shifts = constants + channels * constant_bytes(self.epilogue)
         offsets = shifts + (GROUP if self.epilogue else 0)
-        return Layout(constants, shifts, offsets, offsets + 2 * GROUP * self.has_offsets)
+        return Parts(constants, shifts, offsets, offsets + (2 * GROUP if self.has_offsets else 0))
 
     def __call__(
         self, b: FunctionBuilder, inputs: Pointer, packed: Pointer, output: Pointer, table: Pointer | None
@@ -117,17 +118,15 @@ class Product:
 @lru_cache
 def _routine(product: Product) -> Routine:
     def portable(b: FunctionBuilder, inputs: Pointer, packed: Pointer, out: Pointer, *table: Pointer) -> None:
-        groups, rest = divmod(product.channels, GROUP)
-        for start, stop, channels in ((0, groups, GROUP), (groups, groups + bool(rest), rest)):
-            for group in b.loop(start, stop, name="group"):
-                data = packed + group * product.layout(GROUP).end
-                output = out + group * (GROUP * product.output_bytes)
-                _portable_group(b, product, channels, inputs, data, output, table[0] if table else packed)
+        for first, channels in strips(b, product.channels, GROUP, "first"):
+            data = packed + first // GROUP * product.layout(GROUP).end
+            output = out + first * product.output_bytes
+            _portable_group(b, product, channels, inputs, data, output, table[0] if table else packed)
 
     parameters = {"inputs": CONST_PTR, "packed": CONST_PTR, "output": PTR}
     if isinstance(product.coding, Lookup):
         parameters["table"] = CONST_PTR
-    return _assembled(product).routine("dsp_product", parameters, portable)
+    return Routine("dsp_product", parameters, portable, _assembled(product)[0])
 
 
 def _portable_group(
@@ -166,7 +165,8 @@ def _portable_group(
 
 
 @lru_cache
-def _assembled(product: Product) -> Thumb2Assembler:
+def _assembled(product: Product) -> tuple[NativeForm, int]:
+    """With the cycles of one call."""
     has_table = isinstance(product.coding, Lookup)
     asm = Thumb2Assembler(
         words=len(_SLOTS) if has_table or product.has_offsets else _SLOTS.index(_TABLE_SLOT)
@@ -193,7 +193,7 @@ def _assembled(product: Product) -> Thumb2Assembler:
             asm("cmp", "r2", "r3")
     if rest:
         _Group(asm, product, rest).assemble()
-    return asm
+    return asm.finish(), asm.cycles
 
 
 class _Group:
@@ -309,7 +309,7 @@ class _Group:
         self.packed.settle()
         return output
 
-    def _finish_channel(self, channel: int, layout: Layout, output: Base) -> None:
+    def _finish_channel(self, channel: int, layout: Parts, output: Base) -> None:
         asm, product, epilogue = self.asm, self.product, self.product.epilogue
         totals = [sums[channel] for sums in self.sums]
         constants = layout.constants + channel * constant_bytes(epilogue)

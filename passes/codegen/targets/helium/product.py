@@ -11,14 +11,12 @@ from functools import lru_cache
 import numpy as np
 
 from irc_compiler.ir.core.types import Array
-from irc_compiler.ir.graph.linear import Linear
 from irc_compiler.ir.loop.builder import FunctionBuilder, Routine
 from irc_compiler.ir.loop.types import CONST_PTR, I8, I32, INDEX, PTR
-from irc_compiler.ir.loop.values import Index, Pointer, Value
+from irc_compiler.ir.loop.values import Pointer, Value
 from irc_compiler.ir.support.arithmetic import ceil_div
-from irc_compiler.passes.codegen.epilogue.scaling import Scaling, tflite_numbers
+from irc_compiler.passes.codegen.epilogue.scaling import Scaling
 from irc_compiler.passes.codegen.layer.numbers import LayerNumbers
-from irc_compiler.passes.codegen.layer.packing import fits_int8
 from irc_compiler.passes.codegen.targets.helium.assembler import VECTOR_BYTES, HeliumAssembler, vector_offsets
 
 GROUP = 4
@@ -26,8 +24,6 @@ _MANTISSAS, _RIGHT_SHIFTS, _LEFT_SHIFTS = 16, 32, 36
 """Where these start in a group's data."""
 _MOST_INDEXED_STEPS = 8
 """The weights of this many steps are within a load's reach."""
-_MOST_UNROLLED_STEPS = 12
-_STEPS_IN_LOOP = 4
 
 _ZERO_POINT, _GROUP_DATA, _OUTPUTS, _COUNT = "r0", "r1", "r2", "r3"
 _NEXT_INPUT, _NEXT_WEIGHTS, _NEXT_OUTPUT, _GROUPS_LEFT = "r4", "r5", "r7", "r11"
@@ -37,24 +33,20 @@ _SUMS = ("r6", "r8", "r10", "r12")
 """`vmladav` can only write even registers."""
 
 
-def int8_channels(op: Linear) -> LayerNumbers | None:
-    """The layer's numbers, if a `Product` can compute it. Packed weights are left to other kernels."""
-    is_signed = op.input.dtype == np.int8 and op.output.dtype in (np.int8, np.int16)
-    numbers = tflite_numbers(op) if is_signed else None
-    return numbers if numbers and numbers.bits == 8 and fits_int8(numbers.filters) else None
-
-
 @dataclass(frozen=True)
 class Product:
-    """Stands for the function (inputs, packed, output, pixels), which writes all channels of the pixels."""
+    """Stands for the function (inputs, packed, output, pixels), which writes `channels` of each pixel."""
 
     depth: int
     """Bytes that are read for each pixel."""
     pitch: int
     """Bytes from one pixel's inputs to the next."""
     channels: int
+    output_pitch: int
+    """Outputs from one pixel to the next."""
     single: bool
     """Whether there is always one pixel."""
+    unroll: int
     scaling: Scaling
 
     @property
@@ -79,33 +71,25 @@ class Product:
         """About what one call takes."""
         return 12 + ceil_div(self.channels, GROUP) * (10 + pixels * (9 * len(self.offsets) + 8))
 
-    def pack(self, channels: LayerNumbers) -> Array:
-        """The weights are zero where a step overlaps the one before, or passes the layer's own depth."""
+    def pack(self, layer: LayerNumbers, own: slice) -> Array:
+        """A row a group. Weights are zero where a step overlaps the one before, or passes the window."""
         weights = np.zeros((self.channels, len(self.offsets), self.lanes), np.int8)
         for step, offset in enumerate(self.offsets):
-            fresh = channels.filters[:, step * self.lanes : (step + 1) * self.lanes]
+            fresh = layer.filters[own, step * self.lanes : (step + 1) * self.lanes]
             overlap = step * self.lanes - offset
             weights[:, step, overlap : overlap + fresh.shape[1]] = fresh
-        columns = [
-            channels.folded_bias().astype("<i4"),
-            channels.mantissas.astype("<i4"),
-            (-channels.right_shifts).astype(np.int8),
-        ]
+        columns = [layer.folded_bias().astype("<i4"), layer.mantissas.astype("<i4")]
+        columns.append((-layer.right_shifts).astype(np.int8))
         if self.scaling.shifts_left:
-            columns.append(channels.left_shifts.astype(np.int8))
+            columns.append(layer.left_shifts.astype(np.int8))
         missing = -self.channels % GROUP
-        parts = [np.pad(column, (0, missing)).reshape(-1, GROUP).view(np.int8) for column in columns]
+        parts = [np.pad(column[own], (0, missing)).reshape(-1, GROUP).view(np.int8) for column in columns]
         grouped = np.pad(weights, ((0, missing), (0, 0), (0, 0))).reshape(-1, GROUP, *weights.shape[1:])
         return np.concatenate([*parts, grouped.swapaxes(1, 2).reshape(-1, self.weight_bytes)], axis=1)
 
-    def __call__(
-        self, b: FunctionBuilder, inputs: Pointer, packed: Pointer, output: Pointer, pixels: Index
-    ) -> None:
-        b.call(_routine(self), inputs, packed, output, pixels)
-
 
 @lru_cache
-def _routine(product: Product) -> Routine:
+def product_routine(product: Product) -> Routine:
     scaling, lanes = product.scaling, product.lanes
 
     def portable(b: FunctionBuilder, inputs: Pointer, packed: Pointer, out: Pointer, pixels: Value) -> None:
@@ -122,7 +106,7 @@ def _routine(product: Product) -> Routine:
                 left = data[_LEFT_SHIFTS + member].to(I32) if scaling.shifts_left else 0
                 mantissa, right = (data + _MANTISSAS).view(I32)[member], -data[_RIGHT_SHIFTS + member].to(I32)
                 result = scaling.result(total.get(), mantissa, left, right)
-                out.view(scaling.stored)[pixel * product.channels + channel] = result
+                out.view(scaling.stored)[pixel * product.output_pitch + channel] = result
 
     parameters = {"inputs": CONST_PTR, "packed": CONST_PTR, "output": PTR, "pixels": INDEX}
     return _Writer(product).write().routine("helium_product", parameters, portable)
@@ -147,8 +131,9 @@ class _Writer:
         self.spare = free[0]
         all_held = self.steps * GROUP <= len(free) and not self.scaling.keeps_negatives
         self.held = [] if product.single else free if all_held else free[1:]
-        self.walks_weights = product.single or self.steps > _MOST_INDEXED_STEPS
-        self.has_inner_loop = self.steps > _MOST_UNROLLED_STEPS
+        # The first step starts the sums, and the last two may move the input pointer by less than a vector.
+        self.passes = max(self.steps - 3, 0) // product.unroll
+        self.walks_weights = product.single or self.steps > _MOST_INDEXED_STEPS or self.passes > 0
 
     def write(self) -> HeliumAssembler:
         asm = self.asm
@@ -183,10 +168,10 @@ class _Writer:
             return
         asm("mov", _NEXT_OUTPUT, _OUTPUTS)
         asm("ldr", _COUNT, _PIXELS_SLOT)
-        with (asm.counted_loop if self.has_inner_loop else asm.hardware_loop)(_COUNT):
+        with (asm.counted_loop if self.passes else asm.hardware_loop)(_COUNT):
             if self.walks_weights:
                 asm.add(_NEXT_WEIGHTS, _GROUP_DATA, len(self.held) * product.lanes)
-            self._pixel(channels, _NEXT_WEIGHTS, _NEXT_OUTPUT, product.channels)
+            self._pixel(channels, _NEXT_WEIGHTS, _NEXT_OUTPUT, product.output_pitch)
         asm.add(_GROUP_DATA, _GROUP_DATA, product.weight_bytes)
         asm.add(_OUTPUTS, _OUTPUTS, GROUP * self.scaling.stored.bytes)
 
@@ -201,15 +186,13 @@ class _Writer:
 
     def _pixel(self, channels: int, weights: str, output: str, output_pitch: int) -> None:
         asm, product = self.asm, self.product
-        # The first step starts the sums, and the last two may move the input pointer by less than a vector.
-        passes = (self.steps - 3) // _STEPS_IN_LOOP if self.has_inner_loop else 0
         self._step(0, weights)
-        if passes:
-            asm.constant("lr", passes)
+        if self.passes:
+            asm.constant("lr", self.passes)
             with asm.hardware_loop("lr"):
-                for step in range(_STEPS_IN_LOOP):
+                for step in range(product.unroll):
                     self._step(1 + step, weights)
-        for step in range(1 + passes * _STEPS_IN_LOOP, self.steps):
+        for step in range(1 + self.passes * product.unroll, self.steps):
             self._step(step, weights)
         self._requantize()
         store = "vstrb" if self.scaling.stored == I8 else "vstrh"

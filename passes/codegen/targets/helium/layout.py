@@ -1,18 +1,35 @@
-"""Routines that lay the inputs under a convolution's windows out in scratch."""
+"""Windows that follow one another, written a vector at a time and for many pixels in one call."""
 
 from functools import lru_cache
 
 from irc_compiler.ir.loop.builder import FunctionBuilder, Routine
 from irc_compiler.ir.loop.types import CONST_PTR, I8, I32, INDEX, PTR
-from irc_compiler.ir.loop.values import Pointer, Value
+from irc_compiler.ir.loop.values import Index, Pointer, Value
 from irc_compiler.ir.support.arithmetic import round_up
+from irc_compiler.passes.codegen.drivers.im2col.windows import Layout, Slots
+from irc_compiler.passes.codegen.kernel import Frame
 from irc_compiler.passes.codegen.targets.helium.assembler import VECTOR_BYTES, HeliumAssembler, vector_offsets
 
 _MOST_UNROLLED_BYTES = 8 * VECTOR_BYTES
 
 
+class VectorWindows(Layout):
+    gathers_tile = True
+
+    @property
+    def cycles(self) -> float:
+        return 3 * self.windows.runs + 2 * self.pitch // VECTOR_BYTES
+
+    def clear(self, frame: Frame, slots: Slots) -> None:
+        frame.b.call(_fill(), self.place(slots), self.windows.input.zero_point, slots.count * self.pitch)
+
+    def copy(self, frame: Frame, slots: Slots, run: Index, part: range, source: Pointer) -> None:
+        routine = _copy_runs(len(part), self.pitch, self.windows.spacing)
+        frame.b.call(routine, self.place(slots, run, part.start), source, slots.count)
+
+
 @lru_cache
-def fill_bytes() -> Routine:
+def _fill() -> Routine:
     """The function (to, value, count), for a count above zero."""
 
     def portable(b: FunctionBuilder, to: Pointer, value: Value, count: Value) -> None:
@@ -27,7 +44,7 @@ def fill_bytes() -> Routine:
 
 
 @lru_cache
-def copy_runs(length: int, to_pitch: int, source_pitch: int) -> Routine:
+def _copy_runs(length: int, to_pitch: int, source_pitch: int) -> Routine:
     """The function (to, source, count), which copies one or more runs of `length` bytes."""
 
     def portable(b: FunctionBuilder, to: Pointer, source: Pointer, count: Value) -> None:

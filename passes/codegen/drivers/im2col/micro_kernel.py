@@ -1,0 +1,166 @@
+"""What a target brings to the im2col driver. Each subclass of `MicroKernel` is one row of its table."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar
+
+from irc_compiler.ir.core.types import Array
+from irc_compiler.ir.graph.linear import Linear
+from irc_compiler.ir.loop.values import Index, Pointer
+from irc_compiler.passes.codegen.drivers.im2col.windows import Layout, Windows
+from irc_compiler.passes.codegen.kernel import Frame
+from irc_compiler.passes.codegen.schedule import scheduled
+from irc_compiler.passes.codegen.target import Target
+
+PIXELS_OUTER, CHANNELS_OUTER = "pixels_outer", "channels_outer"
+
+
+@dataclass(frozen=True)
+class TileShape:
+    """The pixels of one call, and the channels whose sums are in registers together."""
+
+    pixels: int
+    channels: int
+
+    def __str__(self) -> str:
+        return f"{self.pixels}x{self.channels}"
+
+
+@dataclass(frozen=True)
+class Pixels:
+    """The pixels of one tile, which follow one another in the result."""
+
+    inputs: Pointer
+    """Their windows in the micro-kernel's layout, or if `in_place` the first one in the input itself."""
+    in_place: bool
+    count: Index
+    """Known only when the code runs, if the layout `gathers_tile`, or tiles of 3 or more span rows."""
+    output: Pointer
+    """Channel 0 of the first."""
+    number: Index
+    """Of the first, in the whole tensor."""
+    kernel_rows: tuple[Index, Index]
+    """The first and the end of those that can meet the input."""
+    input_sums: Pointer | None = None
+    """What `MicroKernel.sum_inputs` gave."""
+
+
+@dataclass(frozen=True)
+class Block:
+    """The output channels of one call, which are all in one group."""
+
+    first: Index
+    count: int
+    weights: Pointer
+    table: Pointer | None
+    """What `MicroKernel.table` gave."""
+
+
+class MicroKernel(ABC):
+    """Multiplies a tile of pixels by a block of channels, and stores the results."""
+
+    name: ClassVar[str]
+    """The instruction set or method, and the type of the inputs."""
+    input_types: ClassVar[tuple[str, ...]]
+    unrolls: ClassVar[range] = range(1, 2)
+    """How many steps its inner loop can take between branches."""
+    spans_rows: ClassVar[bool] = False
+    """Whether a tile may go on into the next row, which pays if a part of one is slow."""
+    missing_pixel: ClassVar[float] = 0
+    """What a pixel that is missing from a tile costs, as a share of a real one."""
+    writes_masks: ClassVar[bool] = False
+    staging_cycles: ClassVar[float] = 0
+    """For each weight that `stage` writes."""
+
+    def __init__(self, op: Linear, target: Target, windows: Windows) -> None:
+        self.op, self.target, self.windows = op, target, windows
+        self.group_channels = op.channels // windows.groups
+
+    @abstractmethod
+    def fits(self) -> bool:
+        """Asked only of a layer with one of the `input_types`."""
+
+    @abstractmethod
+    def tiles(self) -> Sequence[TileShape]:
+        """The best first."""
+
+    @abstractmethod
+    def pack(self, channels: slice) -> Iterable[Array]:
+        """One group's weights for flash: the bytes of each `tile.channels` in turn."""
+
+    @abstractmethod
+    def multiply(self, frame: Frame, pixels: Pixels, block: Block) -> None:
+        """Assembly goes in a `Routine`, beside its portable meaning."""
+
+    def blocks(self) -> Sequence[int]:
+        """How many channels a call can take. The best first."""
+        doublings = (self.tile.channels << i for i in range(self.group_channels.bit_length()))
+        return [self.group_channels, *(count for count in doublings if count < self.group_channels)]
+
+    def best_order(self) -> str:
+        return PIXELS_OUTER
+
+    def best_unroll(self) -> int:
+        return self.unrolls[0]
+
+    def cycles(self, channels: int) -> float:
+        """For one pixel of a full tile."""
+        return self.windows.length * channels
+
+    def keeps_weights_packed(self) -> bool:
+        return False
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout(self.windows, self.tile.pixels, self.windows.length)
+
+    def reads_in_place(self, pixels: Index) -> bool:
+        """Whether it can take this many windows from the input itself, where each is a single run."""
+        return False
+
+    def scratch_bytes(self) -> int:
+        """Its own, at the start of the frame's scratch. A multiple of 4."""
+        return 0
+
+    def staged_bytes(self) -> int:
+        """The scratch for a block of weights, if it does not read them from flash. A multiple of 4."""
+        return 0
+
+    def stage(self, frame: Frame, group: Index, first: Index, count: int, to: Pointer) -> None:
+        """With `staged_bytes`, write the weights of `count` channels, from the group's `first` on."""
+        raise NotImplementedError
+
+    def table(self, frame: Frame) -> Pointer | None:
+        """Emitted once, before all loops: a table that decodes the weights."""
+        return None
+
+    def sum_inputs(self, frame: Frame, pixels: Pixels) -> Pointer | None:
+        """Emitted once for all blocks that a tile meets: each pixel's sum, for weights with an offset."""
+        return None
+
+    # The schedule: what the IR sets, and otherwise the best.
+
+    @cached_property
+    def tile(self) -> TileShape:
+        shapes = {str(shape): shape for shape in self.tiles()}
+        return shapes[scheduled(self.op, "tile", shapes) or next(iter(shapes))]
+
+    @cached_property
+    def block(self) -> int:
+        counts = list(dict.fromkeys(self.blocks()))
+        return scheduled(self.op, "block", counts) or counts[0]
+
+    @cached_property
+    def order(self) -> str:
+        return scheduled(self.op, "order", (PIXELS_OUTER, CHANNELS_OUTER)) or self.best_order()
+
+    @cached_property
+    def unroll(self) -> int:
+        return scheduled(self.op, "unroll", self.unrolls) or self.best_unroll()
+
+    @cached_property
+    def in_place(self) -> bool:
+        """Whether no window is ever gathered."""
+        return self.windows.are_single_runs and self.reads_in_place(self.tile.pixels)

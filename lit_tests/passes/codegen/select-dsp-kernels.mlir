@@ -14,7 +14,7 @@ func.func @main(%x: tensor<1x8x8x8x!a>, %grey: tensor<1x8x8x1x!a>, %row: tensor<
   %matrix = graph.constant dense<3> : tensor<8x64x!w>
 
   // Scratch holds two windows of 72 inputs as int16.
-  // CHECK: graph.conv2d %x, %full {irc.kernel = "dsp_conv", irc.scratch_bytes = 288
+  // CHECK: graph.conv2d %x, %full {irc.kernel = "dsp_conv", irc.schedule = {{.*}}, irc.scratch_bytes = 288
   %0 = graph.conv2d %x, %full : tensor<1x6x6x8x!a>
   // CHECK-NEXT: graph.depthwise_conv2d %x, %each {irc.kernel = "dsp_depthwise"}
   %1 = graph.depthwise_conv2d %x, %each : tensor<1x6x6x8x!a>
@@ -22,17 +22,17 @@ func.func @main(%x: tensor<1x8x8x8x!a>, %grey: tensor<1x8x8x1x!a>, %row: tensor<
   // CHECK-NEXT: graph.depthwise_conv2d %grey, %each {irc.kernel = "dsp_conv"
   %2 = graph.depthwise_conv2d %grey, %each : tensor<1x6x6x8x!a>
   // One row is read in place, with no scratch.
-  // CHECK-NEXT: graph.dense %row, %matrix {irc.kernel = "dsp_dense"}
+  // CHECK-NEXT: graph.dense %row, %matrix {irc.kernel = "dsp_dense", irc.schedule = {micro_kernel = "dsp_i8", tile = "1x4"
   %3 = graph.dense %row, %matrix : tensor<1x8x!a>
   // CHECK-NEXT: graph.add {{.*}}irc.kernel = "dsp_add"
   %4 = graph.add %0, %1 : tensor<1x6x6x8x!a>
   // CHECK-NEXT: graph.max_pool2d {{.*}}irc.kernel = "dsp_pool"
   %5 = graph.max_pool2d %x {window = [2, 2]} : tensor<1x7x7x8x!a>
 
-  // CHECK-NEXT: graph.conv2d %x, %half {groups = 2, irc.kernel = "dsp_conv", irc.scratch_bytes = 144
+  // CHECK-NEXT: graph.conv2d %x, %half {groups = 2, irc.kernel = "dsp_conv", irc.schedule = {{.*}}, irc.scratch_bytes = 144
   %6 = graph.conv2d %x, %half {groups = 2} : tensor<1x6x6x8x!a>
   // Another rounding leaves eight int32 sums in scratch.
-  // CHECK-NEXT: graph.dense {{.*}}irc.kernel = "dsp_dense", irc.scratch_bytes = 32
+  // CHECK-NEXT: graph.dense {{.*}}irc.kernel = "dsp_dense", irc.schedule = {{.*}}, irc.scratch_bytes = 32
   %7 = graph.dense %row, %matrix {rounding = "half_even"} : tensor<1x8x!a>
 
   // Weights in RAM are packed while running.

@@ -24,6 +24,8 @@ class Target(Core):
     """
     assembly: str | None = None
     """Its table of assembly for portable routines, as `module:NAME`. See `native.py`."""
+    wide_epilogue: str = "irc_compiler.passes.codegen.epilogue.wide:WideEpilogue"
+    """The class that ends its int16 layers."""
     prices: Prices = field(default=Prices())
     float_unit: Unit
     gradient_unit: Unit | None = None

@@ -13,11 +13,6 @@ from irc_compiler.passes.codegen.drivers.floats.convolution import (
     FloatTransposedConvolution,
 )
 from irc_compiler.passes.codegen.drivers.floats.products import FloatDense, FloatMatMul, FloatPointwise
-from irc_compiler.passes.codegen.drivers.int16.activations import (
-    Int16LeakyReluKernel,
-    Int16SigmoidKernel,
-    Int16SoftmaxKernel,
-)
 from irc_compiler.passes.codegen.drivers.int16.depthwise import Int16Depthwise
 from irc_compiler.passes.codegen.drivers.int16.products import Int16Convolution, Int16Dense
 from irc_compiler.passes.codegen.drivers.matmul import TiledMatMul
@@ -36,9 +31,6 @@ KERNELS = (
     FloatDense,
     FloatPointwise,
     FloatMatMul,
-    Int16LeakyReluKernel,
-    Int16SigmoidKernel,
-    Int16SoftmaxKernel,
     Int16Depthwise,
     Int16Dense,
     Int16Convolution,

@@ -1,6 +1,5 @@
 """The product of two activations of 8 or 16 bits, in tiles whose sums stay in registers."""
 
-from collections.abc import Iterator
 from itertools import product
 
 import numpy as np
@@ -15,7 +14,8 @@ from irc_compiler.ir.loop.values import Pointer, Value
 from irc_compiler.passes.codegen.cost import Work
 from irc_compiler.passes.codegen.epilogue.steps import store_results
 from irc_compiler.passes.codegen.kernel import Frame, Kernel
-from irc_compiler.passes.codegen.nests import axes_of, nest, strides_of, strips
+from irc_compiler.passes.codegen.nests import strips
+from irc_compiler.passes.codegen.plain.linear import matrices
 
 
 def is_on_bytes(op: MatMul) -> bool:
@@ -30,15 +30,6 @@ def _holds_int16(value: SSAValue) -> bool:
     if isinstance(op, Reshape | Transpose):
         return _holds_int16(op.operands[0])
     return isinstance(op, Cast) and np.can_cast(op.input.dtype, np.int16)
-
-
-def matrices(frame: Frame, op: MatMul) -> Iterator[tuple[Pointer, Pointer, Pointer]]:
-    """Loop over the batch, giving the left side, the right side and the result."""
-    left, right, output, batch = frame.operand(0), frame.operand(1), frame.output, op.output.shape[:-2]
-    shapes = [spec.shape for spec in (*op.inputs, op.output)]
-    strides = [[step * s[-2] * s[-1] for step in strides_of(s[:-2], batch)] for s in shapes]
-    for left_at, right_at, output_at in nest(frame.b, axes_of(batch, *strides), [0, 0, 0]):
-        yield left + left_at, right + right_at, output + output_at
 
 
 class TiledMatMul(Kernel[MatMul]):

@@ -1,10 +1,12 @@
 """Exact rounding and requantisation in portable loop ops, on scalars or vectors."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from irc_compiler.ir.core.types import Array, Spec
+from irc_compiler.ir.graph.base import GraphOp
 from irc_compiler.ir.loop.types import F32, F64, I8, I16, I32, I64, Type
 from irc_compiler.ir.loop.values import Index, Operand, Value
 from irc_compiler.ir.numerics.rescale import Rescale
@@ -108,6 +110,16 @@ class Requantizer:
         right = int(self.right.values[0]) if self.right.uniform else self.right.at(channel, type)
         scaled = tflite_product(accumulator, self.multipliers.at(channel, type), left, right)
         return clamp(scaled + rescale.zero_point, rescale.low, rescale.high)
+
+
+def centred(op: GraphOp, values: Sequence[Value]) -> list[Value]:
+    """The op's stored operands as int32, less their zero points."""
+    return [x.to(I32) - spec.zero_point for x, spec in zip(values, op.inputs, strict=True)]
+
+
+def saturated(op: GraphOp, steps: Value) -> Value:
+    """The stored result, from a whole number of the result's steps."""
+    return clamp(steps + op.output.zero_point, *op.output.range)
 
 
 def clamp_to(x: Value, spec: Spec, bounds: tuple[float, float]) -> Value:

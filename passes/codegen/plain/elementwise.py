@@ -15,6 +15,7 @@ from irc_compiler.ir.loop.values import Index, Pointer, Value
 from irc_compiler.passes.codegen.epilogue.requantize import (
     ChannelValues,
     Requantizer,
+    centred,
     clamp,
     clamp_to,
     multiply_by_quantized,
@@ -22,13 +23,15 @@ from irc_compiler.passes.codegen.epilogue.requantize import (
 )
 from irc_compiler.passes.codegen.kernel import Frame, Kernel
 from irc_compiler.passes.codegen.nests import advanced, axes_of, nest, strides_of, strips
-from irc_compiler.passes.codegen.plain.formulas import formula_for
+from irc_compiler.passes.codegen.plain.formulas import formula, has_formula
 
 G = TypeVar("G", bound=GraphOp)
 
 
 class MapKernel(Kernel[G]):
     """Loops over the result, broadcasting the operands."""
+
+    takes_vectors = True
 
     def sources(self) -> list[Spec]:
         """The leading operands, which are read elementwise."""
@@ -37,9 +40,6 @@ class MapKernel(Kernel[G]):
     def channel_axis(self) -> int | None:
         """The axis whose index `compute` needs."""
         return None
-
-    def lanes(self) -> int:
-        return self.target.lanes
 
     @abstractmethod
     def compute(self, frame: Frame, values: list[Value], channel: Index) -> Value:
@@ -52,7 +52,8 @@ class MapKernel(Kernel[G]):
         strides = [strides_of(spec.shape, shape) for spec in (*sources, self.op.output)]
         *outer, inner = axes_of(shape, *strides, channel_strides)
         # A vector's lanes must be successive channels, where channels matter.
-        most = self.lanes() if channel_axis is None or inner.strides[-1] else 1
+        along_channels = channel_axis is None or inner.strides[-1] != 0
+        most = self.target.lanes if self.takes_vectors and along_channels else 1
         for base in nest(frame.b, outer, [0] * len(inner.strides)):
             for i, lanes in strips(frame.b, inner.extent, most):
                 *offsets, at, channel = advanced(base, inner, i)
@@ -85,6 +86,11 @@ def quantized(frame: Frame, real: Value, quant: Quant, rounding: str, channel: I
     return clamp(steps.to(I64) + zero_point, low, high)
 
 
+def real_result(frame: Frame, op: Function, values: list[Value]) -> Value:
+    """In float32, from quantised operands."""
+    return formula(op, [dequantized(frame, x, spec.q) for x, spec in zip(values, op.inputs, strict=True)])
+
+
 class FunctionKernel(MapKernel[Function]):
     """On floats and plain integers, and on quantised types by way of float32."""
 
@@ -92,16 +98,14 @@ class FunctionKernel(MapKernel[Function]):
     implements = Function
 
     def fits(self) -> bool:
-        return not self.op.is_fixed_point and formula_for(self.op) is not None
+        return not self.op.is_fixed_point and has_formula(self.op)
 
     def compute(self, frame: Frame, values: list[Value], channel: Index) -> Value:
-        op, formula = self.op, formula_for(self.op)
-        assert formula is not None
+        op = self.op
         if op.is_quantized:
-            real = [dequantized(frame, x, spec.q) for x, spec in zip(values, op.inputs, strict=True)]
-            result = quantized(frame, formula(op, *real), op.output.q, op.rounding)
+            result = quantized(frame, real_result(frame, op, values), op.output.q, op.rounding)
         else:
-            result = formula(op, *values)
+            result = formula(op, values)
         return clamp_to(result, op.output, op.bounds) if isinstance(op, Binary) else result
 
 
@@ -110,20 +114,16 @@ class LogicKernel(MapKernel[Elementwise]):
     implements = (Plain, Cast)
 
     def compute(self, frame: Frame, values: list[Value], channel: Index) -> Value:
-        formula = formula_for(self.op)
-        assert formula is not None
-        return formula(self.op, *values)
+        return formula(self.op, values)
 
 
 def combined(op: Arithmetic, values: list[Value]) -> Value:
     """The int32 that the op requantises, from its stored operands."""
-    formula = formula_for(op)
-    assert formula is not None
-    terms = [x.to(I32) - spec.zero_point for x, spec in zip(values, op.inputs, strict=True)]
+    terms = centred(op, values)
     if isinstance(op, Additive):
         pairs = zip(terms, op.input_multipliers(), strict=True)
         terms = [multiply_by_quantized(x << op.left_shift, *multiplier) for x, multiplier in pairs]
-    return formula(op, *terms)
+    return formula(op, terms)
 
 
 class FixedPointKernel(MapKernel[Arithmetic]):
@@ -183,6 +183,7 @@ class TableKernel(MapKernel[Elementwise]):
 
     name = "table"
     implements = (Table, Unary)
+    takes_vectors = False
 
     def fits(self) -> bool:
         op = self.op
@@ -191,15 +192,12 @@ class TableKernel(MapKernel[Elementwise]):
     def sources(self) -> list[Spec]:
         return [self.op.input]
 
-    def lanes(self) -> int:
-        return 1
-
-    def table(self, frame: Frame) -> Pointer:
-        op = self.op
-        if isinstance(op, Table):
-            return frame.operand(1)
-        every_value = np.sort(np.arange(256).astype(op.input.dtype))
-        return frame.constant("table", op.evaluate(every_value).astype(op.output.dtype))
-
     def compute(self, frame: Frame, values: list[Value], channel: Index) -> Value:
-        return self.table(frame)[values[0].to(INDEX) - int(np.iinfo(self.op.input.dtype).min)]
+        table = frame.operand(1) if isinstance(self.op, Table) else tabulated(frame, self.op)
+        return table[values[0].to(INDEX) - int(np.iinfo(self.op.input.dtype).min)]
+
+
+def tabulated(frame: Frame, op: GraphOp) -> Pointer:
+    """The op's result for each value of a byte, from the least."""
+    every_value = np.sort(np.arange(256).astype(op.input.dtype))
+    return frame.constant("table", op.evaluate(every_value).astype(op.output.dtype))

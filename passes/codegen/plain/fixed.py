@@ -8,7 +8,7 @@ from irc_compiler.ir.graph.fixed import FixedBinary, FixedLogSoftmax, FixedNorma
 from irc_compiler.ir.loop.builder import FunctionBuilder
 from irc_compiler.ir.loop.types import I32, I64, INDEX
 from irc_compiler.ir.loop.values import Index, Pointer, Value
-from irc_compiler.passes.codegen.epilogue.requantize import Requantizer, clamp
+from irc_compiler.passes.codegen.epilogue.requantize import Requantizer, centred, clamp, saturated
 from irc_compiler.passes.codegen.kernel import Frame
 from irc_compiler.passes.codegen.plain.elementwise import MapKernel
 from irc_compiler.passes.codegen.plain.rowwise import LastAxisKernel
@@ -19,13 +19,11 @@ R = TypeVar("R", bound=FixedRowwise)
 class FixedBinaryKernel(MapKernel[FixedBinary]):
     name = "fixed_binary"
     implements = FixedBinary
-
-    def lanes(self) -> int:
-        return 1
+    takes_vectors = False
 
     def compute(self, frame: Frame, values: list[Value], channel: Index) -> Value:
         op = self.op
-        x, y = (value.to(I32) - spec.zero_point for value, spec in zip(values, op.inputs, strict=True))
+        x, y = centred(op, values)
         narrowed = clamp(self._exact(frame.b, x, y) >> op.DROPPED_BITS, -op.LARGEST, op.LARGEST)
         return Requantizer(frame, op.rescale())(narrowed.to(I32))
 
@@ -51,7 +49,7 @@ class FixedRowKernel(LastAxisKernel[R]):
         op, fractions = self.op, self.in_fractions(frame, x)
         for i in frame.b.loop(self.length):
             steps = (fractions(i) + (1 << op.FRACTION_BITS - 1)) >> op.FRACTION_BITS
-            y[i] = clamp(steps + op.output.zero_point, *op.output.range).to(y.element)
+            y[i] = saturated(op, steps).to(y.element)
 
 
 class FixedLogSoftmaxKernel(FixedRowKernel[FixedLogSoftmax]):
@@ -60,11 +58,10 @@ class FixedLogSoftmaxKernel(FixedRowKernel[FixedLogSoftmax]):
 
     def in_fractions(self, frame: Frame, x: Pointer) -> Callable[[Index], Value]:
         b, op = frame.b, self.op
-        largest = self.combine(b, "max", x[0], x.load).to(INDEX)
+        largest = self.largest(b, x).to(INDEX)
         exponentials = frame.constant("exponentials", op.exponentials())
-        mantissa, logarithm = b.var(b.const(0, I64), "mantissa"), b.var(b.const(0, I64), "logarithm")
-        for i in b.loop(self.length):
-            mantissa.add(exponentials[largest - x[i].to(INDEX)].to(I64))
+        total = self.total(b, lambda i: exponentials[largest - x[i].to(INDEX)])
+        mantissa, logarithm = b.var(total, "mantissa"), b.var(b.const(0, I64), "logarithm")
         for _ in b.loop(self.length.bit_length()):
             too_large = (mantissa.get() >> op.ONE_BITS + 1).min(1)
             mantissa.set(mantissa.get() >> too_large)

@@ -1,7 +1,7 @@
 """What each elementwise function computes, in loop ops on scalars or vectors. Booleans arrive as 0 or 1."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from irc_compiler.ir.graph import elementwise as basic
@@ -44,10 +44,8 @@ def _floored(x: Value, y: Value) -> tuple[Value, Value]:
         quotient, remainder = _truncated(x, y)
     if x.type.kind != "u":
         overshot = remainder.ne(0) & ((remainder < 0) ^ (y < 0))
-        quotient, remainder = (
-            b.select(overshot, quotient - 1, quotient),
-            b.select(overshot, remainder + y, remainder),
-        )
+        quotient = b.select(overshot, quotient - 1, quotient)
+        remainder = b.select(overshot, remainder + y, remainder)
     if is_float:
         below = b.apply("floor", quotient)
         quotient = b.select(y.eq(0), x / y, b.select(quotient - below > 0.5, below + 1, below))
@@ -143,5 +141,9 @@ _FORMULAS: dict[type[Any], Formula] = {
 }
 
 
-def formula_for(op: GraphOp) -> Formula | None:
-    return _FORMULAS.get(type(op))
+def has_formula(op: GraphOp) -> bool:
+    return type(op) in _FORMULAS
+
+
+def formula(op: GraphOp, operands: Sequence[Value]) -> Value:
+    return _FORMULAS[type(op)](op, *operands)

@@ -18,9 +18,7 @@ class RoundToHalfKernel(MapKernel[RoundToHalf]):
 
     name = "round_to_half"
     implements = RoundToHalf
-
-    def lanes(self) -> int:
-        return 1
+    takes_vectors = False
 
     def compute(self, frame: Frame, values: list[Value], channel: Index) -> Value:
         (x,), own = values, np.finfo(self.op.input.dtype)

@@ -9,8 +9,8 @@ from irc_compiler.ir.graph.linear import Conv2D, Convolution, Dense, DepthwiseCo
 from irc_compiler.ir.graph.products import ConvTranspose2D, MatMul
 from irc_compiler.ir.loop.types import I32, I64, INDEX
 from irc_compiler.ir.loop.values import Index, Pointer, Value, Variable
-from irc_compiler.passes.codegen.epilogue.masks import clamp_mask
-from irc_compiler.passes.codegen.epilogue.requantize import ChannelValues
+from irc_compiler.passes.codegen.epilogue.layer_kernel import LayerKernel
+from irc_compiler.passes.codegen.epilogue.requantize import ChannelValues, centred
 from irc_compiler.passes.codegen.epilogue.steps import AddBias, steps_of, store_results
 from irc_compiler.passes.codegen.kernel import Frame, Kernel, RowKernel, Rows, stored_type
 from irc_compiler.passes.codegen.layer.numbers import layer_numbers
@@ -58,12 +58,9 @@ class _Sum:
         store_results(self.frame, self.op, self.total.get(), self.channel, to, pixel)
 
 
-class PlainConvolution(RowKernel[Convolution]):
+class PlainConvolution(LayerKernel[Convolution], RowKernel[Convolution]):
     name = "plain_convolution"
     implements = (Conv2D, DepthwiseConv2D)
-
-    def writes_side_results(self) -> bool:
-        return clamp_mask(self.op) is not None
 
     def emit_rows(self, frame: Frame, source: Rows, result: Rows, first: Index, end: Index) -> None:
         b, op = frame.b, self.op
@@ -90,12 +87,9 @@ class PlainConvolution(RowKernel[Convolution]):
                     )
 
 
-class PlainDense(Kernel[Dense]):
+class PlainDense(LayerKernel[Dense]):
     name = "plain_dense"
     implements = Dense
-
-    def writes_side_results(self) -> bool:
-        return clamp_mask(self.op) is not None
 
     def emit(self, frame: Frame) -> None:
         b, op = frame.b, self.op
@@ -109,12 +103,9 @@ class PlainDense(Kernel[Dense]):
                 total.store(output + (row * channels + channel), row)
 
 
-class PlainConvTranspose(Kernel[ConvTranspose2D]):
+class PlainConvTranspose(LayerKernel[ConvTranspose2D]):
     name = "plain_conv_transpose"
     implements = ConvTranspose2D
-
-    def writes_side_results(self) -> bool:
-        return clamp_mask(self.op) is not None
 
     def _sources(self, loops: Summation, axis: int, at: Index) -> Iterator[tuple[Index, Index]]:
         """(tap, input index) for each input that reaches this output index."""
@@ -127,10 +118,8 @@ class PlainConvTranspose(Kernel[ConvTranspose2D]):
 
     def emit(self, frame: Frame) -> None:
         b, op, source, output = frame.b, self.op, frame.input, frame.output
-        (batch, height, width, depth), (channels, rows, columns, group_depth) = (
-            op.input.shape,
-            op.weights.shape,
-        )
+        batch, height, width, depth = op.input.shape
+        channels, rows, columns, group_depth = op.weights.shape
         _, out_height, out_width, _ = op.output.shape
         for line in b.loop(batch * out_height, name="line"):
             for x in b.loop(out_width, name="x"):
@@ -146,24 +135,29 @@ class PlainConvTranspose(Kernel[ConvTranspose2D]):
                     total.store(output + ((line * out_width + x) * channels + channel), line * out_width + x)
 
 
+def matrices(frame: Frame, op: MatMul) -> Iterator[tuple[Pointer, Pointer, Pointer]]:
+    """Loop over the batch, giving the left side, the right side and the result."""
+    left, right, output, batch = frame.operand(0), frame.operand(1), frame.output, op.output.shape[:-2]
+    shapes = [spec.shape for spec in (*op.inputs, op.output)]
+    strides = [[step * s[-2] * s[-1] for step in strides_of(s[:-2], batch)] for s in shapes]
+    for left_at, right_at, output_at in nest(frame.b, axes_of(batch, *strides), [0, 0, 0]):
+        yield left + left_at, right + right_at, output + output_at
+
+
 class PlainMatMul(Kernel[MatMul]):
     name = "plain_matmul"
     implements = MatMul
 
     def emit(self, frame: Frame) -> None:
-        b, op, sources, output = frame.b, self.op, (frame.operand(0), frame.operand(1)), frame.output
-        *batch, rows, columns = op.output.shape
-        depth, wide = op.input.shape[-1], I32 if op.output.quant else output.element
-        shapes = [spec.shape for spec in (*op.inputs, op.output)]
-        strides = [[step * s[-2] * s[-1] for step in strides_of(s[:-2], tuple(batch))] for s in shapes]
-        for left, right, at in nest(b, axes_of(batch, *strides), [0, 0, 0]):
+        b, op = frame.b, self.op
+        (rows, columns), depth = op.output.shape[-2:], op.input.shape[-1]
+        for left, right, output in matrices(frame, op):
             for i in b.loop(rows, name="row"):
                 for j in b.loop(columns, name="column"):
-                    total = b.var(b.const(0, wide), "sum")
+                    total = b.var(b.const(0, I32 if op.output.quant else output.element), "sum")
                     for k in Summation([total], depth, PRODUCTS).count(depth, name="k"):
-                        x = sources[0][left + i * depth + k].to(wide)
-                        y = sources[1][right + (j * depth + k if op.transposed else k * columns + j)].to(wide)
+                        x, y = left[i * depth + k], right[j * depth + k if op.transposed else k * columns + j]
                         if op.output.quant:
-                            x, y = x - op.inputs[0].zero_point, y - op.inputs[1].zero_point
+                            x, y = centred(op, [x, y])
                         total.add(x * y)
-                    store_results(frame, op, total.get(), 0, output + (at + i * columns + j))
+                    store_results(frame, op, total.get(), 0, output + (i * columns + j))

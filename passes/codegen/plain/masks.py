@@ -11,9 +11,10 @@ from irc_compiler.passes.codegen.cost import Work
 from irc_compiler.passes.codegen.epilogue.masks import MaskWriter, byte_of, clamp_mask, octets, within
 from irc_compiler.passes.codegen.epilogue.requantize import Requantizer, clamp, round_to_stored
 from irc_compiler.passes.codegen.kernel import Frame, Kernel
+from irc_compiler.passes.codegen.layer.packing import field_at
 from irc_compiler.passes.codegen.nests import axes_of, nest, strides_of
-from irc_compiler.passes.codegen.plain.elementwise import combined, dequantized
-from irc_compiler.passes.codegen.plain.formulas import formula_for
+from irc_compiler.passes.codegen.plain.elementwise import combined, real_result
+from irc_compiler.passes.codegen.plain.formulas import formula, has_formula
 
 _CYCLES_PER_GRADIENT = 6
 
@@ -26,7 +27,7 @@ class MaskingKernel(Kernel[Binary | Clamp | Requantize]):
 
     def fits(self) -> bool:
         op = self.op
-        return clamp_mask(op) is not None and (not isinstance(op, Binary) or formula_for(op) is not None)
+        return clamp_mask(op) is not None and (not isinstance(op, Binary) or has_formula(op))
 
     def writes_side_results(self) -> bool:
         return True
@@ -42,21 +43,17 @@ class MaskingKernel(Kernel[Binary | Clamp | Requantize]):
                 bits = b.var(b.const(0, I32), "bits")
                 for bit in b.loop(count, name="bit"):
                     channel = byte * 8 + bit
-                    places = [
-                        start + channel * steps[-1] for start, steps in zip(starts, strides, strict=True)
-                    ]
-                    value = self._unclamped(
-                        frame, [frame.operand(i)[at] for i, at in enumerate(places)], channel
-                    )
+                    places = [at + channel * steps[-1] for at, steps in zip(starts, strides, strict=True)]
+                    operands = [frame.operand(i)[at] for i, at in enumerate(places)]
+                    value = self._unclamped(frame, operands, channel)
                     output[pixel * shape[-1] + channel] = clamp(value, *op.bounds).to(output.element)
                     bits.set(bits.get() | self._within(value) << b.coerce(bit, INDEX).to(I32))
                 writer.at(pixel)[byte] = byte_of([bits.get()])
 
     def _within(self, value: Value) -> Value:
         # C compilers warn of a comparison that a narrow type always passes.
-        return within(
-            value.to(I64) if value.type.is_integer and value.type.bits < 64 else value, *self.op.bounds
-        )
+        is_narrow = value.type.is_integer and value.type.bits < 64
+        return within(value.to(I64) if is_narrow else value, *self.op.bounds)
 
     def _unclamped(self, frame: Frame, values: list[Value], channel: Index) -> Value:
         op = self.op
@@ -66,13 +63,9 @@ class MaskingKernel(Kernel[Binary | Clamp | Requantize]):
             return Requantizer(frame, widened(op.rescale()))(values[0].to(I32) - op.input_zero_point, channel)
         if isinstance(op, Arithmetic) and op.is_fixed_point:
             return Requantizer(frame, widened(op.rescale()))(combined(op, values))
-        formula, (low, high) = formula_for(op), op.bounds
-        assert formula is not None
         if not op.is_quantized:
-            return formula(op, *values)
-        real = formula(
-            op, *(dequantized(frame, x, spec.q) for x, spec in zip(values, op.inputs, strict=True))
-        )
+            return formula(op, values)
+        real, (low, high) = real_result(frame, op, values), op.bounds
         return round_to_stored(real / op.output.q.scale, op.rounding, op.output.zero_point, low - 1, high + 1)
 
 
@@ -85,9 +78,8 @@ class UnpackMaskKernel(Kernel[UnpackMask]):
         *outer, channels = op.output.shape or (1,)
         for pixel in b.loop(math.prod(outer), name="pixel"):
             bits, flags = frame.input + pixel * op.input.shape[-1], frame.output + pixel * channels
-            for index in b.loop(channels, name="channel"):
-                channel = b.coerce(index, INDEX)
-                flags[channel] = (bits[channel >> 3].to(I32) >> (channel & 7).to(I32) & 1).to(U8)
+            for channel in b.loop(channels, name="channel"):
+                flags[channel] = field_at(bits, b.coerce(channel, INDEX), 1).to(U8)
 
 
 class MaskedKernel(Kernel[Masked]):

@@ -3,7 +3,6 @@
 import numpy as np
 
 from irc_compiler.ir.graph.micro import (
-    Micro,
     MicroDiv,
     MicroL2Normalize,
     MicroLogSoftmax,
@@ -16,22 +15,17 @@ from irc_compiler.ir.loop.values import Index, Pointer, Value
 from irc_compiler.ir.numerics.fixed_functions import ONE
 from irc_compiler.ir.numerics.fixed_rows import inverse_square_root, logarithm
 from irc_compiler.passes.codegen.epilogue.requantize import (
+    centred,
     clamp,
     doubling_high_mul,
     multiply_by_quantized,
     rounding_shift_right,
+    saturated,
+    tflite_product,
 )
 from irc_compiler.passes.codegen.kernel import Frame
-from irc_compiler.passes.codegen.plain.elementwise import MapKernel
+from irc_compiler.passes.codegen.plain.elementwise import MapKernel, tabulated
 from irc_compiler.passes.codegen.plain.rowwise import LastAxisKernel
-
-
-def _centred(op: Micro, values: list[Value]) -> list[Value]:
-    return [x.to(I32) - spec.zero_point for x, spec in zip(values, op.inputs, strict=True)]
-
-
-def _stored(op: Micro, steps: Value) -> Value:
-    return clamp(steps + op.output.zero_point, *op.output.range)
 
 
 class MicroPReluKernel(MapKernel[MicroPRelu]):
@@ -39,9 +33,9 @@ class MicroPReluKernel(MapKernel[MicroPRelu]):
     implements = MicroPRelu
 
     def compute(self, frame: Frame, values: list[Value], channel: Index) -> Value:
-        (x, slope), (above, below) = _centred(self.op, values), self.op.multipliers()
+        (x, slope), (above, below) = centred(self.op, values), self.op.multipliers()
         sloped = multiply_by_quantized(x * slope, *below)
-        return _stored(self.op, frame.b.select(x < 0, sloped, multiply_by_quantized(x, *above)))
+        return saturated(self.op, frame.b.select(x < 0, sloped, multiply_by_quantized(x, *above)))
 
 
 class MicroSquaredDifferenceKernel(MapKernel[MicroSquaredDifference]):
@@ -50,35 +44,29 @@ class MicroSquaredDifferenceKernel(MapKernel[MicroSquaredDifference]):
 
     def compute(self, frame: Frame, values: list[Value], channel: Index) -> Value:
         op, (*firsts, last) = self.op, self.op.multipliers()
-        pairs = zip(_centred(op, values), firsts, strict=True)
+        pairs = zip(centred(op, values), firsts, strict=True)
         a, b = (multiply_by_quantized(x << op.left_shift, *multiplier) for x, multiplier in pairs)
-        return _stored(op, multiply_by_quantized((a - b) * (a - b), *last))
+        return saturated(op, multiply_by_quantized((a - b) * (a - b), *last))
 
 
 class MicroDivKernel(MapKernel[MicroDiv]):
     name = "micro_div"
     implements = MicroDiv
-
-    def lanes(self) -> int:
-        return 1
+    takes_vectors = False
 
     def compute(self, frame: Frame, values: list[Value], channel: Index) -> Value:
         op, select = self.op, frame.b.select
-        (a, b), (inverses, exponents), (mantissa, shift) = (
-            _centred(op, values),
-            op.reciprocals(),
-            op.multiplier(),
-        )
+        a, b = centred(op, values)
+        (inverses, exponents), (mantissa, shift) = op.reciprocals(), op.multiplier()
         a, magnitude = select(b < 0, -a, a), select(b < 0, -b, b).to(INDEX)
-        headroom = frame.constant("headrooms", op.headrooms().astype(np.int8))[(a ^ (a >> 31)).to(INDEX)].to(
-            I32
-        )
+        headrooms = frame.constant("headrooms", op.headrooms().astype(np.int8))
+        headroom = headrooms[(a ^ (a >> 31)).to(INDEX)].to(I32)
         inverse = frame.constant("reciprocals", inverses.astype(np.int32))[magnitude]
         exponent = frame.constant("exponents", exponents.astype(np.int8))[magnitude].to(I32)
         quotient = doubling_high_mul(doubling_high_mul(a << headroom, inverse), mantissa).to(I64)
         count = clamp(exponent + headroom - shift, 0, op.LONGEST_SHIFT).to(I64)
         size = ((select(quotient < 0, -quotient, quotient) << 1 >> count) + 1 >> 1).min(256)
-        return _stored(op, select(quotient < 0, -size, size).to(I32))
+        return saturated(op, select(quotient < 0, -size, size).to(I32))
 
 
 class MicroRsqrtKernel(MapKernel[MicroRsqrt]):
@@ -86,19 +74,16 @@ class MicroRsqrtKernel(MapKernel[MicroRsqrt]):
 
     name = "micro_rsqrt"
     implements = MicroRsqrt
-
-    def lanes(self) -> int:
-        return 1
+    takes_vectors = False
 
     def compute(self, frame: Frame, values: list[Value], channel: Index) -> Value:
         b, op = frame.b, self.op
         if op.input.dtype == np.int8:
-            table = op.evaluate(np.arange(-128, 128)).astype(op.output.dtype)
-            return frame.constant("table", table)[values[0].to(INDEX) + 128]
-        (x,) = _centred(op, values)
+            return tabulated(frame, op)[values[0].to(INDEX) + 128]
+        (x,) = centred(op, values)
         mantissa, exponent = (part.to(I32) for part in inverse_square_root(x.max(0).to(I64), b.select))
         roots = doubling_high_mul(b.const(1, I32) << op.FRACTION_BITS - exponent, mantissa)
-        return _stored(op, b.select(x > 0, multiply_by_quantized(roots, *op.multiplier()), 1 << 16))
+        return saturated(op, b.select(x > 0, multiply_by_quantized(roots, *op.multiplier()), 1 << 16))
 
 
 class MicroL2NormalizeKernel(LastAxisKernel[MicroL2Normalize]):
@@ -107,16 +92,17 @@ class MicroL2NormalizeKernel(LastAxisKernel[MicroL2Normalize]):
 
     def emit_row(self, frame: Frame, x: Pointer, y: Pointer) -> None:
         b, op = frame.b, self.op
-        total = b.var(b.const(0, I64), "sum")
-        for i in b.loop(self.length):
-            (centred,) = _centred(op, [x[i]])
-            total.add((centred * centred).to(I64))
-        mantissa, exponent = (part.to(I32) for part in inverse_square_root(total.get().min(ONE), b.select))
+
+        def square(i: Index) -> Value:
+            (value,) = centred(op, [x[i]])
+            return value * value
+
+        total = self.total(b, square).min(ONE)
+        mantissa, exponent = (part.to(I32) for part in inverse_square_root(total, b.select))
         left, right = (op.FRACTION_BITS - exponent).max(0), (exponent - op.FRACTION_BITS).max(0)
         for i in b.loop(self.length):
-            (centred,) = _centred(op, [x[i]])
-            steps = rounding_shift_right(doubling_high_mul(centred << left, mantissa), right)
-            y[i] = _stored(op, steps).to(y.element)
+            (value,) = centred(op, [x[i]])
+            y[i] = saturated(op, tflite_product(value, mantissa, left, right)).to(y.element)
 
 
 class MicroLogSoftmaxKernel(LastAxisKernel[MicroLogSoftmax]):
@@ -129,10 +115,9 @@ class MicroLogSoftmaxKernel(LastAxisKernel[MicroLogSoftmax]):
             frame.constant(name, table.astype(np.int32))
             for name, table in zip(("differences", "exponentials"), op.tables(), strict=True)
         )
-        largest, total = self.combine(b, "max", x[0], x.load).to(INDEX), b.var(b.const(0, I64), "sum")
-        for i in b.loop(self.length):
-            total.add(terms[largest - x[i].to(INDEX)].to(I64))
-        subtracted = logarithm(total.get().min(ONE), b.select).to(I32)
+        largest = self.largest(b, x).to(INDEX)
+        total = self.total(b, lambda i: terms[largest - x[i].to(INDEX)])
+        subtracted = logarithm(total.min(ONE), b.select).to(I32)
         for i in b.loop(self.length):
             steps = rounding_shift_right(differences[largest - x[i].to(INDEX)] - subtracted, op.DROPPED_BITS)
-            y[i] = _stored(op, steps).to(y.element)
+            y[i] = saturated(op, steps).to(y.element)

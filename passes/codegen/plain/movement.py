@@ -101,10 +101,8 @@ class ConcatKernel(Kernel[Concat]):
 
     def emit(self, frame: Frame) -> None:
         op, start = self.op, 0
-        sources, strides = (
-            [frame.operand(index) for index in range(len(op.operands))],
-            strides_of(op.output.shape),
-        )
+        sources = [frame.operand(index) for index in range(len(op.operands))]
+        strides = strides_of(op.output.shape)
         for source, spec in zip(sources, op.inputs, strict=True):
             copy_strided(frame.b, spec.shape, frame.output + start, strides, source, strides_of(spec.shape))
             start += math.prod(spec.shape[op.axis :])

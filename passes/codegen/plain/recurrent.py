@@ -8,9 +8,9 @@ from irc_compiler.ir.graph.recurrent import GATE, LOGISTIC, TANH, LstmCell, Lstm
 from irc_compiler.ir.loop.builder import FunctionBuilder
 from irc_compiler.ir.loop.types import I32
 from irc_compiler.ir.loop.values import Pointer, Value, Variable
-from irc_compiler.passes.codegen.drivers.int16.activations import sigmoid
 from irc_compiler.passes.codegen.epilogue.requantize import Requantizer, clamp
 from irc_compiler.passes.codegen.kernel import Frame, Kernel, stored_type
+from irc_compiler.passes.codegen.plain.int16 import sigmoid
 
 S = TypeVar("S", bound=LstmStep)
 
@@ -53,9 +53,8 @@ class LstmHiddenKernel(LstmKernel[LstmHidden]):
     def compute(self, frame: Frame, gate: Callable[[int], Value], cell: Value) -> Value:
         multiplier, shift = self.op.cell_to_argument()
         squashed = sigmoid(frame, TANH, (cell * multiplier + (1 << shift >> 1)) >> shift)
-        return Requantizer(frame, self.op.rescale())(
-            sigmoid(frame, LOGISTIC, gate(self.op.OUTPUT)) * squashed
-        )
+        gated = sigmoid(frame, LOGISTIC, gate(self.op.OUTPUT)) * squashed
+        return Requantizer(frame, self.op.rescale())(gated)
 
 
 class SvdfTimeKernel(Kernel[SvdfTime]):
@@ -67,10 +66,8 @@ class SvdfTimeKernel(Kernel[SvdfTime]):
         batch, units, length = op.input.shape
         for row in b.loop(batch, name="row"):
             for unit in b.loop(units, name="unit"):
-                memory, weights = (
-                    frame.input + (row * units + unit) * length,
-                    frame.operand(1) + unit * length,
-                )
+                memory = frame.input + (row * units + unit) * length
+                weights = frame.operand(1) + unit * length
                 total = b.var(frame.operand(2)[unit])
                 for i in b.loop(self.add_bulk(b, total, memory, weights), length):
                     total.add((memory[i].to(I32) - op.input.zero_point) * weights[i].to(I32))

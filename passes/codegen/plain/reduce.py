@@ -9,15 +9,15 @@ from irc_compiler.ir.loop.values import Index, Pointer, Value
 from irc_compiler.ir.numerics.fixed_functions import NEWTON_STEPS, RECIPROCAL_GUESS
 from irc_compiler.passes.codegen.epilogue.requantize import (
     Requantizer,
-    clamp,
     doubling_high_mul,
     rounding_shift_right,
+    saturated,
 )
 from irc_compiler.passes.codegen.kernel import Frame, Kernel
 from irc_compiler.passes.codegen.nests import advanced, axes_of, nest, strides_of, strips
 from irc_compiler.passes.codegen.plain.elementwise import dequantized, quantized
 from irc_compiler.passes.codegen.plain.formulas import extreme
-from irc_compiler.passes.codegen.plain.rowwise import LastAxisKernel
+from irc_compiler.passes.codegen.plain.rowwise import LastAxisKernel, normalized
 from irc_compiler.passes.codegen.summation import Summation
 
 _INT32_MAX = (1 << 31) - 1
@@ -73,8 +73,9 @@ class QuantizedSoftmaxKernel(LastAxisKernel[Softmax]):
         return not self.op.input.is_float
 
     def emit_row(self, frame: Frame, x: Pointer, y: Pointer) -> None:
-        largest = self.combine(frame.b, "max", x[0], x.load)
-        (self._fixed_point if self.op.is_fixed_point else self._through_floats)(frame, x, y, largest)
+        largest = self.largest(frame.b, x)
+        emit = self._fixed_point if self.op.is_fixed_point else self._through_floats
+        emit(frame, x, y, largest)
 
     def _through_floats(self, frame: Frame, x: Pointer, y: Pointer, largest: Value) -> None:
         b, op = frame.b, self.op
@@ -83,42 +84,34 @@ class QuantizedSoftmaxKernel(LastAxisKernel[Softmax]):
         def term(i: Index) -> Value:
             return b.apply("exp", (dequantized(frame, x[i], op.input.q) - top) * op.beta)
 
-        total = b.var(b.const(0, top.type), "sum")
-        for i in Summation([total], self.length).count(self.length):
-            total.add(term(i))
+        total = self.total(b, term, top.type)
         for i in b.loop(self.length):
-            y[i] = quantized(frame, term(i) / total.get(), op.output.q, op.rounding).to(y.element)
+            y[i] = quantized(frame, term(i) / total, op.output.q, op.rounding).to(y.element)
 
     def _fixed_point(self, frame: Frame, x: Pointer, y: Pointer, largest: Value) -> None:
         b, op = frame.b, self.op
-        length, exponentials = op.input.shape[-1], frame.constant("exponentials", op.exponentials())
+        exponentials = frame.constant("exponentials", op.exponentials())
 
         def term(i: Index) -> Value:
             return exponentials[largest.to(INDEX) - x[i].to(INDEX)]
 
-        total = b.var(b.const(0, I64), "sum")
-        for i in b.loop(length):
-            total.add(rounding_shift_right(term(i), op.SUM_BITS).to(I64))
-        mantissa, leading_zeros = _reciprocal(b, total.get().min(_INT32_MAX).to(I32))
-        shift = op.SUM_BITS + 31 - 8 * op.output.dtype.itemsize - leading_zeros
-        for i in b.loop(length):
+        total = self.total(b, lambda i: rounding_shift_right(term(i), op.SUM_BITS))
+        mantissa, moved = normalized(total.min(_INT32_MAX).to(I32))
+        reciprocal = _reciprocal(b, mantissa)
+        shift = op.SUM_BITS + 30 - 8 * op.output.dtype.itemsize - moved
+        for i in b.loop(self.length):
             # The shift may pass 31, and a share is never negative.
-            share = doubling_high_mul(mantissa, term(i)).to(I64)
+            share = doubling_high_mul(reciprocal, term(i)).to(I64)
             rounded = ((share >> (shift - 1).to(I64)) + 1) >> 1
-            y[i] = clamp(rounded.to(I32) + op.output.zero_point, *op.output.range).to(y.element)
+            y[i] = saturated(op, rounded.to(I32)).to(y.element)
 
 
-def _reciprocal(b: FunctionBuilder, x: Value) -> tuple[Value, Value]:
-    """The Q0 mantissa of 1 / x for x above 0, and x's leading zeros: Newton's method in Q2."""
-    zeros = b.const(1, I32)
-    for step in (16, 8, 4, 2, 1):
-        fits = x < 1 << 31 - step
-        x, zeros = b.select(fits, x << step, x), b.select(fits, zeros + step, zeros)
+def _reciprocal(b: FunctionBuilder, half_denominator: Value) -> Value:
+    """The Q0 mantissa of the reciprocal of a normalised number: Newton's method in Q2."""
     intercept, slope = RECIPROCAL_GUESS
-    half_denominator = x.named("normalised")
     estimate = b.var(doubling_high_mul(half_denominator, slope) + intercept, "estimate")
     for _ in b.loop(NEWTON_STEPS):
         current = estimate.get()
         error = (1 << 29) - doubling_high_mul(half_denominator, current)
         estimate.set(current + (doubling_high_mul(current, error) << 2))
-    return (estimate.get().to(I64) << 1).min(_INT32_MAX).to(I32), zeros
+    return (estimate.get().to(I64) << 1).min(_INT32_MAX).to(I32)

@@ -8,7 +8,7 @@ from irc_compiler.ir.graph.base import GraphOp
 from irc_compiler.ir.graph.reduce import Softmax
 from irc_compiler.ir.graph.rowwise import CumSum, LogSoftmax, Normalize, TopIndices
 from irc_compiler.ir.loop.builder import FunctionBuilder
-from irc_compiler.ir.loop.types import F32, F64, INDEX
+from irc_compiler.ir.loop.types import F32, F64, I32, I64, INDEX, Type
 from irc_compiler.ir.loop.values import Index, Pointer, Value
 from irc_compiler.passes.codegen.kernel import Frame, Kernel
 from irc_compiler.passes.codegen.nests import strips
@@ -49,9 +49,28 @@ class LastAxisKernel(Kernel[G]):
                 first = b.apply(kind, first, rest.lane(lane))
         return first
 
+    def largest(self, b: FunctionBuilder, x: Pointer) -> Value:
+        return self.combine(b, "max", x[0], x.load)
+
+    def total(self, b: FunctionBuilder, term: Callable[[Index], Value], type: Type = I64) -> Value:
+        """One term at a time, for those that come from a table or need a wide sum."""
+        total = b.var(b.const(0, type), "sum")
+        for i in Summation([total], self.length).count(self.length):
+            total.add(term(i).to(type))
+        return total.get()
+
     def write(self, b: FunctionBuilder, y: Pointer, term: Term) -> None:
         for i, lanes in strips(b, self.length, self.target.lanes):
             y.store(i, term(i, lanes))
+
+
+def normalized(x: Value) -> tuple[Value, Value]:
+    """An int32 above 0, moved left until its top bit is bit 30, and how far it has moved."""
+    b, moved = x.b, x.b.const(0, I32)
+    for step in (16, 8, 4, 2, 1):
+        fits = x < 1 << 31 - step
+        x, moved = b.select(fits, x << step, x), b.select(fits, moved + step, moved)
+    return x.named("normalised"), moved
 
 
 class FloatSoftmaxKernel(LastAxisKernel[Softmax | LogSoftmax]):
@@ -63,7 +82,7 @@ class FloatSoftmaxKernel(LastAxisKernel[Softmax | LogSoftmax]):
 
     def emit_row(self, frame: Frame, x: Pointer, y: Pointer) -> None:
         b, op = frame.b, self.op
-        largest, zero = self.combine(b, "max", x[0], x.load), b.const(0, x.element)
+        largest, zero = self.largest(b, x), b.const(0, x.element)
         if isinstance(op, Softmax):
             self.write(b, y, lambda i, lanes: exp((x.load(i, lanes) - largest) * op.beta))
             share = 1 / self.combine(b, "add", zero, y.load)
@@ -106,10 +125,11 @@ class NormalizeKernel(LastAxisKernel[Normalize]):
 class CumSumKernel(LastAxisKernel[CumSum]):
     name = "cumsum"
     implements = CumSum
+    sums_in_doubles = False
+    """Where C runs, adding them may be a library call."""
 
     def emit_row(self, frame: Frame, x: Pointer, y: Pointer) -> None:
-        # The host adds doubles as fast as floats. Where C runs, they may be library calls.
-        wide = F64 if self.op.input.is_float and self.target.backend == "llvm" else x.element
+        wide = F64 if self.op.input.is_float and self.sums_in_doubles else x.element
         b, zero = frame.b, frame.b.const(0, wide)
         total, lost = b.var(zero, "sum"), b.var(zero, "lost")
         for i in b.loop(self.length):

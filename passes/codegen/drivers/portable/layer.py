@@ -2,25 +2,20 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeVar
 
 import numpy as np
 
 from irc_compiler.ir.core.types import Array
-from irc_compiler.ir.graph.linear import Linear
 from irc_compiler.ir.loop.types import I16, I32
 from irc_compiler.ir.loop.values import Index, Pointer, Value
 from irc_compiler.passes.codegen.epilogue import scaling
-from irc_compiler.passes.codegen.epilogue.masks import clamp_mask
+from irc_compiler.passes.codegen.epilogue.layer_kernel import L, LayerKernel
 from irc_compiler.passes.codegen.epilogue.requantize import (
     ChannelValues,
 )
 from irc_compiler.passes.codegen.epilogue.steps import only_requantizes, store_results
-from irc_compiler.passes.codegen.kernel import Frame, Kernel
-from irc_compiler.passes.codegen.layer.numbers import LayerNumbers, layer_numbers
+from irc_compiler.passes.codegen.kernel import Frame
 from irc_compiler.passes.codegen.layer.packing import StoredWeights
-
-L = TypeVar("L", bound=Linear)
 
 BLOCK = 8
 """How many output channels have their weights interleaved."""
@@ -72,7 +67,7 @@ def within(index: Index, allowed: range) -> Value | bool:
     return (index >= allowed.start) & (index < allowed.stop)
 
 
-class PortableKernel(Kernel[L]):
+class PortableKernel(LayerKernel[L]):
     """A layer with an int8 input and constant weights.
 
     Its routines requantise on their own where it has an `output_range`. Otherwise they leave int32
@@ -82,16 +77,9 @@ class PortableKernel(Kernel[L]):
     def fits(self) -> bool:
         return self.op.input.dtype == np.int8 and not self.numbers.learns
 
-    def writes_side_results(self) -> bool:
-        return clamp_mask(self.op) is not None
-
     def cycles(self, products: int, cycles_each: float) -> float:
         # Without the DSP extension's paired products, these kernels are a second choice where it exists.
         return (products * cycles_each + self.op.output.size * 30) * (2 if self.target.has("dsp") else 1)
-
-    @cached_property
-    def numbers(self) -> LayerNumbers:
-        return layer_numbers(self.op)
 
     @property
     def filters(self) -> Array:

@@ -9,6 +9,7 @@ from irc_compiler.passes.codegen.targets.dsp.fpu import FPU, UNFUSED_FPU
 CORTEX_M4 = Target(
     name="cortex-m4",
     kernels=(*Target.kernels, f"{__name__}.kernels:KERNELS"),
+    wide_epilogue=f"{__name__}.epilogue:SaturatingWideEpilogue",
     float_unit=FPU,
     gradient_unit=UNFUSED_FPU,
     features=frozenset(["dsp"]),

@@ -17,13 +17,14 @@ import numpy as np
 from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.graph.linear import Linear
 from irc_compiler.ir.loop.builder import FunctionBuilder, Routine
-from irc_compiler.ir.loop.types import F32, I8, I16, I32
+from irc_compiler.ir.loop.types import F32, I8, I16, I32, U32
 from irc_compiler.ir.loop.values import Value
-from irc_compiler.passes.codegen.arm.intrinsics import MULTIPLY_HIGH
+from irc_compiler.passes.codegen.arm.intrinsics import MULTIPLY_HIGH, SATURATE_HALF
 from irc_compiler.passes.codegen.arm.thumb2 import Thumb2Assembler
-from irc_compiler.passes.codegen.epilogue.requantize import round_to_stored, rounding_shift_right
+from irc_compiler.passes.codegen.epilogue.requantize import clamp, round_to_stored
 from irc_compiler.passes.codegen.epilogue.scaling import OutputRange, tflite_numbers
 from irc_compiler.passes.codegen.epilogue.steps import only_requantizes
+from irc_compiler.passes.codegen.epilogue.wide import WideEpilogue
 from irc_compiler.passes.codegen.layer.numbers import INT32_LIMIT, LayerNumbers, layer_numbers
 
 
@@ -97,17 +98,21 @@ class FloatEpilogue(Epilogue):
         return round_to_stored(steps, "half_away", self.zero_point, self.low, self.high).to(I8)
 
 
+class SaturatingWideEpilogue(WideEpilogue):
+    def clamp(self, x: Value) -> Value:
+        saturate = SATURATE_HALF.get(self.op.bounds)
+        return x.b.compute(saturate, x) if saturate else super().clamp(x)
+
+
 @lru_cache
 def _portable_routine(epilogue: Epilogue) -> Routine:
     def body(b: FunctionBuilder, acc: Value, multiplier: Value, extra: Value, shift: Value) -> Value:
-        if epilogue.short:
-            rounded = b.compute(MULTIPLY_HIGH, acc, multiplier, extra)
-            scaled = (rounded + (acc >> 31) if epilogue.keeps_negatives else rounded) >> shift
-        else:
-            raised = acc << (extra & 31)
-            product = b.compute(MULTIPLY_HIGH, raised, multiplier, raised)
-            scaled = rounding_shift_right(product, shift) + epilogue.zero_point
-        return scaled.max(epilogue.low).min(epilogue.high).to(epilogue.stored)
+        if not epilogue.short:
+            mantissa = (multiplier.to(U32) >> 1).to(I32)
+            return epilogue.result(acc, mantissa, extra & 31, shift)
+        rounded = b.compute(MULTIPLY_HIGH, acc, multiplier, extra)
+        scaled = (rounded + (acc >> 31) if epilogue.keeps_negatives else rounded) >> shift
+        return clamp(scaled, epilogue.low, epilogue.high).to(epilogue.stored)
 
     return Routine("requantize", dict.fromkeys(("acc", "multiplier", "extra", "shift"), I32), body)
 

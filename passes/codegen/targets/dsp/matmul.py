@@ -9,10 +9,11 @@ from irc_compiler.ir.loop.types import I16, I32
 from irc_compiler.ir.loop.values import Index, Pointer, Value, Variable
 from irc_compiler.passes.codegen.arm.intrinsics import MULTIPLY_PAIRS, centred_pairs
 from irc_compiler.passes.codegen.cost import Work
-from irc_compiler.passes.codegen.drivers.matmul import TiledMatMul, is_on_bytes, matrices
+from irc_compiler.passes.codegen.drivers.matmul import TiledMatMul, is_on_bytes
 from irc_compiler.passes.codegen.epilogue.steps import store_results
 from irc_compiler.passes.codegen.kernel import Frame, Kernel
 from irc_compiler.passes.codegen.nests import strips
+from irc_compiler.passes.codegen.plain.linear import matrices
 from irc_compiler.passes.codegen.plain.recurrent import SvdfTimeKernel
 
 
@@ -69,10 +70,8 @@ class DspMatMul(Kernel[MatMul]):
     def _stage(self, frame: Frame, columns: Sequence[Pointer]) -> None:
         for quad in frame.b.loop(self._quads, name="quad"):
             for j, column in enumerate(columns):
-                to, source = (
-                    frame.scratch.view(I16) + quad * 8 + 4 * j,
-                    column + quad * (4 * self._right_strides[0]),
-                )
+                to = frame.scratch.view(I16) + quad * 8 + 4 * j
+                source = column + quad * (4 * self._right_strides[0])
                 for place, k in enumerate((0, 2, 1, 3)):
                     to[place] = self._right(source, k).to(I16)
 

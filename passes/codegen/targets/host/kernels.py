@@ -1,5 +1,6 @@
 """The host's kernels."""
 
+from irc_compiler.passes.codegen.plain.rowwise import CumSumKernel
 from irc_compiler.passes.codegen.targets.host.add import VectorAdd
 from irc_compiler.passes.codegen.targets.host.dot import VectorDot
 from irc_compiler.passes.codegen.targets.host.float_winograd import FloatWinograd
@@ -9,7 +10,13 @@ from irc_compiler.passes.codegen.targets.host.linear import VectorConvolution, V
 from irc_compiler.passes.codegen.targets.host.pool import VectorAveragePool, VectorMaxPool
 from irc_compiler.passes.codegen.targets.host.sparse import FloatSparseDense
 
+
+class DoubleCumSum(CumSumKernel):
+    sums_in_doubles = True  # which the host adds as fast as floats
+
+
 KERNELS = (
+    DoubleCumSum,
     VectorAdd,
     VectorDot,
     FloatWinograd,

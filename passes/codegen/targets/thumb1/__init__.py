@@ -8,6 +8,7 @@ CORTEX_M0 = Target(
     name="cortex-m0",
     kernels=(*Target.kernels, f"{__name__}.kernels:KERNELS"),
     assembly=f"{__name__}.kernels:ASSEMBLY",
+    wide_epilogue=f"{__name__}.wide:HalvesEpilogue",
     float_unit=Unit(1, registers=3, most_sums=1, multiply_cycles=150, load_cycles=2, cached=False),
     # A conversion to float is a call, so sharing one is worth a spill.
     gradient_unit=Unit(1, registers=8, most_sums=4, multiply_cycles=150, load_cycles=2, cached=False),

@@ -15,10 +15,10 @@ from irc_compiler.ir.graph.int16 import (
 )
 from irc_compiler.ir.loop.types import I32, INDEX
 from irc_compiler.ir.loop.values import Index, Pointer, Value
-from irc_compiler.passes.codegen.epilogue.requantize import clamp, multiply_by_quantized
+from irc_compiler.passes.codegen.epilogue.requantize import centred, clamp, multiply_by_quantized, saturated
 from irc_compiler.passes.codegen.kernel import Frame
 from irc_compiler.passes.codegen.plain.elementwise import MapKernel
-from irc_compiler.passes.codegen.plain.rowwise import LastAxisKernel
+from irc_compiler.passes.codegen.plain.rowwise import LastAxisKernel, normalized
 
 _LEAST_INT32 = -(1 << 31)
 
@@ -53,17 +53,15 @@ class Int16LeakyReluKernel(MapKernel[LeakyRelu]):
 
     def compute(self, frame: Frame, values: list[Value], channel: Index) -> Value:
         op = self.op
-        x = values[0].to(I32) - op.input.zero_point
+        (x,) = centred(op, values)
         above, below = (multiply_by_quantized(x, *multiplier) for multiplier in op.multipliers())
-        return clamp(frame.b.select(x >= 0, above, below) + op.output.zero_point, *op.output.range)
+        return saturated(op, frame.b.select(x >= 0, above, below))
 
 
 class Int16SigmoidKernel(MapKernel[Int16Sigmoid]):
     name = "int16_sigmoid"
     implements = Int16Sigmoid
-
-    def lanes(self) -> int:
-        return 1
+    takes_vectors = False
 
     def compute(self, frame: Frame, values: list[Value], channel: Index) -> Value:
         factor, shift = self.op.multiplier()
@@ -81,18 +79,14 @@ class Int16SoftmaxKernel(LastAxisKernel[Int16Softmax]):
         b = frame.b
         exponentials = frame.constant("exponentials", exponential_knots().astype(np.int16))
         reciprocals = frame.constant("reciprocals", reciprocal_knots().astype(np.int16))
-        largest, total = self.combine(b, "max", x[0], x.load).to(I32), b.var(b.const(0, I32), "sum")
+        largest, total = self.largest(b, x).to(I32), b.var(b.const(0, I32), "sum")
         for i in b.loop(self.length):
             distance = multiply_by_quantized(x[i].to(I32) - largest, *self.op.multiplier())
             term = _interpolated(exponentials, distance + HIGH)
             y[i] = term.to(y.element)
             total.add(term)
-        # The sum moves left until its top bit is bit 30.
-        mantissa, shift = total.get(), b.const(30, I32)
-        for bits in (16, 8, 4, 2, 1):
-            moved = b.select(mantissa < 1 << 31 - bits, b.const(bits, I32), 0)
-            mantissa, shift = mantissa << moved, shift - moved
+        mantissa, moved = normalized(total.get())
         reciprocal = _interpolated(reciprocals, (((mantissa >> 13) + 1) >> 1) - 3 * 32768)
         for i in b.loop(self.length):
-            halves = (y[i].to(I32) * reciprocal) >> shift - 1
+            halves = (y[i].to(I32) * reciprocal) >> 29 - moved
             y[i] = clamp((halves + 1) >> 1, 0, HIGH).to(y.element)

@@ -11,7 +11,7 @@ from irc_compiler.backends.c.templates import snippet
 from irc_compiler.ir.core.literals import float_text
 from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.loop import ops
-from irc_compiler.ir.loop.types import BOOL, F32, F64, I8, I32, INDEX, U8, Type
+from irc_compiler.ir.loop.types import BOOL, F32, F64, I8, I32, INDEX, U8, U32, Type
 
 
 class Binding(IntEnum):
@@ -76,12 +76,17 @@ def infix(symbol: str, left: Expression, right: Expression, magnitude: float = m
     return Expression(f"{left.at(needed)} {symbol} {right.at(needed)}", Binding.LOOSE, magnitude)
 
 
+def _float_suffix(type: Type) -> str:
+    """Of a literal, and of a function in libm."""
+    return "f" if type.bits == 32 else ""
+
+
 def number(value: np.generic, type: Type) -> Expression:
     """A literal whose C type is the one that arithmetic on `type` is done in."""
     magnitude = math.inf
     if type.kind == "f":
         assert isinstance(value, np.floating)
-        text = float_text(value) + "f" * (type.bits == 32)
+        text = float_text(value) + _float_suffix(type)
         if not np.isfinite(value):
             text = "NAN" if np.isnan(value) else "-INFINITY" if value < 0 else "INFINITY"
     else:
@@ -90,9 +95,9 @@ def number(value: np.generic, type: Type) -> Expression:
         if type.bits >= 32 and whole == -(1 << type.bits - 1):
             text = f"INT{type.bits}_MIN"
         elif type.bits == 64:
-            text = f"{'U' * (type.kind == 'u')}INT64_C({whole})"
+            text = f"UINT64_C({whole})" if type.kind == "u" else f"INT64_C({whole})"
         else:
-            text = f"{whole}{'u' * (type.kind == 'u' and type.bits == 32)}"
+            text = f"{whole}u" if type == U32 else str(whole)
     return Expression(text, Binding.PREFIX if text[0] == "-" else Binding.ATOM, magnitude)
 
 
@@ -116,7 +121,9 @@ class Expressions:
             return str(type)
         if type.kind == "f":
             return "float" if type.bits == 32 else "double"
-        return _NAMES.get(type.kind) or f"{'u' * (type.kind == 'u')}int{type.bits}_t"
+        if type.kind in _NAMES:
+            return _NAMES[type.kind]
+        return f"uint{type.bits}_t" if type.kind == "u" else f"int{type.bits}_t"
 
     def declare(self, type: Type, name: str) -> str:
         return f"{self.type_name(type)}{'' if type.is_pointer else ' '}{name}"
@@ -182,7 +189,7 @@ class Expressions:
             )
         left, right = operands[0], operands[-1]
         if issubclass(family, ops.Math):
-            return Expression(f"{kind}{'f' * (type.bits == 32)}({', '.join(v.text for v in operands)})")
+            return Expression(f"{kind}{_float_suffix(type)}({', '.join(v.text for v in operands)})")
         if kind in ("min", "max"):
             body = f"return a {'<' if kind == 'min' else '>'} b ? a : b;"
             call = self._call(f"{kind}_{type}", type, types, lambda: body, *operands)
@@ -242,11 +249,10 @@ class Expressions:
 
     def shuffle(self, source: Type, picks: Sequence[int], left: Expression, right: Expression) -> Expression:
         """The operands must be cheap to repeat."""
-        lanes = [
-            (left, right)[pick // source.lanes].at(Binding.ATOM)
-            + f".lane[{pick % source.lanes}]" * (source.lanes > 1)
-            for pick in picks
-        ]
+        lanes = []
+        for pick in picks:
+            operand = (left if pick < source.lanes else right).at(Binding.ATOM)
+            lanes.append(f"{operand}.lane[{pick % source.lanes}]" if source.lanes > 1 else operand)
         if len(lanes) == 1:
             return Expression(lanes[0])
         return Expression(
@@ -278,8 +284,11 @@ class Expressions:
 
 
 def _access(verb: str, type: Type, unaligned: bool) -> tuple[str, str]:
-    if unaligned or type.bits == 8:
-        return f"{verb}_{'unaligned_' * unaligned}{type}", "a"
+    """The name of the inline function, and how it spells its address `a`."""
+    if unaligned:
+        return f"{verb}_unaligned_{type}", "a"
+    if type.bits == 8:
+        return f"{verb}_{type}", "a"
     return f"{verb}_{type}", f"IRC_ASSUME_ALIGNED(a, {min(type.bits // 8, 4)})"
 
 

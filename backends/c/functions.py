@@ -1,13 +1,12 @@
 """C statements and functions. A value that is used once is written where it is used; the rest get names."""
 
-import re
-from collections import Counter
 from collections.abc import Sequence
 
 from xdsl.ir import Block, Operation, SSAValue
 
 from irc_compiler.backends.c.assembly import assembly_definition, condition
 from irc_compiler.backends.c.expressions import Binding, Expression, Expressions
+from irc_compiler.backends.c.names import stem_of
 from irc_compiler.backends.c.text import comment, string_literal
 from irc_compiler.ir.loop import ops
 from irc_compiler.ir.loop.structure import Address, Call, For, Func, If, Return
@@ -16,16 +15,10 @@ from irc_compiler.ir.support.arithmetic import ceil_div
 
 _LONGEST_INLINED = 72
 _FEW_PASSES = 4
-_C_WORDS = (
-    "asm auto bool break case char class const continue default do double else enum extern float for goto if"
-    " inline int long register restrict return short signed sizeof static struct switch typedef union"
-    " unsigned void volatile while memmove memset errno linux unix"
-)
-_RESERVED = frozenset([*_C_WORDS.split(), *ops.ARITHMETIC, *(f"{name}f" for name in ops.ARITHMETIC)])
-
-
-def _is_read(op: Operation) -> bool:
-    return isinstance(op, ops.Load | ops.Get | Call)
+_READS = (ops.Load, ops.Get, Call)
+_DECLARATIONS = (ops.Var, ops.Stack)
+_REPEATING = (For, ops.Shuffle)
+"""Their C evaluates an operand more than once."""
 
 
 def _is_effect(op: Operation) -> bool:
@@ -38,7 +31,9 @@ class FunctionPrinter:
         self.render = render
         self.lines: list[str] = []
         self.values: dict[SSAValue, Expression] = {}
-        self.taken: Counter[str] = Counter()
+        self.names: dict[SSAValue, str] = {}
+        self.taken: dict[str, int] = {}
+        """How many names in scope have each stem."""
 
     def definition(self) -> str:
         """A static function, with its native form where there is one."""
@@ -66,7 +61,7 @@ class FunctionPrinter:
     def entry_point(self, signature: str, parameters: Sequence[str]) -> str:
         """Callers pass untyped pointers, which the body sees as bytes."""
         for name, value in zip(parameters, self.function.body.args, strict=True):
-            self.taken[name] += 1
+            self.taken[name] = 1
             self.values[value], type = Expression(name), type_of(value)
             if type.is_pointer and value.first_use:
                 value.name_hint = "memory" if name == "arena" else "bytes"
@@ -81,12 +76,11 @@ class FunctionPrinter:
         return "".join(f"{line}\n" for line in self.lines)
 
     def _name(self, value: SSAValue, magnitude: float = float("inf")) -> str:
-        # Symbols end in `_` and a number, and inline functions in a type, so no local can hide one.
-        stem = re.sub(r"[^a-z_]", "", (value.name_hint or "").lower()).strip("_")
-        if not stem or stem in _RESERVED or re.search(r"_(t|i|u|f|index|bool)$", stem):
-            stem = "v"
-        self.taken[stem] += 1
-        name = stem if self.taken[stem] == 1 else f"{stem}{self.taken[stem] - 1}"
+        stem = stem_of(value, self.names.get)
+        earlier = self.taken.get(stem, 0)
+        self.taken[stem] = earlier + 1
+        name = f"{stem}{earlier}" if earlier else stem
+        self.names[value] = name
         self.values[value] = Expression(name, magnitude=magnitude)
         return name
 
@@ -101,25 +95,30 @@ class FunctionPrinter:
         for op in block.ops:
             if not isinstance(op, ops.LoopOp):
                 continue
-            if _is_effect(op) or isinstance(op, ops.Var | ops.Stack):
+            if _is_effect(op) or isinstance(op, _DECLARATIONS):
                 self._statement(op, indent)
                 continue
-            expression, user = self._expression(op), op.result.get_user_of_unique_use()
-            if _is_read(op) or not reading.isdisjoint(op.operands):
-                reading.add(op.result)
-            movable = user in stretch and (op.result not in reading or stretch[user] == stretch[op])
-            short = len(expression.text) <= _LONGEST_INLINED and not op.result.name_hint
-            cheap = isinstance(op, Address) or (isinstance(op, ops.Const) and op.type.lanes == 1)
-            cheap |= isinstance(op, ops.Offset) and block is self.function.body and _is_fixed(op)
-            if cheap or (movable and short and not isinstance(user, For | ops.Shuffle)):
-                self.values[op.result] = expression
-            elif op.result.first_use:
-                reading.discard(op.result)
-                name = self._name(op.result, expression.magnitude)
+            result, expression = op.result, self._expression(op)
+            user = result.get_user_of_unique_use()
+            if isinstance(op, _READS) or not reading.isdisjoint(op.operands):
+                reading.add(result)
+            movable = user in stretch and (result not in reading or stretch[user] == stretch[op])
+            short = len(expression.text) <= _LONGEST_INLINED and not result.name_hint
+            if (movable and short and not isinstance(user, _REPEATING)) or self._is_cheap(op):
+                self.values[result] = expression
+            elif result.first_use:
+                reading.discard(result)
+                name = self._name(result, expression.magnitude)
                 self.lines.append(f"{indent}{self.render.declare(op.type, name)} = {expression.text};")
             else:
                 self.lines.append(f"{indent}(void){expression.at(Binding.PREFIX)};")
         self.taken = outer
+
+    def _is_cheap(self, op: ops.LoopOp) -> bool:
+        """Whether it is written out at every use."""
+        if isinstance(op, ops.Offset):
+            return op.parent is self.function.body and _is_fixed(op)
+        return isinstance(op, Address) or (isinstance(op, ops.Const) and op.type.lanes == 1)
 
     def _expression(self, op: ops.LoopOp) -> Expression:
         render, operands = self.render, [self.values[operand] for operand in op.operands]

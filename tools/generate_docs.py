@@ -150,7 +150,9 @@ def pass_section(kind):
         ]
         for o in options_of(kind)
     ]
-    return "\n\n".join([*parts, *[table(["Option", "Type", "Default", "Meaning"], rows)] * bool(rows)])
+    if rows:
+        parts.append(table(["Option", "Type", "Default", "Meaning"], rows))
+    return "\n\n".join(parts)
 
 
 def passes():

@@ -65,7 +65,9 @@ def element_type(dtype: DType) -> str:
 
 
 def integer_literal(value: int) -> str:
-    return "INT64_MIN" if value == -(1 << 63) else f"({value}{'u' * (value >= 1 << 63)})"
+    if value == -(1 << 63):
+        return "INT64_MIN"
+    return f"({value}u)" if value >= 1 << 63 else f"({value})"
 
 
 def _float_beyond(value: int, direction: float) -> str:

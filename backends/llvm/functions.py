@@ -39,7 +39,8 @@ def type_text(type: Type) -> str:
 
 
 def _suffix(type: Type) -> str:
-    return f"{f'v{type.lanes}' * (type.lanes > 1)}{'f' if type.kind == 'f' else 'i'}{_bits(type)}"
+    element = f"{'f' if type.kind == 'f' else 'i'}{_bits(type)}"
+    return f"v{type.lanes}{element}" if type.lanes > 1 else element
 
 
 def _constant(values: Array, type: Type) -> str:
@@ -193,7 +194,8 @@ class FunctionPrinter:
                 self._external(f"llvm.{_FLOAT_INTRINSICS[kind]}.{_suffix(type)}", text, arguments)
             )
         if type.lanes == 1:
-            return self._emit(self._external(kind + "f" * (type.bits == 32), text, arguments))
+            in_libm = f"{kind}f" if type.bits == 32 else kind
+            return self._emit(self._external(in_libm, text, arguments))
         result = "poison"
         for lane in range(type.lanes):
             scalars = [self._emit(f"extractelement {text} {operand}, i32 {lane}") for operand in operands]

@@ -159,4 +159,9 @@ def matmul(b: GraphBuilder, x: SSAValue, y: SSAValue, **settings: Any) -> SSAVal
     else:
         product = b.add(MatMul, x, y, **settings)
     *batch, rows, columns = shape_of(product)
-    return reshape(b, product, [*batch, *[rows] * (len(left) > 1), *[columns] * (len(right) > 1)])
+    shape = [*batch]  # without the axis that made a vector into a matrix
+    if len(left) > 1:
+        shape.append(rows)
+    if len(right) > 1:
+        shape.append(columns)
+    return reshape(b, product, shape)

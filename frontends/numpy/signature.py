@@ -88,7 +88,8 @@ class Slot:
         return array if self.form == "array" else array[()]
 
     def __str__(self) -> str:
-        return f"{self.dtype}{list(self.shape)}" + " (a Python number)" * (self.form == "python")
+        text = f"{self.dtype}{list(self.shape)}"
+        return f"{text} (a Python number)" if self.form == "python" else text
 
 
 @dataclass(frozen=True)

@@ -105,9 +105,8 @@ class Node:
         if array is None:
             assert isinstance(value, SSAValue)
             names = ", ".join(map(repr, self._inputs_behind(value)))
-            raise IrcError(
-                f"{role} must be known when compiling" + f", not follow from {names}" * bool(names)
-            )
+            reason = f"{role} must be known when compiling"
+            raise IrcError(f"{reason}, not follow from {names}" if names else reason)
         return array
 
     def scalar(self, index: int, role: str) -> Any:

@@ -26,7 +26,9 @@ _LEAST_DEVIATION = 1e-9
 
 def _per_channel(node: Node, index: int) -> SSAValue:
     """An operand whose axes start at the input's second."""
-    shape, x = node.shape(index), node.shape() + (1,) * (len(node.shape()) == 1)
+    shape, x = node.shape(index), node.shape()
+    if len(x) == 1:
+        x = (*x, 1)  # a batch of one channel
     fits = shape and shape == x[1 : 1 + len(shape)]
     refuse_unless(fits, f"input {index} has shape {list(shape)}, which does not fit {list(node.shape())}")
     return reshape(node.b, node.input(index), [*shape, *[1] * (len(x) - 1 - len(shape))])
@@ -65,7 +67,9 @@ def _mean_variance_norm(node: Node) -> SSAValue:
 
 def _check_precision(node: Node) -> None:
     """Statistics are taken in the input's type, which is at least float32."""
-    wide_enough = [TensorProto.FLOAT, *[TensorProto.DOUBLE] * (node.dtype().itemsize == 8)]
+    wide_enough = [TensorProto.FLOAT]
+    if node.dtype().itemsize == 8:
+        wide_enough.append(TensorProto.DOUBLE)
     node.choice("stash_type", wide_enough)
 
 

@@ -135,7 +135,9 @@ def _filter_matrix(node: Node, axis: _Axis, places: Array, cubic: bool) -> Array
     weights = np.maximum(1 - d, 0)
     if cubic:  # Keys, "Cubic convolution interpolation for digital image processing", 1981
         a = node.attribute("cubic_coeff_a")
-        near, far = ((a + 2) * d - (a + 3)) * d * d + 1, a * (((d - 5) * d + 8) * d - 4)
+        # Keys' cubic kernel, for distances up to 1 and for those from 1 to 2.
+        near = ((a + 2) * d - (a + 3)) * d * d + 1
+        far = a * (((d - 5) * d + 8) * d - 4)
         weights = np.where(d <= 1, near, np.where(d < 2, far, 0))
     if node.attribute("exclude_outside"):
         weights = np.where((taps >= 0) & (taps < axis.extent), weights, 0)

@@ -133,7 +133,7 @@ def _import(scope: Scope, model: Model, shapes: Mapping[str, Shape], log: Import
     scope.builder.layer = ""
     outputs = list(zip(model.output_names, map(scope.value, model.outputs), strict=True))
     if len(model.signatures) > 1 and (unset := scope.variables.never_set() & {*scope.handles.values()}):
-        count = f"{len(unset)} variable" + "s" * (len(unset) > 1)
+        count = "1 variable" if len(unset) == 1 else f"{len(unset)} variables"
         raise IrcError(f"this signature reads {count} that only another can set, and they share no state")
     scope.variables.store()
     module = scope.builder.finish(outputs)

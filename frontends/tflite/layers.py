@@ -42,7 +42,9 @@ def _window(node: Node, x: Spec, size: Shape) -> dict[str, tuple[int, ...]]:
             totals[i] = max(last_start + (size[i] - 1) * dilations[i] + 1 - extent, 0)
     padded = x.with_shape((x.shape[0], x.shape[1] + totals[0], x.shape[2] + totals[1], x.shape[3]))
     refuse_unless(padded.size <= 16 * x.size + _SPARE_PADDING, "the window is far larger than the input")
-    pads = (*(total // 2 for total in totals), *(total - total // 2 for total in totals))
+    before = [total // 2 for total in totals]
+    after = [total - total // 2 for total in totals]
+    pads = (*before, *after)
     return {"strides": strides, "dilations": dilations, "pads": pads}
 
 

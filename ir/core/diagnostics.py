@@ -40,5 +40,6 @@ def excerpt(op: Operation, reason: str) -> str:
 def show_in_graph(error: OpError, origin: str = "") -> None:
     """Add the model's name and the excerpt to an error's message, once."""
     if not error.shown_in_graph:
-        error.args = (f"{origin}{': ' * bool(origin)}{error}{excerpt(error.op, error.reason)}",)
+        message = f"{origin}: {error}" if origin else str(error)
+        error.args = (message + excerpt(error.op, error.reason),)
         error.shown_in_graph = True

@@ -42,4 +42,5 @@ def raise_first(words: Iterable[int], subjects: Sequence[str]) -> None:
     listed = list(words)
     for sample, word in enumerate(listed):
         if word:
-            raise IrcError(f"sample {sample}: " * (len(listed) > 1) + explain(word, subjects))
+            reason = explain(word, subjects)
+            raise IrcError(f"sample {sample}: {reason}" if len(listed) > 1 else reason)

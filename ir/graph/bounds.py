@@ -57,7 +57,8 @@ def write_bounds(value: SSAValue, name: str, bounds: Interval | None) -> None:
     attributes = _attributes(value)
     attributes.pop(name, None)
     if bounds is not None:
-        attributes[name] = ArrayAttr([*map(_number, bounds.ends), *[UnitAttr()] * bounds.nan])
+        nan_mark = [UnitAttr()] if bounds.nan else []
+        attributes[name] = ArrayAttr([*map(_number, bounds.ends), *nan_mark])
     if isinstance(value, BlockArgument):
         function = _holder(value)
         assert isinstance(function, FuncOp)

@@ -89,4 +89,5 @@ class Interval:
 
     def __str__(self) -> str:
         ends = (f"{end:.6g}" if isinstance(end, float) else str(end) for end in self.ends)
-        return "..".join(ends) + " or NaN" * self.nan
+        text = "..".join(ends)
+        return f"{text} or NaN" if self.nan else text

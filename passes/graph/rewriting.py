@@ -69,6 +69,12 @@ class Rewrite(GraphBuilder):
         copy.location = op.location
         return result
 
+    def rearranged(self, value: SSAValue, moves: Sequence[Rearrangement]) -> SSAValue:
+        """Repeat on another value what `behind_rearrangements` found."""
+        for move in reversed(moves):
+            value = self.rebuild(move, [value])
+        return value
+
     def reshaped(self, value: SSAValue, shape: Shape) -> SSAValue:
         return value if spec_of(value).shape == shape else self.add(Reshape, value, shape=shape)
 
@@ -172,6 +178,15 @@ def private_producer(value: SSAValue, kind: type[G]) -> G | None:
         return None
     first = next(users, None)
     return producer if all(user is first for user in users) else None
+
+
+def behind_rearrangements(value: SSAValue) -> tuple[SSAValue, list[Rearrangement]]:
+    """What `value` is a rearrangement of, and the ops in between, last first. Each of those has one user."""
+    moves: list[Rearrangement] = []
+    while isinstance(move := private_producer(value, GraphOp), Rearrangement):
+        moves.append(move)
+        value = move.operands[0]
+    return value, moves
 
 
 def trial_op(kind: type[G], inputs: Sequence[Spec], output: Spec, **properties: Any) -> G:

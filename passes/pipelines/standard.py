@@ -69,9 +69,10 @@ class Prepare(NamedPipeline):
     fold_scales: bool = option(True, FOLD_SCALES_HELP)
 
     def passes(self) -> Sequence[ModulePass]:
-        return [
-            # First, while every op still says which axis holds its channels.
-            *[ConvertIoLayout()] * (self.io_layout == "nhwc"),
+        passes: list[ModulePass] = []
+        if self.io_layout == "nhwc":
+            passes.append(ConvertIoLayout())  # first, while every op still says which axis holds its channels
+        passes += [
             FuseQdq(),  # before folding, which would turn the weights into floats
             RecognizeWeightGradients(),
             FuseBackwardOperands(),  # likewise
@@ -80,10 +81,10 @@ class Prepare(NamedPipeline):
             ConvertLayout(),
             SinkTransposes(),
             Simplify(),
-            *[FoldScales()] * self.fold_scales,
-            DropChecks(),
-            Simplify(),
         ]
+        if self.fold_scales:
+            passes.append(FoldScales())
+        return [*passes, DropChecks(), Simplify()]
 
 
 @dataclass(frozen=True)
@@ -133,9 +134,10 @@ class Compile(NamedPipeline):
         ram_budget = chip.ram_bytes if self.ram_budget is None else self.ram_budget
         if self.optimize not in ("speed", "ram"):
             raise IrcError(f"optimize must be speed or ram, found {self.optimize!r}")
-        return [
-            *chip.passes,
-            *[StripFloatBoundary()] * self.quantized_io,
+        passes: list[ModulePass] = [*chip.passes]
+        if self.quantized_io:
+            passes.append(StripFloatBoundary())
+        passes += [
             Prepare(self.io_layout, self.fold_scales),
             Fuse(),
             CopyOldState(),
@@ -143,10 +145,10 @@ class Compile(NamedPipeline):
             PackClampMasks(),
             FuseMasked(),
             CastsToViews(),
-            *[StreamInput()] * self.stream_input,
-            SelectKernels(self.target, self.features, self.tuned),
-            Schedule(),
-            *[StreamRows(self.optimize, ram_budget)] * (self.share or self.stream_input),
-            PlanMemory(share=self.share, keep=self.share),
-            LowerToLoops(self.threads),
         ]
+        if self.stream_input:
+            passes.append(StreamInput())
+        passes += [SelectKernels(self.target, self.features, self.tuned), Schedule()]
+        if self.share or self.stream_input:
+            passes.append(StreamRows(self.optimize, ram_budget))
+        return [*passes, PlanMemory(share=self.share, keep=self.share), LowerToLoops(self.threads)]

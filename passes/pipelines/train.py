@@ -28,10 +28,11 @@ class Train(TrainingOptions, NamedPipeline):
     io_layout: Literal["model", "nhwc"] = option("model", IO_LAYOUT_HELP)
 
     def passes(self) -> Sequence[ModulePass]:
+        passes: list[ModulePass] = [FingerprintModel(), NameParameters(hold=True)]
+        if self.quantized_io:
+            passes.append(StripFloatBoundary())
         return [
-            FingerprintModel(),
-            NameParameters(hold=True),
-            *[StripFloatBoundary()] * self.quantized_io,
+            *passes,
             # Weights that took in a batch norm would learn at another rate than in the source model.
             Prepare(self.io_layout, fold_scales=False),
             # No tables yet: a function has an exact slope, and its table only an estimate.

@@ -11,7 +11,13 @@ from irc_compiler.ir.graph.functions import PRelu
 from irc_compiler.ir.graph.linear import Linear
 from irc_compiler.ir.graph.shape import Reshape
 from irc_compiler.passes.graph.fuse.accumulator import per_channel
-from irc_compiler.passes.graph.rewriting import Rearrangement, Rewrite, RulePass, private_producer, rule
+from irc_compiler.passes.graph.rewriting import (
+    Rewrite,
+    RulePass,
+    behind_rearrangements,
+    private_producer,
+    rule,
+)
 from irc_compiler.passes.quantize.float_graph import known_array
 
 
@@ -23,11 +29,8 @@ def hoist_activation(op: Elementwise, rewrite: Rewrite) -> SSAValue | None:
     """
     if not isinstance(op, Clamp | Unary | PRelu) or not op.output.is_float or op.input != op.output:
         return None
-    moves: list[GraphOp] = []
-    source = private_producer(op.operands[0], GraphOp)
-    while isinstance(source, Rearrangement):
-        moves.append(source)
-        source = private_producer(source.operands[0], GraphOp)
+    before, moves = behind_rearrangements(op.operands[0])
+    source = private_producer(before, GraphOp)
     if source is None or not moves or not _ends_a_layer(source):
         return None
     operands = [source.result]
@@ -36,15 +39,14 @@ def hoist_activation(op: Elementwise, rewrite: Rewrite) -> SSAValue | None:
             return None
         spread = np.broadcast_to(constant, op.output.shape)
         for move in moves:
-            undone = None if isinstance(move, Reshape) else np.argsort(move.settings()["permutation"])
-            spread = spread.reshape(move.input.shape) if undone is None else spread.transpose(undone)
+            if isinstance(move, Reshape):
+                spread = spread.reshape(move.input.shape)
+            else:
+                spread = spread.transpose(np.argsort(move.permutation))
         if (slopes := per_channel(spread)) is None:
             return None
         operands.append(rewrite.constant(slopes))
-    value = rewrite.rebuild(op, operands, source.output)
-    for move in reversed(moves):
-        value = rewrite.rebuild(move, [value])
-    return value
+    return rewrite.rearranged(rewrite.rebuild(op, operands, source.output), moves)
 
 
 def _ends_a_layer(op: GraphOp | None) -> bool:

@@ -41,4 +41,6 @@ def overlay(b: GraphBuilder, x: SSAValue, update: SSAValue, sources: Array) -> S
 
 def _bounds(mask: Array) -> tuple[slice, ...]:
     """The smallest block that holds every true element."""
-    return tuple(slice(int(at.min()), int(at.max()) + 1) for at in np.nonzero(mask)) if mask.ndim else ()
+    if not mask.ndim:
+        return ()
+    return tuple(slice(int(at.min()), int(at.max()) + 1) for at in np.nonzero(mask))

@@ -48,8 +48,10 @@ def _convolution(
 ) -> SSAValue:
     size, rank, weights = weight.shape[2:], weight.dim() - 2, c.value(weight)
     dilations = _each(dilation, rank)
-    if isinstance(padding, str):
-        totals = [step * (taps - 1) * (padding == "same") for step, taps in zip(dilations, size, strict=True)]
+    if padding == "valid":
+        before = after = [0] * rank
+    elif isinstance(padding, str):
+        totals = [step * (taps - 1) for step, taps in zip(dilations, size, strict=True)]
         before, after = [total // 2 for total in totals], [total - total // 2 for total in totals]
     else:
         before = after = _each(padding, rank)

@@ -65,8 +65,10 @@ def _refuse_stale_plan(ctx: Context, function: FuncOp) -> None:
     try:
         CheckMemoryPlan().apply_to_function(ctx, function)
     except OpError as error:
+        if plan.ARENA_BYTES not in function.attributes:
+            raise
         advice = "; the memory plan does not fit this graph, so run plan-memory after the last rewrite"
-        raise OpError(error.op, error.reason + advice * (plan.ARENA_BYTES in function.attributes)) from None
+        raise OpError(error.op, error.reason + advice) from None
 
 
 def _program(module: ModuleOp, target: Target, threads: int) -> list[Operation]:

@@ -63,4 +63,7 @@ def truncated(x: Interval) -> Interval | None:
     """The integers that a cast makes of these floats, before it wraps them."""
     if x.magnitude >= 2.0**63:
         return None
-    return Interval.around([int(x.low), int(x.high), *[0] * x.nan])
+    results = [int(x.low), int(x.high)]
+    if x.nan:
+        results.append(0)
+    return Interval.around(results)

@@ -50,9 +50,13 @@ def _corners(function: Callable[[int, int], int], x: Interval, y: Interval) -> I
 
 
 def _divide(function: Callable[[int, int], int], x: Interval, y: Interval) -> Interval:
-    parts = [_ZERO] * y.holds(_ZERO)
-    parts += [_corners(function, x, y.clamped(y.low, -1))] if y.low < 0 else []
-    parts += [_corners(function, x, y.clamped(1, y.high))] if y.high > 0 else []
+    parts = []
+    if y.holds(_ZERO):
+        parts.append(_ZERO)
+    if y.low < 0:
+        parts.append(_corners(function, x, y.clamped(y.low, -1)))
+    if y.high > 0:
+        parts.append(_corners(function, x, y.clamped(1, y.high)))
     return Interval.union(*parts)
 
 

@@ -4,26 +4,27 @@ from dataclasses import dataclass
 
 from xdsl.ir import SSAValue
 
-from irc_compiler.ir.graph.base import Clamped, GraphOp
+from irc_compiler.ir.graph.base import Clamped
 from irc_compiler.ir.graph.elementwise import Clamp
 from irc_compiler.passes.graph.clamps import clamp_in_turn
-from irc_compiler.passes.graph.rewriting import Rearrangement, Rewrite, RulePass, private_producer, rule
+from irc_compiler.passes.graph.rewriting import (
+    Rewrite,
+    RulePass,
+    behind_rearrangements,
+    private_producer,
+    rule,
+)
 
 
 @rule(Clamp)
 def clamp_into_producer(op: Clamp, rewrite: Rewrite) -> SSAValue | None:
     """clamp (reshape (dense %x, %w)) {clamp = [0, 6]}   =>   reshape (dense %x, %w {clamp = [0, 6]})"""
-    between: list[GraphOp] = []
-    producer = private_producer(op.operands[0], GraphOp)
-    while isinstance(producer, Rearrangement):
-        between.append(producer)
-        producer = private_producer(producer.operands[0], GraphOp)
-    if not isinstance(producer, Clamped):
+    source, moves = behind_rearrangements(op.operands[0])
+    producer = private_producer(source, Clamped)
+    if producer is None:
         return None
-    value = rewrite.rebuild(producer, clamp=clamp_in_turn(producer.bounds, op.bounds))
-    for move in reversed(between):
-        value = rewrite.rebuild(move, [value])
-    return value
+    clamped = rewrite.rebuild(producer, clamp=clamp_in_turn(producer.bounds, op.bounds))
+    return rewrite.rearranged(clamped, moves)
 
 
 @dataclass(frozen=True)

@@ -8,14 +8,21 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
 
 from irc_compiler.ir.core.types import Array, Shape, spec_of
-from irc_compiler.ir.graph.base import Clamped, Constant, GraphOp, constant_of
+from irc_compiler.ir.graph.base import Clamped, Constant, constant_of
 from irc_compiler.ir.graph.elementwise import Add, Function, Mul, Sub
 from irc_compiler.ir.graph.functions import Div, Neg
 from irc_compiler.ir.graph.linear import Conv2D, Convolution, Dense, DepthwiseConv2D, Linear
 from irc_compiler.ir.graph.products import ConvTranspose2D
 from irc_compiler.ir.graph.shape import Transpose
 from irc_compiler.passes.graph.fuse.accumulator import per_channel, raw_sum
-from irc_compiler.passes.graph.rewriting import Rearrangement, Rewrite, apply_rules, private_producer, rule
+from irc_compiler.passes.graph.rewriting import (
+    Rearrangement,
+    Rewrite,
+    apply_rules,
+    behind_rearrangements,
+    private_producer,
+    rule,
+)
 from irc_compiler.passes.manager.base import FunctionPass
 
 # A fold moves a subtraction behind a rounding: w * (x - t) becomes w * x - w * t. Where x is near t, the
@@ -91,10 +98,7 @@ def into_layer_before(op: Function, rewrite: Rewrite) -> SSAValue | None:
     affine = affine_of(op)
     if affine is None:
         return None
-    value, between = affine.x, []
-    while isinstance(move := private_producer(value, GraphOp), Rearrangement):
-        between.append(move)
-        value = move.operands[0]
+    value, between = behind_rearrangements(affine.x)
     linear = raw_sum(value)
     if linear is None or (parameters := _parameters(linear)) is None:
         return None

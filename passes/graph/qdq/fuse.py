@@ -21,8 +21,8 @@ class FuseQdq(RulePass):
         %c = clamp %b {clamp = [0, 6]}       =>    %b = conv2d %x, %w {rounding = "half_even"}
         %y = quantize %c                           %y = clamp %b {clamp = [-128, 112]}
 
-    Sums become exact, so a result may move by one step where the float was near a half. This must run
-    before constants are folded, while the weights are still integers.
+    Sums become exact, so a result may move by one step where the float sum was almost a rounding tie.
+    This must run before constants are folded, while the weights are still integers.
     """
 
     name = "fuse-qdq"

@@ -54,7 +54,7 @@ def quantize_of_stored(op: Quantize, rewrite: Rewrite) -> SSAValue | None:
         return x
     if source.bits > 8:
         return rewrite.add(Requantize, x, element=target, rounding=op.rounding)
-    # A requantize multiplies once, and could differ from dividing where a value is near a half.
+    # A requantize multiplies once, and could differ from dividing where a value is almost a rounding tie.
     entries = quantize(dequantize(every_value(spec_of(x)), spec_of(x).q), target, op.rounding)
     return rewrite.add(Table, x, rewrite.constant(entries, target), element=target)
 

@@ -45,7 +45,8 @@ def describe(error: ValidationError) -> str:
     for problem in error.errors():
         key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in problem["loc"])
         reason = "unknown key" if problem["type"] == "extra_forbidden" else problem["msg"]
-        lines.append(f"{key.lstrip('.')}{': ' * bool(key)}{reason.removeprefix('Value error, ')}")
+        reason = reason.removeprefix("Value error, ")
+        lines.append(f"{key.lstrip('.')}: {reason}" if key else reason)
     return "; ".join(lines)
 
 

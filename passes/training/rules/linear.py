@@ -70,7 +70,9 @@ def linear(op: Linear, g: Term, index: int) -> Term:
 
 
 def _geometry(op: Linear) -> dict[str, Any]:
-    names = ("strides", "dilations", "groups", *["pads"] * isinstance(op, Convolution))
+    names = ["strides", "dilations", "groups"]
+    if isinstance(op, Convolution):
+        names.append("pads")
     geometry = {name: value for name, value in op.settings().items() if name in names}
     return geometry | ({"depthwise": True} if isinstance(op, DepthwiseConv2D) else {})
 

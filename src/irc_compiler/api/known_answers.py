@@ -129,7 +129,8 @@ def _with_tolerance(expected: Expected, *noisy: Expected) -> Expected:
     finite = np.isfinite(values)
     changes = np.array([other.values[finite] - values[finite] for other in noisy])
     drift = np.abs(changes[np.isfinite(changes)]).max(initial=0)
-    floor = FLOAT_TOLERANCE * np.ptp(np.append(values[finite], 0)) * (expected.values.dtype.kind == "f")
+    spread = np.ptp(np.append(values[finite], 0))
+    floor = FLOAT_TOLERANCE * spread if expected.values.dtype.kind == "f" else 0
     return replace(expected, tolerance=float(max(floor, 2 * drift)))
 
 

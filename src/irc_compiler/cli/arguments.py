@@ -245,7 +245,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
         command = commands.add_parser(
             name,
             help=summary,
-            usage=f"%(prog)s MODEL {'-o DIR ' * (name == 'compile')}[options]",
+            usage="%(prog)s MODEL -o DIR [options]" if name == "compile" else "%(prog)s MODEL [options]",
             description=f"{summary[0].upper()}{summary[1:]}.",
             epilog=_examples([f"{name} {line}" for line in EXAMPLES[name]]),
             formatter_class=_Layout,

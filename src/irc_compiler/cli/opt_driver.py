@@ -49,7 +49,8 @@ def run(arguments: Namespace, flags: Iterable[str], registry: Registry | None) -
         _write("-", list_passes(registry, registry.xdsl_names()))
         return True
     if arguments.list_passes:
-        _write("-", list_passes(registry) + _XDSL_FOOTER * bool(registry.xdsl_names()))
+        footer = _XDSL_FOOTER if registry.xdsl_names() else ""
+        _write("-", list_passes(registry) + footer)
         return True
     if arguments.run_reproducer and texts:
         raise UsageError("--run-reproducer takes the pipeline from the input, so no other can be given")

@@ -21,7 +21,7 @@ class Encoding:
         return cls(bounds.bits, bounds.low < 0)
 
     def __str__(self) -> str:
-        return f"!FHE.e{'s' * self.signed}int<{self.bits}>"
+        return f"!FHE.esint<{self.bits}>" if self.signed else f"!FHE.eint<{self.bits}>"
 
 
 def clear_bits(wire: Wire) -> int:

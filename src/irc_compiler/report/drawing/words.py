@@ -69,5 +69,7 @@ def verdict(report: Report) -> str:
         return f"May fit: the constants leave {left} of flash for the code"
     if report.fits:
         return "Fits " + " and ".join(f"{size(budget)} of {name}" for name, budget in budgets.items())
-    flash = f"{size(report.flash.bytes)} of flash{', plus the code' * lacks_code}"
+    flash = f"{size(report.flash.bytes)} of flash"
+    if lacks_code:
+        flash += ", plus the code"
     return f"Needs {size(report.ram.bytes)} of RAM and {flash}"

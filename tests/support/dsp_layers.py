@@ -71,6 +71,26 @@ class Layers:
         return self.model.finish({f"y{i}": result for i, result in enumerate(self.results)})
 
 
+def int16(scale=1, zero_point=0):
+    return Quant.per_tensor(scale, zero_point, bits=16)
+
+
+class Int16Layers(Layers):
+    def wide(self, kind, shape, weights, *, bits=8, low=-32768, rounding="wide", **properties):
+        """`weights` is an array, or the shape of a random one."""
+        if isinstance(weights, tuple):
+            weights = self.rng.integers(-(1 << bits - 1), 1 << bits - 1, weights)
+        channels = weights.shape[kind.channel_axis]
+        scales = self.rng.uniform(0.5, 2, channels) / np.sqrt(weights.size / channels) / (1 << bits - 1)
+        bias = self.rng.integers(-(1 << 18), 1 << 18, channels, np.int64 if rounding == "wide" else np.int32)
+        operands = [
+            self.input(shape, int16()),
+            self.model.constant(weights, Quant.per_axis(scales, kind.channel_axis, bits=bits)),
+            self.model.constant(bias),
+        ]
+        return self.add(kind, *operands, element=int16(), clamp=(low, 32767), rounding=rounding, **properties)
+
+
 def keep_to_dsp_kernels(monkeypatch):
     """No other kernel can stand in, even where it would be cheaper."""
     keep_to_kernels(monkeypatch, "dsp_")

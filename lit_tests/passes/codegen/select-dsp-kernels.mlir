@@ -16,7 +16,7 @@ func.func @main(%x: tensor<1x8x8x8x!a>, %grey: tensor<1x8x8x1x!a>, %row: tensor<
   // Scratch holds two windows of 72 inputs as int16.
   // CHECK: graph.conv2d %x, %full {irc.kernel = "dsp_conv", irc.schedule = {{.*}}, irc.scratch_bytes = 288
   %0 = graph.conv2d %x, %full : tensor<1x6x6x8x!a>
-  // CHECK-NEXT: graph.depthwise_conv2d %x, %each {irc.kernel = "dsp_depthwise"}
+  // CHECK-NEXT: graph.depthwise_conv2d %x, %each {irc.kernel = "dsp_depthwise", irc.schedule
   %1 = graph.depthwise_conv2d %x, %each : tensor<1x6x6x8x!a>
   // With one input channel it is an ordinary convolution, which is cheaper.
   // CHECK-NEXT: graph.depthwise_conv2d %grey, %each {irc.kernel = "dsp_conv"

@@ -126,6 +126,16 @@ class OutputRow:
         return table
 
 
+def tabled_taps(table: Pointer, rows: Index, columns: Taps, depth: int) -> Iterator[tuple[Index, Index]]:
+    """For a micro-kernel's portable body: each real tap's number and offset, from a table of `rows` rows."""
+    b = columns.b
+    for i in b.loop(rows, name="i"):
+        row = table.view(I32)[i].to(INDEX)
+        with b.when(row.ne(PADDING_ROW)):
+            for j, column in columns.loop("j"):
+                yield i * columns.sweep.taps + j, row + column * depth
+
+
 class RowWalker(RowKernel[W]):
     """A subclass is a micro-kernel: the tiles and unrollings that it has, and its code for one row."""
 

@@ -37,7 +37,8 @@ def emit_running_sum(
     sums, output = frame.scratch.view(wide), frame.output
     losses, unroll = sums + channels, min(width, _MOST_UNROLLED)
     is_long = op.input.is_float and height * width > TERMS.longest_plain  # then each row is summed apart
-    starts, finishes = (first.eq(0), end.eq(height))[:: -1 if upward else 1]
+    at_top, at_bottom = first.eq(0), end.eq(height)
+    starts, finishes = (at_bottom, at_top) if upward else (at_top, at_bottom)
     with b.when(starts):
         b.fill(sums, 0, running_sum_bytes(op) // wide.bytes)
     for y in b.loop(first, end, name="y"):

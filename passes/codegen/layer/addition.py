@@ -18,7 +18,6 @@ import numpy as np
 
 from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.graph.elementwise import Additive, Sub
-from irc_compiler.ir.graph.masks import widened
 from irc_compiler.ir.loop.values import Value
 from irc_compiler.ir.numerics.real import dequantize
 from irc_compiler.ir.numerics.rescale import Rescale
@@ -50,25 +49,25 @@ def is_int8_pair(op: Additive) -> bool:
     return alike and op.is_quantized
 
 
+def _every_result(op: Additive) -> tuple[Array, Rescale]:
+    """The stored results at [x + 128, y + 128], and what clamped them."""
+    if op.is_fixed_point:
+        first, second = (EVERY_INT8 - spec.zero_point for spec in op.inputs)
+        return op.rescale()(op.combine(first[:, None], second)), op.rescale()
+    # One step past each bound tells which results the clamp changes, for a mask.
+    low, high = map(int, op.bounds)
+    to_stored = Rescale(np.ones(1), op.rounding, op.output.zero_point, low - 1, high + 1)
+    first, second = (dequantize(EVERY_INT8, spec.q) for spec in op.inputs)
+    return to_stored(op.compute(first[:, None], second) / np.float32(op.output.q.scale)), to_stored
+
+
 def exact_plane(op: Additive) -> Plane | None:
-    """For an op that is defined in fixed point."""
-    first, second = (EVERY_INT8 - spec.zero_point for spec in op.inputs)
-    plane = _search(op, op.rescale(), op.rescale()(op.combine(first[:, None], second)))
+    plane = best_plane(op)
     return plane if plane and not plane.doubtful else None
 
 
-def guarded_plane(op: Additive) -> Plane | None:
-    """For an op that is defined in float32. It also tells which results the clamp changes, for a mask."""
-    first, second = (dequantize(EVERY_INT8, spec.q) for spec in op.inputs)
-    low, high = map(int, op.bounds)
-    to_stored = widened(Rescale(np.ones(1), op.rounding, op.output.zero_point, low, high))
-    steps = op.compute(first[:, None], second) / np.float32(op.output.q.scale)
-    plane = _search(op, to_stored, to_stored(steps))
-    return plane if plane and 4 * plane.doubtful <= 1 << plane.shift else None
-
-
-def _search(op: Additive, clamp: Rescale, results: Array) -> Plane | None:
-    """The least doubtful plane near the real slopes. `results` is at [x + 128, y + 128]."""
+def best_plane(op: Additive) -> Plane | None:
+    """The least doubtful plane near the real slopes, unless even that doubts over a quarter of a step."""
     slopes = np.array([spec.q.scale for spec in op.inputs]) / op.output.q.scale
     if isinstance(op, Sub):
         slopes[1] = -slopes[1]
@@ -77,8 +76,9 @@ def _search(op: Additive, clamp: Rescale, results: Array) -> Plane | None:
     shift = math.floor(31 - math.log2(largest))
     if shift < 1:
         return None
+    stored, clamp = _every_result(op)
+    results = stored.astype(np.int64)
     # A result at a bound of the clamp limits the offset from one side only.
-    results = results.astype(np.int64)
     floors = np.where(results > clamp.low, results << shift, -_UNBOUNDED)
     ceilings = np.where(results < clamp.high, (results + 1) << shift, _UNBOUNDED)
     planes = []
@@ -91,6 +91,7 @@ def _search(op: Additive, clamp: Rescale, results: Array) -> Plane | None:
             continue
         if excess < 0:
             return Plane(first, second, offset, shift, doubtful=0)
-        # A power of two fits an instruction's immediate.
-        planes.append(Plane(first, second, offset, shift, doubtful=1 << excess.bit_length()))
+        doubtful = 1 << excess.bit_length()  # A power of two fits an instruction's immediate.
+        if 4 * doubtful <= 1 << shift:
+            planes.append(Plane(first, second, offset, shift, doubtful))
     return min(planes, key=lambda plane: plane.doubtful, default=None)

@@ -15,7 +15,7 @@ from irc_compiler.ir.graph.elementwise import Add, Sub
 from irc_compiler.ir.graph.linear import Conv2D, Dense, DepthwiseConv2D
 from irc_compiler.ir.graph.pool import AvgPool2D, MaxPool2D
 from irc_compiler.passes.codegen.kernel import RowKernel
-from irc_compiler.passes.codegen.layer.addition import exact_plane, guarded_plane
+from irc_compiler.passes.codegen.layer.addition import best_plane, exact_plane
 from irc_compiler.passes.codegen.targets.dsp.epilogue import Channels
 from irc_compiler.passes.codegen.targets.dsp.weights import can_merge
 from support.backends import STRICT, assert_same, from_tflite, lower, random_arguments
@@ -155,7 +155,7 @@ def test_sums_in_float_on_every_pair_of_inputs():
     ]:
         x, y = (layers.input((65536,), int8(scale, layers.zero_point())) for scale in scales[:2])
         op = layers.add(kind, x, y, element=int8(scales[2], 3), rounding=rounding, clamp=clamp)
-        doubts.add(guarded_plane(op).doubtful > 0)
+        doubts.add(best_plane(op).doubtful > 0)
     assert doubts == {False, True}
     pairs = np.arange(65536)
     assert_exact(layers, [pairs.astype(np.int8), (pairs >> 8).astype(np.int8)] * len(layers.results))

@@ -20,28 +20,10 @@ from support.backends import (
     run_emulated,
     run_sanitized,
 )
-from support.dsp_layers import Layers, int8, streamed
+from support.dsp_layers import Int16Layers, int8, int16, streamed
 
 
-def int16(scale=1, zero_point=0):
-    return Quant.per_tensor(scale, zero_point, bits=16)
-
-
-class WideLayers(Layers):
-    def wide(self, kind, shape, weights, *, bits=8, low=-32768, rounding="wide", **properties):
-        """`weights` is an array, or the shape of a random one."""
-        if isinstance(weights, tuple):
-            weights = self.rng.integers(-(1 << bits - 1), 1 << bits - 1, weights)
-        channels = weights.shape[kind.channel_axis]
-        scales = self.rng.uniform(0.5, 2, channels) / np.sqrt(weights.size / channels) / (1 << bits - 1)
-        bias = self.rng.integers(-(1 << 18), 1 << 18, channels, np.int64 if rounding == "wide" else np.int32)
-        operands = [
-            self.input(shape, int16()),
-            self.model.constant(weights, Quant.per_axis(scales, kind.channel_axis, bits=bits)),
-            self.model.constant(bias),
-        ]
-        return self.add(kind, *operands, element=int16(), clamp=(low, 32767), rounding=rounding, **properties)
-
+class WideLayers(Int16Layers):
     def gates(self, rows, depth, channels, multiplier, zero_point=0):
         weights = self.model.constant(self.rng.integers(-127, 128, (channels, depth)), int8(multiplier))
         result = int16(1, zero_point)

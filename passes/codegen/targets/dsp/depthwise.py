@@ -35,9 +35,7 @@ class DspDepthwise(RowWalker[DepthwiseConv2D]):
 
     @cached_property
     def records(self) -> Records:
-        return Records(
-            self.channels, self.op.multiplier, centred=self.has_border, learns=self.channels.numbers.learns
-        )
+        return Records(self.channels, self.op.multiplier, centred=self.has_border)
 
     @property
     def _sum_bytes_each(self) -> int:

@@ -21,18 +21,18 @@ _MOST_UNROLLED_TAPS = 25
 class Records:
     """Records are numbered so that those of one multiple are neighbours: multiple * depth + input channel."""
 
-    def __init__(self, channels: Channels, multiplier: int, *, centred: bool, learns: bool) -> None:
+    def __init__(self, channels: Channels, multiplier: int, *, centred: bool) -> None:
         self.channels, self.multiplier, self.centred = channels, multiplier, centred
-        self.taps = channels.numbers.filters.shape[1]
-        self.learns = learns
-        """Whether the weights are in RAM."""
-        self.is_packed = channels.numbers.bits < 8 or learns
+        self.numbers = channels.numbers
+        self.taps = self.numbers.filters.shape[1]
+        self.is_packed = self.numbers.bits < 8 or self.numbers.learns
+        """Whether records are made in scratch, from narrow weights or from weights in RAM."""
         self.bytes_each = record_bytes(self.taps, channels.epilogue)
-        self.unpacking_cycles = _CYCLES_PER_TAP * self.taps * len(channels.numbers.filters) * self.is_packed
+        self.unpacking_cycles = _CYCLES_PER_TAP * self.numbers.filters.size if self.is_packed else 0
 
     @cached_property
     def _weights(self) -> Weights:
-        return Weights.of(self.channels.numbers)
+        return Weights.of(self.numbers)
 
     def _numbered(self, rows: Array) -> Array:
         return rows.reshape(len(rows) // self.multiplier, self.multiplier, -1).swapaxes(0, 1)
@@ -42,12 +42,10 @@ class Records:
 
     def _gather(self, frame: Frame, first: Index, count: int, to: Pointer) -> None:
         """Records with no epilogue, from 1HWO weights in RAM."""
-        b, outputs = frame.b, len(self.channels.numbers.filters)
-        depth, zero_point = (
-            outputs // self.multiplier,
-            0 if self.centred else self.channels.numbers.input_zero_point,
-        )
-        biases = ChannelValues(frame, "bias", self.channels.numbers.bias, I32)
+        b, outputs = frame.b, len(self.numbers.filters)
+        depth = outputs // self.multiplier
+        zero_point = 0 if self.centred else self.numbers.input_zero_point
+        biases = ChannelValues(frame, "bias", self.numbers.bias, I32)
         for index in b.loop(count, name="record"):
             number, record = index + first, to + index * self.bytes_each
             channel = number % depth * self.multiplier + number // depth if self.multiplier > 1 else number
@@ -59,12 +57,12 @@ class Records:
             record.view(I32)[0] = bias.get()
 
     def unpack(self, frame: Frame, first: Index, count: int, to: Pointer) -> None:
-        if self.learns:
+        if self.numbers.learns:
             self._gather(frame, first, count, to)
             return
         b, channels, weights = frame.b, self.channels, self._weights
         words, doubled = constant_bytes(channels.epilogue) // 4, doublings(channels.epilogue)
-        fields = self._numbered(pack_bits(weights.stored, channels.numbers.bits))
+        fields = self._numbered(pack_bits(weights.stored, self.numbers.bits))
         packed = frame.constant("weights", fields)
         constants = frame.constant("constants", self._numbered(channels.constants(centred=self.centred)))
         offsets = ChannelValues(frame, "offsets", self._numbered(weights.offsets), I16)
@@ -77,7 +75,7 @@ class Records:
             offset = offsets.at(number, I32)
             unroll = self.taps if self.taps <= _MOST_UNROLLED_TAPS else 1
             for tap in b.loop(self.taps, name="tap", unroll=unroll):
-                value = field_at(own, b.coerce(tap, INDEX), channels.numbers.bits)
+                value = field_at(own, b.coerce(tap, INDEX), self.numbers.bits)
                 if weights.codebook is not None:
                     value = frame.constant("codebook", weights.codebook.astype(np.int16))[value].to(I32)
                 halves[tap] = (value + offset << doubled).to(I16)

@@ -12,10 +12,10 @@ import numpy as np
 from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.graph.window import Sweep
 from irc_compiler.ir.loop.builder import FunctionBuilder, Routine
-from irc_compiler.ir.loop.types import CONST_PTR, I8, I16, I32, INDEX, PTR, U8
+from irc_compiler.ir.loop.types import CONST_PTR, I8, I16, I32, PTR, U8
 from irc_compiler.ir.loop.values import Pointer
 from irc_compiler.passes.codegen.arm.thumb2 import REGISTERS, Base, Thumb2Assembler
-from irc_compiler.passes.codegen.drivers.rows import PADDING_ROW
+from irc_compiler.passes.codegen.drivers.rows import PADDING_ROW, tabled_taps
 from irc_compiler.passes.codegen.targets.dsp.depthwise_row import RowWriter, plan_row
 from irc_compiler.passes.codegen.targets.dsp.epilogue import (
     Channels,
@@ -98,12 +98,8 @@ def _routine(tile: ChannelTile) -> Routine:
             for x in b.loop(along.outputs, name="x"):
                 columns = Taps.of(b, along, x)
                 total = b.var(constants[0], "total")
-                for i in b.loop(len(tile.always_real), name="i"):
-                    offset = rows.view(I32)[i].to(INDEX)
-                    with b.when(offset.ne(PADDING_ROW)):
-                        for j, column in columns.loop("j"):
-                            value = source[offset + column * tile.depth + channel]
-                            total.add((value.to(I32) - tile.zero_point) * halves[i * along.taps + j].to(I32))
+                for tap, offset in tabled_taps(rows, len(tile.always_real), columns, tile.depth):
+                    total.add((source[offset + channel].to(I32) - tile.zero_point) * halves[tap].to(I32))
                 if tile.epilogue:
                     shift = halves[tile.taps].to(I32)
                     stored = tile.epilogue.portable(total.get(), constants[1], constants[2], shift)

@@ -1,10 +1,9 @@
 """The kernels of the DSP extension."""
 
 from irc_compiler.passes.codegen.drivers.im2col.driver import Im2colConvolution, Im2colDense
-from irc_compiler.passes.codegen.targets.dsp.add import DspAdd
+from irc_compiler.passes.codegen.targets.dsp.add import DspAdd, DspFloatAdd
 from irc_compiler.passes.codegen.targets.dsp.convolution import DspBytes
 from irc_compiler.passes.codegen.targets.dsp.depthwise import DspDepthwise
-from irc_compiler.passes.codegen.targets.dsp.float_add import DspFloatAdd
 from irc_compiler.passes.codegen.targets.dsp.gradients import FpuInputGradientKernel, FpuWeightGradientKernel
 from irc_compiler.passes.codegen.targets.dsp.int16_depthwise import DspInt16Depthwise
 from irc_compiler.passes.codegen.targets.dsp.matmul import DspMatMul, DspSvdfTime, DspTiledMatMul

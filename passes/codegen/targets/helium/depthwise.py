@@ -9,7 +9,7 @@ from irc_compiler.ir.graph.linear import DepthwiseConv2D
 from irc_compiler.ir.support.arithmetic import ceil_div
 from irc_compiler.passes.codegen.cost import Work
 from irc_compiler.passes.codegen.drivers.rows import OutputRow, RowWalker, TileShape, cut_row
-from irc_compiler.passes.codegen.epilogue.scaling import tflite_numbers
+from irc_compiler.passes.codegen.epilogue.scaling import OutputRange, tflite_numbers
 from irc_compiler.passes.codegen.kernel import Frame
 from irc_compiler.passes.codegen.layer.numbers import LayerNumbers, layer_numbers
 from irc_compiler.passes.codegen.targets.helium.depthwise_tile import (
@@ -61,16 +61,11 @@ class HeliumDepthwise(RowWalker[DepthwiseConv2D]):
         bias = channels.folded_bias(-subtracted)
         weights = frame.constant("weights", in_groups(channels.filters.T).astype(np.int8))
         constants = frame.constant("constants", pack_constants(bias, channels.mantissas, channels.shifts))
-        rescale, shifts_left = op.rescale(), bool(channels.shifts.max() > 0)
-        numbers = subtracted, rescale.zero_point, rescale.low, rescale.high
+        numbers = subtracted, OutputRange.of_op(op), bool(channels.left_shifts.any())
         real_rows = row.taps.count, row.real_rows()
         for stretch in cut_row(row.along, self.tile.pixels):
-            tile, x = (
-                LaneTile(stretch.along, row.down.taps, op.channels, *numbers, shifts_left),
-                stretch.starts[0],
-            )
+            tile = LaneTile(stretch.along, row.down.taps, op.channels, *numbers)
+            x, count = stretch.starts[0], len(stretch.starts)
             inputs = row.source.start + row.tile_offset(stretch, x)
             taps = weights + row.taps.first * tile.row_bytes
-            frame.b.call(
-                tile_routine(tile), len(stretch.starts), inputs, taps, row.output(x), constants, *real_rows
-            )
+            frame.b.call(tile_routine(tile), count, inputs, taps, row.output(x), constants, *real_rows)

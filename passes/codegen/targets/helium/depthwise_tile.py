@@ -12,12 +12,12 @@ import numpy as np
 from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.graph.window import Sweep
 from irc_compiler.ir.loop.builder import FunctionBuilder, Routine
-from irc_compiler.ir.loop.types import CONST_PTR, I8, I32, INDEX, PTR
+from irc_compiler.ir.loop.types import CONST_PTR, I32, INDEX, PTR
 from irc_compiler.ir.loop.values import Pointer, Value
 from irc_compiler.ir.support.arithmetic import ceil_div
 from irc_compiler.passes.codegen.arm.thumb2 import Base
-from irc_compiler.passes.codegen.drivers.rows import products
-from irc_compiler.passes.codegen.epilogue.requantize import doubling_high_mul, rounding_shift_right
+from irc_compiler.passes.codegen.drivers.rows import products, tabled_taps
+from irc_compiler.passes.codegen.epilogue.scaling import OutputRange
 from irc_compiler.passes.codegen.targets.helium.assembler import BYTE_OFFSETS, HeliumAssembler
 from irc_compiler.passes.codegen.windows import Taps
 
@@ -65,9 +65,7 @@ class LaneTile:
     channels: int
     input_zero_point: int
     """What to subtract from each input."""
-    output_zero_point: int
-    low: int
-    high: int
+    output: OutputRange
     shifts_left: bool
 
     @property
@@ -102,8 +100,8 @@ def tile_routine(tile: LaneTile) -> Routine:
     group_bytes = tile.kernel_rows * tile.row_bytes
     asm("ldrd", _CONSTANTS, _ROW_COUNT, asm.argument(4))
     asm.constant(_INPUT_ZERO, tile.input_zero_point & 0xFFFF)
-    asm.constant(_OUTPUT_ZERO, tile.output_zero_point & 0xFFFF)
-    asm.splat(_HIGH, tile.high, 16)
+    asm.constant(_OUTPUT_ZERO, tile.output.zero_point & 0xFFFF)
+    asm.splat(_HIGH, tile.output.high, 16)
     with asm.loop(1):
         asm.constant(_CHANNELS_LEFT, tile.channels)
         with asm.loop(tile.groups):
@@ -165,7 +163,7 @@ def _requantize(asm: HeliumAssembler, tile: LaneTile) -> None:
         asm("vldrb.s32", shifts, f"[{_CONSTANTS}, #{_RIGHT_SHIFTS + 4 * half}]")
         for vector in vectors:
             asm("vqrdmulh.s32", vector, vector, mantissas)
-            if tile.low < tile.output_zero_point:
+            if tile.output.keeps_negatives:
                 # `vrshl` rounds halves up, so a negative value that is to be shifted loses 1 first.
                 asm("vand", _PRODUCT, vector, shifts)
                 asm("vshr.s32", _PRODUCT, _PRODUCT, 31)
@@ -174,18 +172,18 @@ def _requantize(asm: HeliumAssembler, tile: LaneTile) -> None:
 
 
 def _store(asm: HeliumAssembler, tile: LaneTile) -> None:
-    output, low = Base(asm, _OUTPUT), _X
-    if tile.low > -128:
-        asm.splat(low, tile.low, 16)
+    output, low, clamps_low = Base(asm, _OUTPUT), _X, tile.output.low > -128
+    if clamps_low:
+        asm.splat(low, tile.output.low, 16)
     for pixel, (even, odd) in enumerate(_SUMS[: tile.along.outputs]):
         asm("vqmovnb.s32", even, even)
         asm("vqmovnt.s32", even, odd)
         asm("vqadd.s16", even, even, _OUTPUT_ZERO)
-        if tile.low > -128:
+        if clamps_low:
             asm("vmax.s16", even, even, low)
-        if tile.low > -128 or tile.high < 127:
+        if clamps_low or tile.output.high < 127:
             asm("vmin.s16", even, even, _HIGH)
-        if tile.low == -128:
+        if not clamps_low:
             asm("vqmovnb.s16", even, even)
         asm.masked("vstrb.16", even, output.at(pixel * tile.channels, BYTE_OFFSETS), partial=tile.is_partial)
     output.advance(LANES)
@@ -212,17 +210,12 @@ def _portable(
             group, lane = channel >> 3, channel & 7
             own, place = constants + group * tile.constant_bytes, (lane & 1) * 4 + (lane >> 1)
             total = b.var(own.load(place * 4 + _BIASES, type=I32))
-            for i in b.loop(row_count, name="i"):
-                row = start + rows.load(i * 4, type=I32).to(INDEX)
-                taps = weights + ((group * tile.kernel_rows + i) * tile.row_bytes + lane)
-                for j, column in columns.loop("j"):
-                    centred = row[column * depth + channel].to(I32) - tile.input_zero_point
-                    total.add(centred * taps[j * LANES].to(I32))
-            raised = total.get() << own[place + _LEFT_SHIFTS].to(I32) if tile.shifts_left else total.get()
+            taps = weights + (group * (tile.kernel_rows * tile.row_bytes) + lane)
+            for tap, offset in tabled_taps(rows, row_count, columns, depth):
+                total.add(
+                    (start[offset + channel].to(I32) - tile.input_zero_point) * taps[tap * LANES].to(I32)
+                )
             mantissa = own.load(place * 4 + _MANTISSAS, type=I32)
-            scaled = rounding_shift_right(
-                doubling_high_mul(raised, mantissa), 0 - own[place + _RIGHT_SHIFTS].to(I32)
-            )
-            output[x * depth + channel] = (
-                (scaled + tile.output_zero_point).max(tile.low).min(tile.high).to(I8)
-            )
+            left = own[place + _LEFT_SHIFTS].to(I32) if tile.shifts_left else 0
+            right = -own[place + _RIGHT_SHIFTS].to(I32)
+            output[x * depth + channel] = tile.output.result(total.get(), mantissa, left, right)

@@ -9,10 +9,11 @@ from irc_compiler.ir.loop.values import Pointer, Value
 from irc_compiler.ir.support.arithmetic import ceil_div
 from irc_compiler.passes.codegen.cost import Work
 from irc_compiler.passes.codegen.drivers.pool import PoolKernel
-from irc_compiler.passes.codegen.drivers.rows import OutputRow, TileShape
+from irc_compiler.passes.codegen.drivers.rows import OutputRow, TileShape, tabled_taps
 from irc_compiler.passes.codegen.epilogue.requantize import clamp, doubling_high_mul
 from irc_compiler.passes.codegen.kernel import Frame
 from irc_compiler.passes.codegen.targets.helium.assembler import HeliumAssembler
+from irc_compiler.passes.codegen.windows import Taps
 
 _MOST_AVERAGED = 2047
 """Up to this many bytes, the error of `_reciprocal` moves only the means that lie on a half."""
@@ -122,13 +123,11 @@ class HeliumPool(PoolKernel):
         column_count: Value,
         reciprocal: Value,
     ) -> None:
-        depth = self.op.input.shape[3]
+        depth, columns = self.op.input.shape[3], Taps(b, self.op.sweeps[1], 0, 0, column_count)
         for channel in b.loop(depth, name="channel"):
             total = b.var(b.const(0 if self.averages else -128, I32), "total")
-            for i in b.loop(row_count, name="i"):
-                row = source + rows.load(i * 4, type=I32).to(INDEX)
-                for j in b.loop(column_count, name="j"):
-                    value = row[j * (depth * self.op.dilations[1]) + channel].to(I32)
-                    total.set(total.get() + value if self.averages else total.get().max(value))
+            for _, offset in tabled_taps(rows, row_count, columns, depth):
+                value = source[offset + channel].to(I32)
+                total.set(total.get() + value if self.averages else total.get().max(value))
             pooled = doubling_high_mul(total.get(), reciprocal) if self.averages else total.get()
             output[channel] = clamp(pooled, *self.op.bounds).to(I8)

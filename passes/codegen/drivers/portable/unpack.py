@@ -58,7 +58,7 @@ class PackedRows:
     @property
     def row_bytes(self) -> int:
         """Once unpacked, which gives whole words of codes."""
-        return round_up(self.rows.shape[1], WORD * 8 // self.codebook.bits)
+        return round_up(int(self.rows.shape[1]), WORD * 8 // self.codebook.bits)
 
     def unpack(self, frame: Frame, target: Target, row: Index, to: Pointer) -> None:
         """`to` is 4-aligned."""

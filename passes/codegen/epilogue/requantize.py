@@ -82,6 +82,7 @@ class Requantizer:
     """Applies a `Rescale` with no curve to int32 sums, or int64 if `wide`. Lanes are successive channels."""
 
     def __init__(self, frame: Frame, rescale: Rescale) -> None:
+        assert rescale.curve is None, "a curve is a step of its own"
         self.frame, self.rescale = frame, rescale
         self.in_float = rescale.rounding in ("half_even", "half_away")
         if self.in_float:

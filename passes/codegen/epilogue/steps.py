@@ -108,23 +108,26 @@ class Clamp:
         return clamp(x, *self.bounds)
 
 
+def rescaling_steps(rescale: Rescale) -> list[Step]:
+    if rescale.curve is None:
+        return [Requantize(rescale)]
+    to_16_bits = replace(rescale, rounding="tflite", low=Curve.LOW, high=Curve.HIGH, curve=None)
+    return [Requantize(to_16_bits), Activate(rescale.curve), Clamp((rescale.low, rescale.high))]
+
+
 def steps_of(op: Linear | MatMul) -> list[Step]:
     steps: list[Step] = []
+    mask = clamp_mask(op)
+    requantizes = op.requantizes if isinstance(op, Linear) else op.output.quant is not None
     if len(op.operands) == 3 and (op.output.is_float or constant_of(op.operands[2]) is None):
         steps.append(AddBias())
-    mask = clamp_mask(op)
-    if op.requantizes if isinstance(op, Linear) else op.output.quant:
-        rescale = op.rescale()
-        if rescale.curve:
-            to_16_bits = replace(rescale, rounding="tflite", low=Curve.LOW, high=Curve.HIGH, curve=None)
-            steps += [Requantize(to_16_bits), Activate(rescale.curve)]
-        elif mask:
-            steps.append(Requantize(widened(rescale)))
-        else:
-            return [*steps, Requantize(rescale)]
+    if requantizes:
+        steps += rescaling_steps(widened(op.rescale()) if mask else op.rescale())
     if mask:
         steps.append(WriteMask(mask, op.bounds))
-    return [*steps, Clamp(op.bounds)]
+    if mask or not requantizes:
+        steps.append(Clamp(op.bounds))
+    return steps
 
 
 def only_requantizes(op: Linear, rounding: str) -> bool:

@@ -65,7 +65,8 @@ class LayerNumbers:
 
         It may pass int32. Cutting it to 32 bits is exact, since the sums wrap too.
         """
-        return self.bias - (self.input_zero_point + added) * self.filters.sum(axis=1, dtype=np.int64)
+        totals = self.filters.sum(axis=1, dtype=np.int64)
+        return np.asarray(self.bias - (self.input_zero_point + added) * totals)
 
     @cached_property
     def sum_range(self) -> Array:

@@ -8,7 +8,8 @@ from irc_compiler.ir.graph.fixed import FixedBinary, FixedLogSoftmax, FixedNorma
 from irc_compiler.ir.loop.builder import FunctionBuilder
 from irc_compiler.ir.loop.types import I32, I64, INDEX
 from irc_compiler.ir.loop.values import Index, Pointer, Value
-from irc_compiler.passes.codegen.epilogue.requantize import Requantizer, centred, clamp, saturated
+from irc_compiler.passes.codegen.epilogue.requantize import centred, clamp, saturated
+from irc_compiler.passes.codegen.epilogue.steps import Place, rescaling_steps, run_steps
 from irc_compiler.passes.codegen.kernel import Frame
 from irc_compiler.passes.codegen.plain.elementwise import MapKernel
 from irc_compiler.passes.codegen.plain.rowwise import LastAxisKernel
@@ -25,7 +26,7 @@ class FixedBinaryKernel(MapKernel[FixedBinary]):
         op = self.op
         x, y = centred(op, values)
         narrowed = clamp(self._exact(frame.b, x, y) >> op.DROPPED_BITS, -op.LARGEST, op.LARGEST)
-        return Requantizer(frame, op.rescale())(narrowed.to(I32))
+        return run_steps(rescaling_steps(op.rescale()), narrowed.to(I32), Place(frame))
 
     def _exact(self, b: FunctionBuilder, x: Value, y: Value) -> Value:
         function, (first, second, product, quotient) = self.op.function, self.op.multipliers()

@@ -18,6 +18,7 @@ from irc_compiler.ir.graph.builder import ModelBuilder
 from irc_compiler.ir.graph.linear import Conv2D
 from irc_compiler.ir.graph.products import ConvTranspose2D
 from irc_compiler.ir.loop.values import Index, Pointer
+from irc_compiler.ir.support.arithmetic import round_up
 from irc_compiler.passes.codegen.candidates import candidates
 from irc_compiler.passes.codegen.cost import Work
 from irc_compiler.passes.codegen.kernel import Frame, Kernel, RowKernel, Rows
@@ -66,6 +67,8 @@ class _PhaseFrame(Frame):
 class PhasedConvTranspose(Kernel[ConvTranspose2D]):
     name = "phased_conv_transpose"
     implements = ConvTranspose2D
+    whole_phases = False
+    """Whether a phase is computed in one call. Otherwise the scratch holds only one row of it."""
 
     @cached_property
     def _parts(self) -> list[tuple[_Phase, _Phase, RowKernel[Any]]]:
@@ -75,10 +78,6 @@ class PhasedConvTranspose(Kernel[ConvTranspose2D]):
     def _kernel(self, phase: Conv2D) -> RowKernel[Any]:
         fitting = (kernel for kernel in candidates(phase, self.target) if isinstance(kernel, RowKernel))
         return min((kernel for kernel in fitting if kernel.rows_per_tile() == 1), key=Kernel.rank)
-
-    @property
-    def _is_host(self) -> bool:
-        return self.target.backend == "llvm"
 
     def _convolution(self, down: _Phase, along: _Phase) -> Conv2D:
         op, model = self.op, ModelBuilder()
@@ -115,13 +114,12 @@ class PhasedConvTranspose(Kernel[ConvTranspose2D]):
 
     @property
     def _rows_offset(self) -> int:
-        """The scratch holds the convolutions' own, and then their result: on a microcontroller, one row."""
-        own = max(kernel.scratch_bytes() for _, _, kernel in self._parts)
-        return own + -own % 4
+        """The scratch holds the convolutions' own, and then their result."""
+        return round_up(max(kernel.scratch_bytes() for _, _, kernel in self._parts), 4)
 
     def scratch_bytes(self) -> int:
         kept = max(
-            math.prod(kernel.op.output.shape[1 if self._is_host else 2 :]) for *_, kernel in self._parts
+            math.prod(kernel.op.output.shape[1 if self.whole_phases else 2 :]) for *_, kernel in self._parts
         )
         return self._rows_offset + kept * self.op.output.dtype.itemsize
 
@@ -137,16 +135,16 @@ class PhasedConvTranspose(Kernel[ConvTranspose2D]):
     def _emit_phase(self, frame: Frame, number: int, source: Rows, result: Rows) -> None:
         b, channels, (down, along, kernel) = frame.b, self.op.channels, self._parts[number]
         start = (frame.scratch + self._rows_offset).view(result.start.element)
-        rows = Rows(start, kernel.op.output.shape[2] * channels, None if self._is_host else 1)
+        rows = Rows(start, kernel.op.output.shape[2] * channels, None if self.whole_phases else 1)
 
         def compute(first: Index, count: int) -> None:
             top = first + down.skipped
             kernel.emit_rows(_PhaseFrame(frame, number), source, rows, top, top + count)
 
-        if self._is_host:
+        if self.whole_phases:
             compute(0, len(down.outputs))
         for y in b.loop(len(down.outputs), name="y"):
-            if not self._is_host:
+            if not self.whole_phases:
                 compute(y, 1)
             line = result.at(y * down.outputs.step + down.outputs.start)
             for x in b.loop(len(along.outputs), name="x"):

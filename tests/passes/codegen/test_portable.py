@@ -14,9 +14,9 @@ from irc_compiler.ir.loop.program import Model, Program
 from irc_compiler.ir.loop.structure import Call, Port
 from irc_compiler.ir.loop.types import I8, INDEX, PTR
 from irc_compiler.ir.loop.values import Pointer
-from irc_compiler.passes.codegen.drivers.portable.convolution import PortableConv
 from irc_compiler.passes.codegen.drivers.portable.dense import PortableDense
 from irc_compiler.passes.codegen.drivers.portable.depthwise import PortableDepthwise
+from irc_compiler.passes.codegen.drivers.portable.kernels import PortableConv
 from irc_compiler.passes.codegen.kernel import Data, Frame, Rows
 from irc_compiler.passes.codegen.targets import find_target
 from support.backends import SANITIZED, STRICT, assert_same, lower, random_arguments

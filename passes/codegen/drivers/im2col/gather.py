@@ -9,7 +9,6 @@ from irc_compiler.passes.codegen.kernel import Frame, Rows
 
 _SHORT_ROW = 16
 """Up to this many inputs, a loop over the kernel's rows would cost about as much as the rows."""
-_MOST_UNROLLED_ROWS = 12
 
 
 def gather_bytes(layout: Layout) -> int:
@@ -17,7 +16,7 @@ def gather_bytes(layout: Layout) -> int:
     windows = layout.windows
     if all(taps is not None for _, taps in windows.column_kinds()):
         return layout.scratch_bytes
-    return layout.scratch_bytes + windows.run_length * windows.input.dtype.itemsize
+    return layout.scratch_bytes + windows.run_length * layout.input_bytes
 
 
 @dataclass(frozen=True)
@@ -78,8 +77,8 @@ class Gather:
                     with b.otherwise():
                         self._pad_runs(slots, first_run, range(windows.runs_in_row))
 
-        is_short = windows.length <= _SHORT_ROW * down.taps and 1 < down.taps <= _MOST_UNROLLED_ROWS
-        unroll = down.taps if is_short and not self.layout.gathers_tile else 1
+        is_short = windows.length <= _SHORT_ROW * down.taps and down.taps <= self.layout.most_unrolled_rows
+        unroll = down.taps if is_short else 1
         if on_border is False:
             rows(tested=False, unroll=unroll)
         elif unroll == 1 or not down.interior:

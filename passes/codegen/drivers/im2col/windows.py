@@ -117,10 +117,15 @@ class Layout:
 
     gathers_tile: ClassVar[bool] = False
     """Whether it takes many slots at once. Otherwise their count is 1."""
+    most_unrolled_rows: ClassVar[int] = 1
+
+    @property
+    def input_bytes(self) -> int:
+        return self.windows.input.dtype.itemsize
 
     @property
     def scratch_bytes(self) -> int:
-        return self.pixels * self.pitch * self.windows.input.dtype.itemsize
+        return self.pixels * self.pitch * self.input_bytes
 
     @property
     def cycles(self) -> float:

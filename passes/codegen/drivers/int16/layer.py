@@ -3,7 +3,7 @@
 import pkgutil
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TypeVar
+from typing import Generic, TypeVar
 
 import numpy as np
 
@@ -14,9 +14,10 @@ from irc_compiler.ir.loop.values import Index, Pointer, Value
 from irc_compiler.passes.codegen.epilogue.requantize import ChannelValues
 from irc_compiler.passes.codegen.epilogue.steps import only_requantizes, store_results
 from irc_compiler.passes.codegen.epilogue.wide import WideEpilogue
-from irc_compiler.passes.codegen.kernel import Frame, Kernel
+from irc_compiler.passes.codegen.kernel import Frame
 from irc_compiler.passes.codegen.layer.numbers import layer_numbers
 from irc_compiler.passes.codegen.layer.packing import fits_int8
+from irc_compiler.passes.codegen.target import Target
 
 L = TypeVar("L", bound=Linear)
 
@@ -24,7 +25,10 @@ MOST_MAGNITUDE = (1 << 16) - 1
 """Weights whose magnitudes add up to this cannot take a sum of int16 inputs beyond int32."""
 
 
-class Int16Layer(Kernel[L]):
+class Int16Layer(Generic[L]):
+    op: L
+    target: Target
+
     def fits(self) -> bool:
         op = self.op
         if op.input.dtype != np.int16 or not op.input.quant or op.input.zero_point:
@@ -34,10 +38,6 @@ class Int16Layer(Kernel[L]):
     @cached_property
     def filters(self) -> Array:
         return layer_numbers(self.op).filters
-
-    @property
-    def is_host(self) -> bool:
-        return self.target.backend == "llvm"
 
     def finish(self, frame: Frame, pixels: Sequence[Value], channel: Index, to: Pointer) -> None:
         """Add the bias to successive pixels' sums, requantise and store. Lanes are successive channels."""

@@ -18,12 +18,13 @@ from irc_compiler.ir.loop.values import Pointer
 from irc_compiler.passes.codegen.cost import Work
 from irc_compiler.passes.codegen.drivers.portable.layer import (
     OutputRange,
-    PortableKernel,
+    PortableLayer,
     record_words,
     store_sum,
 )
 from irc_compiler.passes.codegen.drivers.portable.unpack import PackedRows
 from irc_compiler.passes.codegen.drivers.rows import OutputRow, RowWalker, TileShape
+from irc_compiler.passes.codegen.epilogue.layer_kernel import LayerKernel
 from irc_compiler.passes.codegen.kernel import Frame
 from irc_compiler.passes.codegen.layer.packing import fits_int8
 from irc_compiler.passes.codegen.native import native_form
@@ -80,7 +81,9 @@ class PixelSums:
                     store_sum(self.output, total.get() + bias, record, y, channel + i)
 
 
-class PortableDepthwise(PortableKernel[DepthwiseConv2D], RowWalker[DepthwiseConv2D]):
+class PortableDepthwise(
+    PortableLayer[DepthwiseConv2D], LayerKernel[DepthwiseConv2D], RowWalker[DepthwiseConv2D]
+):
     name = "portable_depthwise"
     implements = DepthwiseConv2D
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Generic
 
 import numpy as np
 
@@ -9,13 +10,15 @@ from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.loop.types import I16, I32
 from irc_compiler.ir.loop.values import Index, Pointer, Value
 from irc_compiler.passes.codegen.epilogue import scaling
-from irc_compiler.passes.codegen.epilogue.layer_kernel import L, LayerKernel
+from irc_compiler.passes.codegen.epilogue.layer_kernel import L
 from irc_compiler.passes.codegen.epilogue.requantize import (
     ChannelValues,
 )
 from irc_compiler.passes.codegen.epilogue.steps import only_requantizes, store_results
 from irc_compiler.passes.codegen.kernel import Frame
+from irc_compiler.passes.codegen.layer.numbers import LayerNumbers, layer_numbers
 from irc_compiler.passes.codegen.layer.packing import StoredWeights
+from irc_compiler.passes.codegen.target import Target
 
 BLOCK = 8
 """How many output channels have their weights interleaved."""
@@ -60,19 +63,19 @@ def in_blocks(filters: Array) -> Array:
     return padded.reshape(-1, BLOCK, filters.shape[1]).transpose(0, 2, 1)
 
 
-def within(index: Index, allowed: range) -> Value | bool:
-    """Decided now where it can be: clang warns of comparisons that no number passes."""
-    if not isinstance(index, Value) or not allowed:
-        return isinstance(index, int) and index in allowed
-    return (index >= allowed.start) & (index < allowed.stop)
-
-
-class PortableKernel(LayerKernel[L]):
+class PortableLayer(Generic[L]):
     """A layer with an int8 input and constant weights.
 
     Its routines requantise on their own where it has an `output_range`. Otherwise they leave int32
     accumulators, and `finish` turns those into results.
     """
+
+    op: L
+    target: Target
+
+    @cached_property
+    def numbers(self) -> LayerNumbers:
+        return layer_numbers(self.op)
 
     def fits(self) -> bool:
         return self.op.input.dtype == np.int8 and not self.numbers.learns

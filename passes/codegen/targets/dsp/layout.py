@@ -22,6 +22,8 @@ class Widened(Layout):
         pixels a and b, runs of 5    [a0 a2][b0 b2] [a1 a3][b1 b3] ... [a4 a9][b4 b9]
     """
 
+    most_unrolled_rows = 12
+
     @property
     def words(self) -> int:
         return self.windows.run_length // 4

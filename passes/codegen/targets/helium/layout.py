@@ -21,11 +21,13 @@ class VectorWindows(Layout):
         return 3 * self.windows.runs + 2 * self.pitch // VECTOR_BYTES
 
     def clear(self, frame: Frame, slots: Slots) -> None:
-        frame.b.call(_fill(), self.place(slots), self.windows.input.zero_point, slots.count * self.pitch)
+        """An int16 input has no zero point."""
+        size = slots.count * (self.pitch * self.input_bytes)
+        frame.b.call(_fill(), self.place(slots), self.windows.input.zero_point, size)
 
     def copy(self, frame: Frame, slots: Slots, run: Index, part: range, source: Pointer) -> None:
-        routine = _copy_runs(len(part), self.pitch, self.windows.spacing)
-        frame.b.call(routine, self.place(slots, run, part.start), source, slots.count)
+        sizes = (count * self.input_bytes for count in (len(part), self.pitch, self.windows.spacing))
+        frame.b.call(_copy_runs(*sizes), self.place(slots, run, part.start), source, slots.count)
 
 
 @lru_cache

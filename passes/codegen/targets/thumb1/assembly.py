@@ -1,10 +1,7 @@
 """Pieces of assembly for Thumb-1: eight low registers, small immediates and no long multiply."""
 
-from collections.abc import Callable, Mapping
-
 from irc_compiler.passes.codegen.arm.assembler import Assembler
 from irc_compiler.passes.codegen.drivers.portable.layer import OutputRange
-from irc_compiler.passes.codegen.target import Target
 
 
 class Assembly(Assembler):
@@ -74,12 +71,3 @@ class Assembly(Assembler):
             self(f"cmp {value}, #{least}", f"blt {too_low}f")
         self(f"cmp {value}, #{most}", f"ble {done}f", f"movs {value}, #{most}", f"b {done}f")
         self(f"{too_low}:", f"movs {value}, #{least}", f"{done}:", f"subs {value}, #128")
-
-
-def native_form(target: Target, write: Callable[[Assembly], None]) -> Mapping[str, str]:
-    """A routine's properties: assembly where compilers do badly, and otherwise none."""
-    if not target.has("thumb1"):
-        return {}
-    assembly = Assembly()
-    write(assembly)
-    return assembly.finish()

@@ -1,0 +1,63 @@
+"""The int16 register tile for one pixel. Its whole inner loop is assembly."""
+
+from collections.abc import Sequence
+from functools import cache
+
+from irc_compiler.ir.loop.builder import FunctionBuilder, Routine
+from irc_compiler.ir.loop.types import CONST_PTR, I16, I32, INDEX, PTR
+from irc_compiler.ir.loop.values import Pointer, Value
+from irc_compiler.passes.codegen.drivers.im2col.micro_kernel import TileShape
+from irc_compiler.passes.codegen.drivers.int16.products import Int16Tile, Span, Sums
+from irc_compiler.passes.codegen.targets.helium.assembler import HeliumAssembler
+from irc_compiler.passes.codegen.targets.helium.layout import VectorWindows
+
+_LANES = 8
+_SUMS = ("r4", "r6", "r8", "r10")
+
+
+class HeliumInt16Tile(Int16Tile):
+    name = "helium_i16"
+    unrolls = range(1, 2)
+    step_inputs = tuple(range(_LANES))
+    layout_class = VectorWindows
+
+    def fits(self) -> bool:
+        return not self.packed and super().fits()
+
+    def tiles(self) -> Sequence[TileShape]:
+        return [TileShape(1, min(self.group_channels, len(_SUMS)))]
+
+    def accumulate(
+        self, b: FunctionBuilder, sums: Sums, inputs: Sequence[Pointer], weights: Pointer, span: Span
+    ) -> None:
+        channels, (first, end) = self.tile.channels, span
+        totals, passes = b.stack(I32, channels, "sums"), b.maximum(end - first, 0) // _LANES
+        b.call(_sums(channels), inputs[0] + first, weights + first * channels, passes, totals)
+        for channel, total in enumerate(sums[0]):
+            total.add(totals[channel])
+
+
+@cache
+def _sums(channels: int) -> Routine:
+    def portable(b: FunctionBuilder, inputs: Pointer, weights: Pointer, passes: Value, sums: Pointer) -> None:
+        for channel in b.loop(channels, name="channel"):
+            total = b.var(b.const(0, I32), "sum")
+            for k in b.loop(0, passes * _LANES, _LANES, name="k"):
+                own = weights + (k * channels + channel * _LANES)
+                for lane in b.loop(_LANES, name="lane"):
+                    total.add(inputs.view(I16)[k + lane].to(I32) * own[lane].to(I32))
+            sums.view(I32)[channel] = total.get()
+
+    registers = _SUMS[:channels]
+    asm = HeliumAssembler(registers)
+    for register in registers:
+        asm("mov", register, 0)
+    asm("cmp", "r2", 0)
+    with asm.skipped_if("eq"), asm.hardware_loop("r2"):
+        asm("vldrh.s16", "q0", "[r0]", _LANES * I16.bytes)
+        for register in registers:
+            asm("vldrb.s16", "q1", "[r1]", _LANES)
+            asm("vmladava.s16", register, "q0", "q1")
+    asm("stm", "r3", f"{{{', '.join(registers)}}}")
+    parameters = {"inputs": CONST_PTR, "weights": CONST_PTR, "passes": INDEX, "sums": PTR}
+    return asm.routine("helium_int16_sums", parameters, portable)

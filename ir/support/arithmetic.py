@@ -8,8 +8,10 @@ N = TypeVar("N", int, np.ndarray[Any, Any])
 
 
 def ceil_div(count: N, divisor: int) -> N:
-    return -(-count // divisor)  # adding to the count first could overflow a small type
+    quotient: N = -(-count // divisor)  # adding to the count first could overflow a small type
+    return quotient
 
 
 def round_up(count: N, multiple: int) -> N:
-    return ceil_div(count, multiple) * multiple
+    rounded: N = ceil_div(count, multiple) * multiple
+    return rounded

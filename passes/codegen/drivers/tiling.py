@@ -21,7 +21,7 @@ from irc_compiler.passes.codegen.schedule import scheduled
 FIRST_CACHE_BYTES = 16 * 1024
 SECOND_CACHE_BYTES = 128 * 1024
 """The shares of common caches that we count on."""
-_MOST_UNROLL = 100
+_MOST_UNROLL = 16
 
 PIXELS_OUTER, CHANNELS_OUTER = "pixels_outer", "channels_outer"
 
@@ -43,14 +43,13 @@ class TileShape(NamedTuple):
     def __str__(self) -> str:
         return f"{self.pixels}x{self.width}"
 
-    def holds(self, other: "TileShape") -> bool:
-        return other.width == self.width and other.pixels <= self.pixels
+    def and_lower(self) -> list["TileShape"]:
+        return [TileShape(pixels, self.width) for pixels in range(1, self.pixels + 1)]
 
 
 def scheduled_tile(op: Operation, tallest: Sequence[TileShape]) -> TileShape | None:
-    """It may be any of these shapes, or a lower one of the same width."""
-    shapes = [TileShape(pixels, most.width) for most in tallest for pixels in range(1, most.pixels + 1)]
-    by_name = {str(shape): shape for shape in shapes}
+    """It may be any of these shapes, or a lower one."""
+    by_name = {str(shape): shape for most in tallest for shape in most.and_lower()}
     name = scheduled(op, "tile", by_name)
     return by_name[name] if name else None
 

@@ -8,13 +8,16 @@ import pytest
 from irc_compiler.backends.c import emit_header
 from irc_compiler.backends.llvm.jit import JitProgram
 from irc_compiler.backends.llvm.machine import compile_object
-from irc_compiler.ir import targets
 from irc_compiler.ir.graph.builder import ModelBuilder
 from irc_compiler.ir.graph.interpreter import interpret
 from irc_compiler.ir.graph.linear import Conv2D, Dense, DepthwiseConv2D
 from irc_compiler.ir.support.errors import IrcError
 from irc_compiler.passes.codegen.targets import find_target
-from irc_compiler.passes.codegen.targets.host.features import detected_features, host_architecture
+from irc_compiler.passes.codegen.targets.host.features import (
+    architecture_of,
+    detected_features,
+    host_architecture,
+)
 from support import float_layers
 from support.backends import assert_same, from_tflite, lower, random_arguments
 from support.hosts import run_on_any_host
@@ -36,7 +39,7 @@ SATURATING = ["vpmaddubsw", "vpdpbusds", "vpdpwssds", "vpadds", "sqdml", "sqadd"
 
 
 def disassembly(program, folder):
-    architecture = targets.architecture_of(program.model.features.split("+"))
+    architecture = architecture_of(program.model.features.split("+"))
     tool = "objdump" if architecture == host_architecture() else f"{architecture}-linux-gnu-objdump"
     (folder / "model.o").write_bytes(compile_object(program))
     listing = subprocess.check_output([need_tool(tool), "-d", "--no-show-raw-insn", folder / "model.o"])

@@ -15,9 +15,9 @@ from irc_compiler.passes.codegen.cost import Work
 from irc_compiler.passes.codegen.kernel import Rows
 from irc_compiler.passes.codegen.layer.addition import exact_plane
 from irc_compiler.passes.codegen.targets import find_target
+from irc_compiler.passes.codegen.targets.host.convolution import VectorDense
 from irc_compiler.passes.codegen.targets.host.features import detected_features
 from irc_compiler.passes.codegen.targets.host.int8_winograd import VectorWinograd
-from irc_compiler.passes.codegen.targets.host.linear import VectorDense
 from irc_compiler.passes.codegen.targets.host.requantization import Form
 from support.backends import assert_same, from_tflite, lower, random_arguments, run_jit, run_on
 from support.int8_layers import convolution, dense, depthwise, int8, linear_layer, pool
@@ -143,7 +143,7 @@ def test_each_form_of_requantisation_on_every_sum(features, name):
     inputs = np.stack(np.meshgrid(*[np.arange(-128, 128, dtype=np.int8)] * 2), -1).reshape(-1, 2)
     settings = {"multipliers": multipliers * 3, "bias": bias * 3, "zero_points": (0, zero_point)}
     module = linear_layer(Dense, inputs.shape, weights, clamp=clamp, **settings)
-    assert VectorDense(last_op(module), find_target("host", features)).driver.arithmetic.finish.form is form
+    assert VectorDense(last_op(module), find_target("host", features)).finish.form is form
     assert_exact(module, "vector_dense", features, [inputs])
 
 

@@ -57,7 +57,7 @@ class FloatLayer(Kernel[L]):
         layouts = [layout for layout in layouts if name in (None, layout.name)]
         choices = [(layout, shape) for layout in layouts for shape in layout.tallest_tiles(self.pixels)]
         if wanted := scheduled_tile(self.op, [shape for _, shape in choices]):
-            choices = [(layout, wanted) for layout, shape in choices if shape.holds(wanted)]
+            choices = [(layout, wanted) for layout, shape in choices if wanted in shape.and_lower()]
         return min(choices, key=lambda choice: choice[0].cycles(choice[1], self.pixels))
 
     @property

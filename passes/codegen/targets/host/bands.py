@@ -1,31 +1,40 @@
-"""A band is a few output rows whose input is staged in scratch, padded, and small enough to stay cached."""
+"""The driver of the int8 kernels that stage each band's input in scratch, padded, for their tiles."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
 from typing import TypeVar
 
-from irc_compiler.ir.graph.window import Sweep
-from irc_compiler.ir.loop.builder import FunctionBuilder
+import numpy as np
+
+from irc_compiler.ir.core.types import Array
+from irc_compiler.ir.graph.window import Sweep, Windowed
 from irc_compiler.ir.loop.values import Index, Pointer, Value
-from irc_compiler.ir.schedule import plan
 from irc_compiler.ir.support.arithmetic import ceil_div
+from irc_compiler.passes.codegen.cost import Work
+from irc_compiler.passes.codegen.drivers.tiling import FIRST_CACHE_BYTES, TileShape, cut, evened, is_one_band
 from irc_compiler.passes.codegen.kernel import Frame, Rows
+from irc_compiler.passes.codegen.layer.numbers import LayerNumbers, layer_numbers
+from irc_compiler.passes.codegen.target import Target
+from irc_compiler.passes.codegen.targets.host.blocks import (
+    CACHE_LINE,
+    Blocks,
+    aligned_scratch,
+    block_scratch_bytes,
+)
+from irc_compiler.passes.codegen.targets.host.linear import L, TiledLinear
+from irc_compiler.passes.codegen.targets.host.tile import tile_cycles
 
 N = TypeVar("N", int, Index)
 
-CACHE_LINE = 64
-_STAGED_BYTES = 16 * 1024
-"""Half of a common first-level cache."""
 _FEWEST_PIXELS = 48
 """Each band reads all the weights again, so a band is this large even if it overflows the cache."""
+_MOST_PIXELS_FOR_NARROW_WEIGHTS = 3
+"""A weight used this few times costs more to fetch wide than to widen."""
 
 
-def aligned_scratch(frame: Frame) -> Pointer:
-    """Scratch from its first cache line on, in an arena that starts on one. It costs `CACHE_LINE` bytes."""
-    return frame.scratch + -plan.scratch_offset(frame.op) % CACHE_LINE
-
-
-def used_taps(sweep: Sweep) -> tuple[Sweep, slice]:
+def _used_taps(sweep: Sweep) -> tuple[Sweep, slice]:
     """The sweep without the outer taps that only ever see padding, and the taps that it keeps."""
     first = min(sweep.real_taps(sweep.outputs - 1).start, sweep.taps - 1)
     end = min(max(sweep.real_taps(0).stop, first + 1), sweep.taps)
@@ -41,35 +50,127 @@ def reach(sweep: Sweep, outputs: N) -> N:
     return outputs * sweep.stride + (sweep.span - sweep.stride)
 
 
-def band_height(down: Sweep, width: int, staged_row_bytes: int, fewest: int = 1) -> int:
-    """The most output rows in a band, evened out over the image."""
-    fitting = (_STAGED_BYTES // staged_row_bytes - down.span) // down.stride + 1
-    bands = ceil_div(down.outputs, max(fitting, fewest, ceil_div(_FEWEST_PIXELS, width)))
-    return ceil_div(down.outputs, bands)
+class StagedLinear(TiledLinear[L]):
+    """A subclass says how a band lies in scratch, and puts it there. Sizes of staged data are in bytes."""
 
+    def __init__(self, op: L, target: Target) -> None:
+        super().__init__(op, target)
+        if isinstance(op, Windowed):
+            self.images, self._sweeps = op.input.shape[0], op.sweeps
+        else:  # a dense layer is a 1x1 convolution over one column of pixels
+            self.images, self._sweeps = 1, (Sweep(op.output.size // op.channels, 1), Sweep(1, 1))
+        (self.down, self._used_rows), (self.along, self._used_columns) = map(_used_taps, self._sweeps)
 
-@dataclass(frozen=True)
-class Bands:
-    """Output rows first..end, `height` at a time."""
+    @property
+    @abstractmethod
+    def pixel_bytes(self) -> int: ...
 
-    first: Index
-    end: Index
-    height: int
+    @property
+    @abstractmethod
+    def row_bytes(self) -> int: ...
 
-    @classmethod
-    def over(cls, result: Rows, first: Index, end: Index, height: int) -> "Bands":
+    @property
+    @abstractmethod
+    def starts(self) -> Array:
+        """Where each run of the `depth` begins within a window."""
+
+    @abstractmethod
+    def ordered_weights(self) -> Array:
+        """With the axes channel, step, and the factors of one lane."""
+
+    @abstractmethod
+    def staging_cycles(self) -> float: ...
+
+    @cached_property
+    def numbers(self) -> LayerNumbers:
+        """Of the taps that are used."""
+        whole, (down, along) = layer_numbers(self.op), self._sweeps
+        taps = whole.filters.reshape(self.op.channels, down.taps, along.taps, -1)
+        used = taps[:, self._used_rows, self._used_columns].reshape(self.op.channels, -1)
+        return whole if used.shape == whole.filters.shape else replace(whole, filters=used)
+
+    @property
+    def staged_down(self) -> Sweep:
+        """How the window moves over the staged rows."""
+        return self.down
+
+    @property
+    def fewest_rows(self) -> int:
+        """Of a band."""
+        return ceil_div(_FEWEST_PIXELS, self.along.outputs)
+
+    @cached_property
+    def height(self) -> int:
+        """The most output rows in a band."""
+        down = self.staged_down
+        fitting = (FIRST_CACHE_BYTES // self.row_bytes - down.span) // down.stride + 1
+        return down.outputs if is_one_band(self.op) else evened(down.outputs, max(fitting, self.fewest_rows))
+
+    def band_height(self, result: Rows, first: Index, end: Index) -> int:
         """Tiles run across rows only where the rows follow each other."""
-        if not isinstance(first, Value) and not isinstance(end, Value):
-            height = min(height, max(end - first, 1))
-        return cls(first, end, height if result.contiguous else 1)
+        if not result.contiguous:
+            return 1
+        return max(min(self.height, end - first), 1) if isinstance(end - first, int) else self.height
 
-    def pixel_counts(self, width: int) -> list[int]:
+    def _band_pixels(self, rows: Index, height: int) -> list[int]:
         """Of each band. For a range that is not known, of the largest and the smallest."""
-        if isinstance(self.first, Value) or isinstance(self.end, Value) or self.end <= self.first:
-            return [self.height * width, width]
-        return [min(self.height, self.end - top) * width for top in range(self.first, self.end, self.height)]
+        if isinstance(rows, Value) or rows <= 0:
+            return [height * self.along.outputs, self.along.outputs]
+        return [min(height, rows - top) * self.along.outputs for top in range(0, rows, height)]
 
-    def loop(self, b: FunctionBuilder) -> Iterator[tuple[Index, Index]]:
-        """Each band's first row, and how many rows it has."""
-        for top in b.loop(self.first, self.end, self.height, name="top"):
-            yield top, 1 if self.height == 1 else b.minimum(self.end - top, self.height)
+    def _block_cycles(self, shape: TileShape, bands: Sequence[int]) -> float:
+        tiles = sum(ceil_div(pixels, shape.pixels) for pixels in bands)
+        return tiles * tile_cycles(self.product, shape.pixels, self.vectors(shape.width), self.depth)
+
+    def _best_of_width(self, width: int, bands: Sequence[int]) -> TileShape:
+        return min(self.tallest(width).and_lower(), key=lambda shape: self._block_cycles(shape, bands))
+
+    def _cut(self, shape: TileShape, bands: Sequence[int]) -> list[tuple[range, TileShape]]:
+        """A group's blocks with their tiles. The narrower last block has a tile of its own."""
+        runs = cut(self.op.channels // self.groups, shape.width)
+        return [
+            (run, shape if run.step == shape.width else self._best_of_width(run.step, bands)) for run in runs
+        ]
+
+    def _cycles(self, shape: TileShape, bands: Sequence[int]) -> float:
+        return sum(len(run) * self._block_cycles(own, bands) for run, own in self._cut(shape, bands))
+
+    def _cheapest(self, widths: Sequence[int], bands: Sequence[int]) -> TileShape:
+        shapes = [self._best_of_width(width, bands) for width in widths]
+        return min(shapes, key=lambda shape: self._cycles(shape, bands))
+
+    def widths(self) -> Sequence[int]:
+        return sorted({min(width, self.op.channels // self.groups) for width in super().widths()})
+
+    def best_widths(self) -> Sequence[int]:
+        return self.widths()
+
+    @cached_property
+    def best_shape(self) -> TileShape:
+        return self._cheapest(self.best_widths(), self._band_pixels(self.down.outputs, self.height))
+
+    def work(self) -> Work:
+        products = self._cycles(self.shape, self._band_pixels(self.down.outputs, self.height))
+        return Work(self.images * (self.staging_cycles() + self.groups * products))
+
+    def scratch_bytes(self) -> int:
+        return CACHE_LINE + block_scratch_bytes(self) + reach(self.staged_down, self.height) * self.row_bytes
+
+    def staged(self, frame: Frame) -> Pointer:
+        return aligned_scratch(frame) + block_scratch_bytes(self)
+
+    def blocks(self, frame: Frame, rows: Index, height: int) -> list[Blocks]:
+        """For a range of so many rows, in bands of this height."""
+        bands, shape = self._band_pixels(rows, height), self.shape
+        if shape == self.best_shape:
+            # A thread or a stream has smaller bands. If blocks use scratch, it has room for no wider ones.
+            shape = self._cheapest([shape.width] if block_scratch_bytes(self) else self.best_widths(), bands)
+        is_narrow = not self.depth.lanewise and max(bands) <= _MOST_PIXELS_FOR_NARROW_WEIGHTS
+        weight = self.narrow_weight if is_narrow else self.product.factor
+        row_origins = np.arange(height) * self.staged_down.stride * self.row_bytes
+        column_origins = np.arange(self.along.outputs) * self.along.stride * self.pixel_bytes
+        tables = self.ordered_weights(), np.add.outer(row_origins, column_origins), self.starts
+        return [
+            Blocks(frame, self, firsts, self.tile(own, weight, short=min(bands) < own.pixels), *tables)
+            for firsts, own in self._cut(shape, bands)
+        ]

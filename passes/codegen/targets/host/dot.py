@@ -1,17 +1,14 @@
 """Dense layers with too few outputs to fill a vector."""
 
-from functools import cached_property
-
 import numpy as np
 
 from irc_compiler.ir.graph.linear import Dense
 from irc_compiler.ir.loop.types import I8
 from irc_compiler.passes.codegen.cost import Work
+from irc_compiler.passes.codegen.drivers.tiling import scheduled_unroll
 from irc_compiler.passes.codegen.epilogue.steps import store_results
 from irc_compiler.passes.codegen.kernel import Frame
-from irc_compiler.passes.codegen.layer.numbers import layer_numbers
-from irc_compiler.passes.codegen.layer.packing import StoredWeights
-from irc_compiler.passes.codegen.targets.host.instructions import Product, instruction_set
+from irc_compiler.passes.codegen.schedule import Schedule
 from irc_compiler.passes.codegen.targets.host.linear import Int8Linear
 from irc_compiler.passes.codegen.targets.host.tile import Accumulators
 from irc_compiler.passes.codegen.targets.host.unpack import pack_rows, unpack, unpacked_bytes
@@ -25,49 +22,47 @@ class VectorDot(Int8Linear[Dense]):
     name = "vector_dot"
     implements = Dense
 
-    @cached_property
-    def stored(self) -> StoredWeights:
-        return layer_numbers(self.op).stored
-
-    @cached_property
-    def product(self) -> Product:
-        return self.arithmetic(self.weights).product
-
     @property
     def _spare_inputs(self) -> int:
         """What the last step reads beyond the row. Zero weights cancel it."""
         return -self.op.input.shape[-1] % self.product.factors.lanes
 
     def fits(self) -> bool:
-        if not super().fits() or self.op.channels >= instruction_set(self.target).lanes:
+        if not super().fits() or self.op.channels >= self.isa.lanes:
             return False
         book = self.stored.codebook
         return not book or (not self.stored.offsets.any() and (0 in book.values or not self._spare_inputs))
 
+    @property
+    def unroll(self) -> int:
+        return scheduled_unroll(self.op) or 1
+
+    def schedule(self) -> Schedule:
+        return {"micro_kernel": self.product.name, "unroll": self.unroll}
+
     def scratch_bytes(self) -> int:
-        count = self.weights.size + self.op.channels * self._spare_inputs
-        return unpacked_bytes(instruction_set(self.target), count, I8) if self.stored.codebook else 0
+        count = self.op.weights.size + self.op.channels * self._spare_inputs
+        return unpacked_bytes(self.isa, count, I8) if self.stored.codebook else 0
 
     def work(self) -> Work:
         return Work(self.op.macs() / self.product.factors.lanes + self.op.output.size * _REDUCTION_CYCLES)
 
     def emit(self, frame: Frame) -> None:
-        b, arithmetic = frame.b, self.arithmetic(self.weights)
-        product, (channels, inputs) = arithmetic.product, self.weights.shape
+        b, product, (channels, inputs) = frame.b, self.product, self.op.weights.shape
         step, lanes = product.factors.lanes, product.sum.lanes
-        filled = np.pad(self.weights, [(0, 0), (0, self._spare_inputs)])
+        filled = np.pad(self.numbers.filters, [(0, 0), (0, self._spare_inputs)])
         steps = filled.reshape(channels, -1, step).swapaxes(0, 1)
         if book := self.stored.codebook:
-            codes, weights = pack_rows(arithmetic.isa, book, steps.ravel()), frame.scratch
-            unpack(frame, arithmetic.isa, book, frame.constant("weights", codes), codes.size, weights)
+            codes, weights = pack_rows(self.isa, book, steps.ravel()), frame.scratch
+            unpack(frame, self.isa, book, frame.constant("weights", codes), codes.size, weights)
         else:
-            weights = frame.constant("weights", steps.astype(arithmetic.narrow_weight.dtype))
+            weights = frame.constant("weights", steps.astype(self.narrow_weight.dtype))
         lane_channels = np.minimum(np.arange(lanes), channels - 1)
-        table = frame.constant("scales", arithmetic.tables(lane_channels[None, None]))
+        table = frame.constant("scales", self.tables(lane_channels[None]))
         source, output = frame.input, frame.output
         for row in b.loop(self.op.output.size // channels, name="row"):
             sums = [b.var(b.const(0, product.sum)) for _ in range(channels)]
-            for i in b.loop(0, inputs, step):
+            for i in b.loop(0, inputs, step, unroll=self.unroll):
                 x = source.load(row * inputs + i, step).to(product.factor)
                 for channel, total in enumerate(sums):
                     w = (weights + i * channels).load(channel * step, step).to(product.factor)
@@ -76,9 +71,9 @@ class VectorDot(Int8Linear[Dense]):
             for channel, total in enumerate(sums):
                 picks = [lanes if lane == channel else lane for lane in range(lanes)]
                 totals = totals.shuffle(picks, total.get().reduce().splat(lanes))
-            if isinstance(arithmetic.finish, Accumulators):
+            if isinstance(self.finish, Accumulators):
                 totals += table.load(0, type=product.sum)
                 totals = totals.shuffle(range(channels))
                 store_results(frame, self.op, totals, 0, output + row * channels, row)
             else:
-                arithmetic.finish.store([[totals]], table, [output + row * channels], channels)
+                self.finish.store([[totals]], table, [output + row * channels], channels)

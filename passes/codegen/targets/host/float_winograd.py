@@ -24,7 +24,7 @@ from irc_compiler.passes.codegen.drivers.tiling import (
 from irc_compiler.passes.codegen.epilogue.requantize import clamp
 from irc_compiler.passes.codegen.kernel import Frame, Rows
 from irc_compiler.passes.codegen.nests import strips
-from irc_compiler.passes.codegen.targets.host.bands import CACHE_LINE, aligned_scratch
+from irc_compiler.passes.codegen.targets.host.blocks import CACHE_LINE, aligned_scratch
 from irc_compiler.passes.codegen.targets.host.winograd import (
     POINTS,
     WEIGHT_TRANSFORM,

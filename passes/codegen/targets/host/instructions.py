@@ -32,6 +32,10 @@ class Product:
         return self.sum.bits // self.factor.bits
 
     @property
+    def name(self) -> str:
+        return "pairs" if self.group == 2 else "quads"
+
+    @property
     def factors(self) -> Type:
         return self.factor.x(self.sum.lanes * self.group)
 

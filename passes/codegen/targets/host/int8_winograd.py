@@ -1,261 +1,159 @@
-"""3x3 convolutions of int8 with 16 multiplies for four outputs in place of 36, and the same results.
+"""Winograd in integers, with the same results as a direct sum. Every step works on four times the sum."""
 
-This is F(2x2, 3x3) from Lavin and Gray, "Fast Algorithms for Convolutional Neural Networks". Doubling the
-weights' transform on each axis removes its halves, so every step is in integers and gives four times the
-sum. Its weaknesses: the weights grow by 16/9, and a range of one row saves nothing.
-"""
-
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.graph.linear import Conv2D
 from irc_compiler.ir.loop.builder import FunctionBuilder
 from irc_compiler.ir.loop.types import I8, I16, I32, INDEX
 from irc_compiler.ir.loop.values import Index, Pointer, Value
-from irc_compiler.ir.support.arithmetic import ceil_div
+from irc_compiler.ir.support.arithmetic import ceil_div, round_up
 from irc_compiler.passes.codegen.cost import Work
-from irc_compiler.passes.codegen.kernel import Frame, RowKernel, Rows
-from irc_compiler.passes.codegen.targets.host.bands import CACHE_LINE, aligned_scratch
-from irc_compiler.passes.codegen.targets.host.linear import Int8Arithmetic, Int8Linear
-from irc_compiler.passes.codegen.targets.host.products import ProductDriver
+from irc_compiler.passes.codegen.drivers.tiling import (
+    FIRST_CACHE_BYTES,
+    TileShape,
+    bands,
+    cut,
+    is_one_band,
+    parts,
+)
+from irc_compiler.passes.codegen.kernel import Frame, Rows
+from irc_compiler.passes.codegen.targets.host.blocks import CACHE_LINE, aligned_scratch
+from irc_compiler.passes.codegen.targets.host.linear import TiledLinear
 from irc_compiler.passes.codegen.targets.host.requantization import Requantization
-from irc_compiler.passes.codegen.targets.host.tile import (
-    Depth,
-    Tile,
-    accumulate,
-    specialize,
-    step_cycles,
-    tile_shapes,
+from irc_compiler.passes.codegen.targets.host.tile import Depth, Int8Tile, accumulate, step_cycles
+from irc_compiler.passes.codegen.targets.host.winograd import (
+    POINTS,
+    WEIGHT_TRANSFORM,
+    Points,
+    Winograd,
+    transform_outputs,
 )
 
-_WEIGHT_TRANSFORM = np.array([[2, 0, 0], [1, 1, 1], [1, -1, 1], [0, 0, 2]])
-_POINTS = 16
-"""In a transformed patch. A patch is the 4x4 inputs behind 2x2 outputs."""
-_BAND_BYTES, _LEAST_BAND_PATCHES = 16 << 10, 16
+_LEAST_BAND_PATCHES = 16
 _INPUT_CYCLES, _OUTPUT_CYCLES = 24, 20
 """For one vector of a patch: to transform its inputs, and to transform and finish its sums."""
 _BLOCK_VECTORS = 2
 
 
-def _input_transform(d: Sequence[Value]) -> list[Value]:
-    """The last input reaches only the second output, so past an odd edge it may be anything."""
-    return [d[0] - d[2], d[1] + d[2], d[2] - d[1], d[1] - d[3]]
+class VectorWinograd(Winograd, TiledLinear[Conv2D]):
+    """A tile's pixels are patches. Each point sums four inputs, which int16 holds."""
 
-
-def _output_transform(m: Sequence[Value]) -> list[Value]:
-    return [m[0] + m[1] + m[2], m[1] - m[2] - m[3]]
-
-
-def _on_both_axes(
-    transform: Callable[[Sequence[Value]], list[Value]], at: Callable[[int, int], Value]
-) -> list[Value]:
-    """Of a 4x4 square, row by row."""
-    columns = [transform([at(i, j) for i in range(4)]) for j in range(4)]
-    return [value for row in zip(*columns, strict=True) for value in transform(row)]
-
-
-@dataclass(frozen=True)
-class _Band:
-    """Output rows from `top` to `bottom`, and their transformed patches."""
-
-    top: Index
-    bottom: Index
-    count: Index
-    patches: Pointer
-
-
-class VectorWinograd(Int8Linear[Conv2D], RowKernel[Conv2D]):
     name = "vector_winograd"
-    implements = Conv2D
-
-    @cached_property
-    def numbers(self) -> Int8Arithmetic:
-        return self.arithmetic(self.weights)
 
     def fits(self) -> bool:
-        if not super().fits() or self.op.groups > 1:
-            return False
-        numbers = self.numbers
         return (
-            all((sweep.taps, sweep.stride, sweep.dilation) == (3, 1, 1) for sweep in self.op.sweeps)
-            and numbers.isa.byte_product is None  # which saves as much, with no transforms
-            and self.inputs >= numbers.product.factors.lanes
-            and not numbers.stored.codebook
-            and isinstance(numbers.finish, Requantization)
-            and 4 * 128 * int(np.abs(self.weights.astype(np.int64)).sum((1, 2, 3)).max()) < 1 << 31
+            super().fits()
+            and self.isa.byte_product is None  # which saves as much, with no transforms
+            and self.inputs >= self.product.factors.lanes
+            and not self.stored.codebook
+            and isinstance(self.finish, Requantization)
+            and 4 * 128 * int(np.abs(self.numbers.filters).sum(1, np.int64).max()) < 1 << 31
         )
 
     @property
-    def inputs(self) -> int:
-        return self.op.input.shape[3]
-
-    @property
     def point_size(self) -> int:
-        """The inputs, rounded up to whole vectors."""
-        return self.inputs + -self.inputs % self.numbers.product.factors.lanes
-
-    @property
-    def patches_across(self) -> int:
-        return ceil_div(self.op.output.shape[2], 2)
-
-    @property
-    def patches_down(self) -> int:
-        return ceil_div(self.op.output.shape[1], 2)
+        return round_up(self.inputs, self.product.factors.lanes)
 
     @cached_property
     def band_rows(self) -> int:
         """Of patches."""
-        wanted = max(_BAND_BYTES // (_POINTS * self.point_size * I16.bytes), _LEAST_BAND_PATCHES)
+        if is_one_band(self.op):
+            return self.patches_down
+        wanted = max(FIRST_CACHE_BYTES // (POINTS * self.point_size * I16.bytes), _LEAST_BAND_PATCHES)
         return min(ceil_div(wanted, self.patches_across), self.patches_down)
 
     @cached_property
-    def direct(self) -> ProductDriver:
-        """It widens and pads the rows."""
-        down, along = self.op.sweeps
-        return ProductDriver(self.numbers, down, along, self.weights, self.op.input.zero_point)
+    def depth(self) -> Depth:
+        return Depth(1, ceil_div(self.inputs, self.product.group), pitch=self.product.group * I16.bytes)
 
-    @property
-    def steps(self) -> int:
-        return ceil_div(self.inputs, self.numbers.product.group)
-
-    def _product_cycles(self, patches: int) -> float:
-        """For one block of channels in one band, with this many patches in a tile."""
-        tiles = ceil_div(self.band_rows * self.patches_across, patches)
-        step = step_cycles(self.numbers.product, patches, _BLOCK_VECTORS, lanewise=False)
-        return _POINTS * tiles * (self.steps * step + patches * _BLOCK_VECTORS)
+    def _block_cycles(self, shape: TileShape) -> float:
+        """Of the products of one block in one band."""
+        tiles, vectors = (
+            ceil_div(self.band_rows * self.patches_across, shape.pixels),
+            self.vectors(shape.width),
+        )
+        step = step_cycles(self.product, shape.pixels, vectors, self.depth)
+        return POINTS * tiles * (self.depth.steps * step + shape.pixels * vectors)
 
     @cached_property
-    def tile(self) -> Tile:
-        numbers, product = self.numbers, self.numbers.product
-        heights = [p for p, vectors in tile_shapes(numbers.isa.registers) if vectors == _BLOCK_VECTORS]
-        patches = min(heights, key=self._product_cycles)
-        depth, unroll = specialize(Depth(1, self.steps, product.group * I16.bytes), patches * _BLOCK_VECTORS)
-        width = _BLOCK_VECTORS * product.sum.lanes
-        return Tile(product, numbers.finish, patches, width, depth, unroll, I16, lanewise=False, short=False)
-
-    @property
-    def blocks(self) -> int:
-        return ceil_div(self.op.channels, self.tile.width)
+    def best_shape(self) -> TileShape:
+        return min(self.tallest(_BLOCK_VECTORS * self.product.sum.lanes).and_lower(), key=self._block_cycles)
 
     def work(self) -> Work:
-        products = self.blocks * self._product_cycles(self.tile.pixels) * self.patches_down / self.band_rows
-        transforms = _INPUT_CYCLES * self.point_size / self.tile.product.factors.lanes
-        transforms += _OUTPUT_CYCLES * self.blocks * self.tile.vectors
-        return Work(
-            self.op.input.shape[0] * (products + self.patches_down * self.patches_across * transforms)
-        )
+        blocks = ceil_div(self.op.channels, self.shape.width)
+        products = blocks * self._block_cycles(self.shape) * self.patches_down / self.band_rows
+        transforms = _INPUT_CYCLES * self.point_size / self.product.factors.lanes
+        transforms += _OUTPUT_CYCLES * blocks * self.vectors(self.shape.width)
+        patches = self.patches_down * self.patches_across
+        return Work(self.op.input.shape[0] * (products + patches * transforms))
 
-    @cached_property
-    def _scratch_parts(self) -> list[int]:
-        """Bytes for a tile's sums, results past an odd edge, a band's patches, and its widened rows."""
-        tile, patches = self.tile, self.band_rows * self.patches_across
-        rows = (2 * self.band_rows + 2) * self.direct.row_size + self.inputs
-        return [
-            _POINTS * tile.pixels * tile.width * I32.bytes,
-            CACHE_LINE,
-            (patches + -patches % tile.pixels) * _POINTS * self.point_size * I16.bytes,
-            rows * I16.bytes + 2 * tile.product.factors.bytes,
-        ]
-
-    def rows_per_tile(self) -> int:
-        """Any range is exact, but half a patch costs as much as a whole one."""
-        return 2
+    @property
+    def _sum_bytes(self) -> int:
+        """Of a tile, at all points."""
+        return POINTS * self.shape.pixels * self.shape.width * I32.bytes
 
     def scratch_bytes(self) -> int:
-        return CACHE_LINE + sum(self._scratch_parts)
+        patches = round_up(self.band_rows * self.patches_across, self.shape.pixels)
+        return CACHE_LINE + self._sum_bytes + patches * POINTS * self.point_size * I16.bytes
 
     def emit_rows(self, frame: Frame, source: Rows, result: Rows, first: Index, end: Index) -> None:
-        b, scratch, height = frame.b, aligned_scratch(frame), 2 * self.band_rows
-        sums, spare, patches, rows = (scratch + sum(self._scratch_parts[:i]) for i in range(4))
-        weights, tables = self._constants(frame)
-        whole, rest = divmod(self.op.channels, self.tile.width)
-        for top in b.loop(first, end, height, name="top"):
-            bottom = b.minimum(top + height, end)
-            patch_rows = (bottom - top + 1) // 2
-            band = _Band(top, bottom, patch_rows * self.patches_across, patches.view(I16))
-            self.direct.stage(b, source, rows.view(I16), top - self.op.sweeps[0].before, bottom - top + 2)
-            self._transform_inputs(b, rows.view(I16), patch_rows, band.patches)
-            for start, stop, width in ((0, whole, self.tile.width), (whole, self.blocks, rest)):
-                for block in b.loop(start, stop, name="block"):
-                    for patch in b.loop(0, band.count, self.tile.pixels, name="patch"):
-                        self._multiply(b, band, patch, weights(block), sums.view(I32))
-                        for i in b.loop(b.minimum(band.count - patch, self.tile.pixels)):
-                            to = self._places(b, band, patch + i, result, block * self.tile.width, spare)
-                            self.tile.finish.store(
-                                self._outputs(sums.view(I32), i, width), tables(block), to, width
-                            )
+        b, tile, scratch = frame.b, self.tile(self.shape, I16), aligned_scratch(frame)
+        sums = Points(scratch.view(I32), POINTS * tile.width, tile.width)
+        inputs = Points((scratch + self._sum_bytes).view(I16), POINTS * self.point_size, self.point_size)
+        channels = np.minimum(
+            tile.lane_channels(range(0, self.op.channels, tile.width)), self.op.channels - 1
+        )
+        packed, scales = self._transformed_weights(channels), self.tables(channels)
+        weights, tables = frame.constant("weights", packed), frame.constant("scales", scales)
+        for top, rows in bands(b, first, end, 2 * self.band_rows):
+            patch_rows = (rows + 1) // 2
+            count = patch_rows * self.patches_across
+            self.transform_inputs(frame, source, top, patch_rows, end, inputs, self.product.factors.lanes)
+            for channel, width in parts(b, cut(self.op.channels, tile.width), "channel"):
+                block = channel // tile.width
+                for patch in b.loop(0, count, tile.pixels, name="patch"):
+                    self._multiply(b, tile, inputs, patch, weights + block * packed[0].size, sums)
+                    for i in b.loop(b.minimum(count - patch, tile.pixels)):
+                        to = [place + channel for place in self._places(b, result, top, end, patch + i)]
+                        table = tables + block * scales[0].size
+                        tile.finish.store(self._outputs(sums, i, width)[::-1], table, to[::-1], width)
 
-    def _constants(self, frame: Frame) -> tuple[Callable[[Index], Pointer], Callable[[Index], Pointer]]:
-        """Where a block's transformed weights are, and its table for the finish."""
-        tile, group = self.tile, self.tile.product.group
-        channels = np.minimum(np.arange(self.blocks * tile.width), self.op.channels - 1)
-        filled = np.pad(self.weights[channels], [(0, 0)] * 3 + [(0, -self.inputs % group)])
-        points = np.einsum("ay,oyxi,bx->oabi", _WEIGHT_TRANSFORM, filled, _WEIGHT_TRANSFORM, optimize=True)
-        ordered = points.reshape(self.blocks, tile.width, -1, group).swapaxes(1, 2).astype(I16.dtype)
-        scales = self.numbers.tables(channels.reshape(self.blocks, tile.vectors, -1))
-        weights, tables = frame.constant("weights", ordered), frame.constant("scales", scales)
-        return lambda block: weights + block * ordered[0].size, lambda block: tables + block * scales[0].size
-
-    def _transform_inputs(
-        self, b: FunctionBuilder, rows: Pointer, patch_rows: Index, patches: Pointer
-    ) -> None:
-        """Each point sums four inputs, which int16 holds."""
-        lanes, row_size = self.tile.product.factors.lanes, self.direct.row_size
-
-        def transform(corner: Pointer, to: Pointer) -> None:
-            def at(i: int, j: int) -> Value:
-                return corner.load(i * row_size + j * self.inputs, lanes)
-
-            for point, value in enumerate(_on_both_axes(_input_transform, at)):
-                to.store(point * self.point_size, value)
-
-        for y in b.loop(patch_rows, name="y"):
-            for x in b.loop(self.patches_across, name="x"):
-                patch = patches + (y * self.patches_across + x) * (_POINTS * self.point_size)
-                for channel in b.loop(0, self.inputs, lanes, name="channel"):
-                    transform(rows + (y * (2 * row_size) + x * (2 * self.inputs) + channel), patch + channel)
+    def _transformed_weights(self, channels: Array) -> Array:
+        """With the axes block, point and step, lane, and factor."""
+        group, (blocks, lanes) = self.product.group, channels.shape
+        taps = self.numbers.filters[channels].reshape(blocks, lanes, 9, self.inputs)
+        points = WEIGHT_TRANSFORM @ np.pad(taps, [(0, 0), (0, 0), (0, 0), (0, -self.inputs % group)])
+        return np.asarray(points.reshape(blocks, lanes, -1, group).swapaxes(1, 2), I16.dtype)
 
     def _multiply(
-        self, b: FunctionBuilder, band: _Band, first: Index, weights: Pointer, sums: Pointer
+        self, b: FunctionBuilder, tile: Int8Tile, inputs: Points, first: Index, weights: Pointer, sums: Points
     ) -> None:
         """A tile of patches from `first` on. Those past the band's end are garbage and stay unused."""
-        tile, lanes, patch_size = self.tile, self.tile.product.sum.lanes, _POINTS * self.point_size
-        for point in b.loop(_POINTS, name="point"):
-            start = band.patches + (first * patch_size + point * self.point_size)
-            windows = [(start + i * patch_size).view(I8) for i in range(tile.pixels)]
-            own = weights + point * (self.steps * tile.width * tile.product.group)
-            to = sums + point * tile.width
-            for i, row in enumerate(accumulate(b, tile, windows, own, 1, self.steps)):
+        for point in b.loop(POINTS, name="point"):
+            start, to = inputs.at(first, point), sums.at(0, point)
+            windows = [(start + i * inputs.patch_stride).view(I8) for i in range(tile.pixels)]
+            own = weights + point * (self.depth.steps * tile.width * tile.product.group)
+            for i, row in enumerate(accumulate(b, tile, windows, own, 1, self.depth.steps)):
                 for vector, total in enumerate(row):
-                    to.store(i * _POINTS * tile.width + vector * lanes, total)
+                    to.store(i * sums.patch_stride + vector * total.type.lanes, total)
 
-    def _outputs(self, sums: Pointer, patch: Index, channels: int) -> list[tuple[Value, ...]]:
+    def _outputs(self, sums: Points, patch: Index, width: int) -> list[tuple[Value, ...]]:
         """The true sums of a patch's four pixels. Steps on the way may wrap, since the end does not."""
-        width, lanes = self.tile.width, self.tile.product.sum.lanes
-        own = sums + patch * (_POINTS * width)
-
-        def pixels(channel: int) -> list[Value]:
-            quadrupled = _on_both_axes(
-                _output_transform, lambda i, j: own.load((4 * i + j) * width + channel, lanes)
-            )
-            return [total >> 2 for total in quadrupled]
-
-        return list(zip(*map(pixels, range(0, channels, lanes)), strict=True))
+        lanes, vectors = self.product.sum.lanes, []
+        for channel in range(0, width, lanes):
+            points = [sums.at(patch, point).load(channel, lanes) for point in range(POINTS)]
+            vectors.append([quadrupled >> 2 for quadrupled in transform_outputs(points)])
+        return list(zip(*vectors, strict=True))
 
     def _places(
-        self, b: FunctionBuilder, band: _Band, patch: Index, result: Rows, channel: Index, spare: Pointer
+        self, b: FunctionBuilder, result: Rows, top: Index, end: Index, patch: Index
     ) -> list[Pointer]:
-        """Where a patch's four pixels go."""
+        """Of a patch's four pixels. One beyond an edge has its neighbour's, so the last are stored first."""
         index, (width, channels) = b.coerce(patch, INDEX), self.op.output.shape[2:]
-        y, x = index // self.patches_across * 2 + band.top, index % self.patches_across * 2
-        upper, lower = (
-            result.at(row) + (x * channels + channel) for row in (y, b.minimum(y + 1, band.bottom - 1))
-        )
-        places = [upper, upper + channels, lower, lower + channels]
-        if width % 2:
-            places[1::2] = [b.select(x + 1 < width, place, spare) for place in places[1::2]]
-        places[2:] = [b.select(y + 1 < band.bottom, place, spare) for place in places[2:]]
-        return places
+        y, x = index // self.patches_across * 2 + top, index % self.patches_across * 2
+        lefts = [result.at(row) + x * channels for row in (y, b.minimum(y + 1, end - 1))]
+        to_right = b.minimum(width - 1 - x, 1) * channels if width % 2 else channels
+        return [place for left in lefts for place in (left, left + to_right)]

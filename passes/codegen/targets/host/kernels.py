@@ -4,12 +4,13 @@ from irc_compiler.passes.codegen.drivers.int16.products import Int16Convolution,
 from irc_compiler.passes.codegen.drivers.transposed import PhasedConvTranspose
 from irc_compiler.passes.codegen.plain.rowwise import CumSumKernel
 from irc_compiler.passes.codegen.targets.host.add import VectorAdd
+from irc_compiler.passes.codegen.targets.host.convolution import VectorConvolution, VectorDense
+from irc_compiler.passes.codegen.targets.host.depthwise import VectorDepthwise
 from irc_compiler.passes.codegen.targets.host.dot import VectorDot
 from irc_compiler.passes.codegen.targets.host.float_winograd import FloatWinograd
 from irc_compiler.passes.codegen.targets.host.int8_winograd import VectorWinograd
 from irc_compiler.passes.codegen.targets.host.int16_depthwise import VectorInt16Depthwise
 from irc_compiler.passes.codegen.targets.host.int16_products import VectorInt16Tile
-from irc_compiler.passes.codegen.targets.host.linear import VectorConvolution, VectorDense, VectorDepthwise
 from irc_compiler.passes.codegen.targets.host.pool import VectorAveragePool, VectorMaxPool
 from irc_compiler.passes.codegen.targets.host.sparse import FloatSparseDense
 

@@ -4,31 +4,26 @@ It knows no layer. Pixels and taps are tables of offsets into the staged input, 
 so a whole model needs only a few of these functions.
 """
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cache
-from typing import Protocol
 
+import numpy as np
+
+from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.loop.builder import FunctionBuilder, Routine
 from irc_compiler.ir.loop.types import CONST_PTR, I32, INDEX, PTR, Type
 from irc_compiler.ir.loop.values import Index, Pointer, Value
 from irc_compiler.ir.support.arithmetic import ceil_div
+from irc_compiler.passes.codegen.drivers.tiling import product_order, registers_needed
 from irc_compiler.passes.codegen.targets.host.instructions import Product
+from irc_compiler.passes.codegen.targets.host.requantization import Requantization
 
-MOST_PIXELS = 8
+_MOST_PIXELS = 8
 """Each pixel of a tile takes an address register."""
 _MOST_UNROLLED_PRODUCTS = 100
 _VECTOR_PIPES, _LOAD_PIPES = 4, 2
 _FINISH_OPERATIONS, _TILE_OVERHEAD_CYCLES = 10, 10
-
-
-class Finish(Protocol):
-    """What turns a tile's sums into results. It must be hashable."""
-
-    def store(
-        self, sums: Sequence[Sequence[Value]], table: Pointer, to: Sequence[Pointer], width: int
-    ) -> None:
-        """Write the first `width` channels of each pixel's sums, given the block's `table` of constants."""
 
 
 @dataclass(frozen=True)
@@ -48,19 +43,38 @@ class Accumulators:
 class Depth:
     """The products behind one sum: `runs` stretches of staged input, each `steps` long.
 
-    In a `Tile`, a count of 0 is known only at run time.
+    In an `Int8Tile`, a count of 0 is known only at run time.
     """
 
     runs: int
     steps: int
     pitch: int
     """Bytes of staged input from one step to the next."""
+    lanewise: bool = False
+    """Whether each channel has its own input, as in a depthwise layer. Otherwise all share one."""
+
+    @property
+    def total_steps(self) -> int:
+        return self.runs * self.steps
+
+    def unrolls(self) -> list[int]:
+        return [count for count in range(1, _MOST_UNROLLED_PRODUCTS + 1) if self.steps % count == 0]
+
+    def best_unroll(self, sums: int) -> int:
+        return self.steps if self.steps * sums <= _MOST_UNROLLED_PRODUCTS else 2 - self.steps % 2
+
+    def fixed(self, sums: int, unroll: int) -> "Depth":
+        """Only the counts that unroll whole are fixed in a tile's code, so that more layers share it."""
+        if unroll == self.steps and self.total_steps * sums <= _MOST_UNROLLED_PRODUCTS:
+            return self
+        return replace(self, runs=1 if self.runs == 1 else 0, steps=unroll if unroll == self.steps else 0)
 
 
 @dataclass(frozen=True)
-class Tile:
+class Int8Tile:
     product: Product
-    finish: Finish
+    finish: Requantization | Accumulators
+    """Writes the first `width` channels of each pixel's sums, given the block's table of constants."""
     pixels: int
     width: int
     """In channels."""
@@ -69,8 +83,6 @@ class Tile:
     """Divides the number of steps."""
     weight: Type
     """How weights are stored, which may be narrower than the product's factors."""
-    lanewise: bool
-    """Whether each channel has its own input, as in a depthwise layer. Otherwise all share one."""
     short: bool
     """Whether a call may bring fewer pixels than the tile holds."""
 
@@ -78,39 +90,36 @@ class Tile:
     def vectors(self) -> int:
         return ceil_div(self.width, self.product.sum.lanes)
 
+    @property
+    def lanes(self) -> int:
+        return self.vectors * self.product.sum.lanes
 
-def tile_shapes(registers: int) -> Iterator[tuple[int, int]]:
-    """(pixels, vectors) that leave registers for one side's operands, one of the other's, and a product."""
-    for pixels in range(1, MOST_PIXELS + 1):
-        for vectors in range(1, 9):
-            if pixels * vectors + min(pixels, vectors) + 2 <= registers:
-                yield pixels, vectors
+    def lane_channels(self, firsts: Sequence[Index]) -> Array:
+        """For the blocks that start at these channels. Spare lanes repeat the last, and are not stored."""
+        return np.add.outer(np.array(firsts), np.minimum(np.arange(self.lanes), self.width - 1))
 
 
-def step_cycles(product: Product, pixels: int, vectors: int, *, lanewise: bool) -> float:
+def most_pixels(vectors: int, registers: int) -> int:
+    """A product takes a register too."""
+    heights = range(1, _MOST_PIXELS + 1)
+    return max(pixels for pixels in heights if registers_needed(pixels, vectors) + 1 <= registers)
+
+
+def step_cycles(product: Product, pixels: int, vectors: int, depth: Depth) -> float:
     sums = pixels * vectors
-    loads = vectors + (sums if lanewise else pixels)
+    loads = vectors + (sums if depth.lanewise else pixels)
     # Weights come from further away than the staged input, so their loads weigh more.
     operations = sums * product.operations + (loads + vectors) / 2
     return max(operations / _VECTOR_PIPES, loads / _LOAD_PIPES, product.latency)
 
 
-def tile_cycles(product: Product, pixels: int, vectors: int, steps: int, *, lanewise: bool) -> float:
-    step = step_cycles(product, pixels, vectors, lanewise=lanewise)
-    return steps * step + pixels * vectors * _FINISH_OPERATIONS / _VECTOR_PIPES + _TILE_OVERHEAD_CYCLES
-
-
-def specialize(depth: Depth, sums: int) -> tuple[Depth, int]:
-    """The counts worth fixing in a tile's code, which are those that unroll whole, and its `unroll`."""
-    if depth.runs * depth.steps * sums <= _MOST_UNROLLED_PRODUCTS:
-        return depth, depth.steps
-    if depth.steps * sums <= _MOST_UNROLLED_PRODUCTS:
-        return Depth(1 if depth.runs == 1 else 0, depth.steps, depth.pitch), depth.steps
-    return Depth(1 if depth.runs == 1 else 0, 0, depth.pitch), 2 - depth.steps % 2
+def tile_cycles(product: Product, pixels: int, vectors: int, depth: Depth) -> float:
+    steps = depth.total_steps * step_cycles(product, pixels, vectors, depth)
+    return steps + pixels * vectors * _FINISH_OPERATIONS / _VECTOR_PIPES + _TILE_OVERHEAD_CYCLES
 
 
 @cache
-def tile_routine(tile: Tile) -> Routine:
+def tile_routine(tile: Int8Tile) -> Routine:
     """`origins` holds an int32 byte offset in `staged` for each pixel, and `starts` another for each run.
 
     `weights` are in order of use: runs, steps, channels, and the factors of one group.
@@ -149,13 +158,13 @@ def tile_routine(tile: Tile) -> Routine:
             sums = accumulate(b, tile, windows, weights.view(tile.weight), *counts, starts.view(I32))
             tile.finish.store(sums, table, to, tile.width)
 
-    name = f"{'lanewise_tile' if tile.lanewise else 'tile'}_{tile.pixels}x{tile.width}"
+    name = f"{'lanewise_tile' if tile.depth.lanewise else 'tile'}_{tile.pixels}x{tile.width}"
     return Routine(name, parameters, body, {})
 
 
 def accumulate(
     b: FunctionBuilder,
-    tile: Tile,
+    tile: Int8Tile,
     windows: Sequence[Pointer],
     weights: Pointer,
     runs: Index,
@@ -175,17 +184,14 @@ def accumulate(
 
         @cache
         def activation(pixel: int, vector: int) -> Value:
-            if tile.lanewise:
+            if tile.depth.lanewise:
                 return windows[pixel].load(offset + vector * factors.bytes, type=factors)
             group = windows[pixel].load(offset, type=product.sum.scalar, unaligned=True)
             return group.splat(lanes).bitcast(factors)
 
         block = next_weights.get()
-        places = [(pixel, vector) for pixel in range(tile.pixels) for vector in range(tile.vectors)]
-        if tile.vectors > tile.pixels:  # the operands of the shorter side stay in registers
-            places.sort(key=lambda place: place[1])
-        for pixel, vector in places:
-            total, x = sums[pixel][vector], activation(pixel, vector if tile.lanewise else 0)
+        for pixel, vector in product_order(range(tile.pixels), range(tile.vectors)):
+            total, x = sums[pixel][vector], activation(pixel, vector if tile.depth.lanewise else 0)
             total.set(product.multiply_add(total.get(), x, weight(vector)))
         next_weights.advance(tile.vectors * factors.lanes)
 

@@ -1,63 +1,61 @@
-"""The driver for depthwise layers: every output channel has an input channel of its own.
+"""Depthwise layers on int8: every output channel has an input channel of its own.
 
 One block of channels is staged at a time. A staged pixel holds, side by side for each channel, the inputs
 of as many kernel rows as one lane of the product sums: with pairs, a 3x3 window takes six products.
 """
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
 
 from irc_compiler.ir.core.types import Array
+from irc_compiler.ir.graph.linear import DepthwiseConv2D
 from irc_compiler.ir.graph.window import Sweep
 from irc_compiler.ir.loop.builder import FunctionBuilder
 from irc_compiler.ir.loop.types import INDEX
 from irc_compiler.ir.loop.values import Index, Pointer, Value
 from irc_compiler.ir.support.arithmetic import ceil_div, round_up
-from irc_compiler.passes.codegen.kernel import Frame, Rows
-from irc_compiler.passes.codegen.targets.host.bands import (
-    CACHE_LINE,
-    Bands,
-    aligned_scratch,
-    band_height,
-    reach,
-)
-from irc_compiler.passes.codegen.targets.host.blocks import Arithmetic, BlockRunner, Tiling, total_cycles
+from irc_compiler.passes.codegen.drivers.tiling import bands
+from irc_compiler.passes.codegen.kernel import Frame, RowKernel, Rows
+from irc_compiler.passes.codegen.targets.host.bands import StagedLinear, reach
 from irc_compiler.passes.codegen.targets.host.tile import Depth
 
 _BLOCK_VECTORS = 2
 
 
-@dataclass(frozen=True)
-class LanewiseDriver:
-    arithmetic: Arithmetic
-    down: Sweep
-    along: Sweep
-    weights: Array
-    """OHW."""
-    multiplier: int
-    """How many successive output channels read one input channel."""
-    padding: int
-    """The stored input that means zero."""
+class VectorDepthwise(StagedLinear[DepthwiseConv2D], RowKernel[DepthwiseConv2D]):
+    name = "vector_depthwise"
+    implements = DepthwiseConv2D
+
+    def _width_within(self, most: int) -> int:
+        """Every block starts at an input channel's first output, or shares that input channel."""
+        multiplier = self.op.multiplier
+        if multiplier > most:
+            return max(width for width in range(1, most + 1) if multiplier % width == 0)
+        return most - most % multiplier
+
+    def widths(self) -> Sequence[int]:
+        return sorted(set(map(self._width_within, super().widths())))
 
     @cached_property
     def width(self) -> int:
-        """Of a block, in channels. Every block starts at an input channel's first output, or shares it."""
-        most, multiplier = _BLOCK_VECTORS * self.arithmetic.product.sum.lanes, self.multiplier
-        if multiplier > most:
-            return max(width for width in range(1, most + 1) if multiplier % width == 0)
-        return min(most - most % multiplier, len(self.weights))
+        """Of a block, in channels."""
+        if self.scheduled_shape:
+            return self.scheduled_shape.width
+        return self._width_within(min(_BLOCK_VECTORS * self.product.sum.lanes, self.op.channels))
+
+    def best_widths(self) -> Sequence[int]:
+        return [self.width]
 
     @cached_property
     def pixel_lanes(self) -> int:
-        lanes = self.arithmetic.product.sum.lanes
-        return round_up(self.width, lanes)
+        return round_up(self.width, self.product.sum.lanes)
 
     @property
     def pixel_bytes(self) -> int:
-        return self.pixel_lanes * self.arithmetic.product.sum.scalar.bytes
+        return self.pixel_lanes * self.product.sum.scalar.bytes
 
     @property
     def row_bytes(self) -> int:
@@ -66,67 +64,54 @@ class LanewiseDriver:
     @cached_property
     def row_step(self) -> int:
         """Input rows from one staged row to the next: no group of kernel rows starts between them."""
-        group = self.arithmetic.product.group
+        group = self.product.group
         return math.gcd(self.down.stride, group * self.down.dilation if self.down.taps > group else 0)
 
     @cached_property
     def staged_down(self) -> Sweep:
         """How groups of kernel rows move over the staged rows."""
-        down, group = self.down, self.arithmetic.product.group
+        down, group = self.down, self.product.group
         taps, stride = ceil_div(down.taps, group), down.stride // self.row_step
         dilation = max(group * down.dilation // self.row_step, 1)
         return Sweep((down.outputs - 1) * stride + (taps - 1) * dilation + 1, taps, stride, dilation)
 
-    @cached_property
-    def height(self) -> int:
-        # Staging is a large share of the work here, so few rows should be staged by two bands.
+    @property
+    def fewest_rows(self) -> int:
+        """Staging is a large share of the work here, so few rows should be staged by two bands."""
         down = self.staged_down
-        return band_height(
-            down, self.along.outputs, self.row_bytes, 2 * (down.span - down.stride) // down.stride
-        )
-
-    def _tiling(self, bands: Bands) -> Tiling:
-        depth = Depth(self.staged_down.taps, self.along.taps, pitch=self.along.dilation * self.pixel_bytes)
-        return Tiling(self.arithmetic, depth, bands.pixel_counts(self.along.outputs), lanewise=True)
-
-    def cycles(self) -> float:
-        """For one image."""
-        cut = self._tiling(Bands(0, self.down.outputs, self.height)).cut(len(self.weights), self.width)
-        staged_pixels = self.staged_down.extent * self.along.extent * sum(blocks.count for blocks in cut)
-        return staged_pixels * _BLOCK_VECTORS + total_cycles(cut)
+        return max(super().fewest_rows, 2 * (down.span - down.stride) // down.stride)
 
     @property
-    def _block_bytes(self) -> int:
-        return self._tiling(Bands(0, self.down.outputs, self.height)).scratch_bytes(self.width)
+    def starts(self) -> Array:
+        return np.arange(self.staged_down.taps) * self.staged_down.dilation * self.row_bytes
 
-    def scratch_bytes(self) -> int:
-        return CACHE_LINE + self._block_bytes + reach(self.staged_down, self.height) * self.row_bytes
+    @cached_property
+    def depth(self) -> Depth:
+        pitch = self.along.dilation * self.pixel_bytes
+        return Depth(self.staged_down.taps, self.along.taps, pitch, lanewise=True)
 
-    def emit_rows(self, frame: Frame, source: Rows, result: Rows, first: Index, end: Index) -> None:
-        b, down, width = frame.b, self.staged_down, self.along.outputs
-        bands = Bands.over(result, first, end, self.height)
-        tiling = self._tiling(bands)
-        rows = np.arange(bands.height) * down.stride * self.row_bytes
-        origins = np.add.outer(rows, np.arange(width) * self.along.stride * self.pixel_bytes).ravel()
-        tables = self._grouped_weights(), origins, np.arange(down.taps) * down.dilation * self.row_bytes
-        cut = tiling.cut(len(self.weights), self.width)
-        runners = [(blocks, BlockRunner(frame, tiling, blocks, *tables)) for blocks in cut]
-        scratch = aligned_scratch(frame)
-        staged = scratch + self._block_bytes
-        self._pad_sides(b, staged, reach(down, bands.height))
-        for top, height in bands.loop(b):
-            first_pixel = (result.first_row + top) * width
-            for blocks, runner in runners:
-                for block in b.loop(blocks.count, name="block"):
-                    channel = block * self.width + blocks.first
-                    self._stage(frame, source, staged, channel // self.multiplier, top, height)
-                    runner.run(block, staged, height * width, result.at(top), first_pixel, scratch)
-
-    def _grouped_weights(self) -> Array:
-        group, channels = self.arithmetic.product.group, len(self.weights)
-        filled = np.pad(self.weights, [(0, 0), (0, -self.down.taps % group), (0, 0)])
+    def ordered_weights(self) -> Array:
+        group, channels = self.product.group, self.op.channels
+        rows = self.numbers.filters.reshape(channels, self.down.taps, self.along.taps)
+        filled = np.pad(rows, [(0, 0), (0, -self.down.taps % group), (0, 0)])
         groups = filled.reshape(channels, -1, group, self.along.taps).transpose(0, 1, 3, 2)
         return groups.reshape(channels, -1, group)
+
+    def staging_cycles(self) -> float:
+        blocks = ceil_div(self.op.channels, self.width)
+        return self.staged_down.extent * self.along.extent * blocks * _BLOCK_VECTORS
+
+    def emit_rows(self, frame: Frame, source: Rows, result: Rows, first: Index, end: Index) -> None:
+        b, height = frame.b, self.band_height(result, first, end)
+        cut, staged = self.blocks(frame, end - first, height), self.staged(frame)
+        self._pad_sides(b, staged, reach(self.staged_down, height))
+        for top, rows in bands(b, first, end, height):
+            for blocks in cut:
+                for block in b.loop(blocks.count, name="block"):
+                    self._stage(
+                        frame, source, staged, blocks.first_channel(block) // self.op.multiplier, top, rows
+                    )
+                    blocks.compute(block, staged, result, top, rows)
 
     @property
     def _real_columns(self) -> range:
@@ -136,8 +121,8 @@ class LanewiseDriver:
 
     def _pad_sides(self, b: FunctionBuilder, staged: Pointer, rows: int) -> None:
         """Staging leaves these columns alone, so they serve every block and band."""
-        product, real = self.arithmetic.product, self._real_columns
-        pixel = b.const(self.padding, product.factor.x(self.pixel_lanes * product.group))
+        product, real = self.product, self._real_columns
+        pixel = b.const(self.op.input.zero_point, product.factor.x(self.pixel_lanes * product.group))
         for y in b.loop(rows, name="y"):
             row = staged + y * self.row_bytes
             for start, stop in ((0, real.start), (real.stop, self.row_bytes // self.pixel_bytes)):
@@ -149,9 +134,9 @@ class LanewiseDriver:
     ) -> None:
         """The block that starts at this input channel, for output rows from `top` on."""
         b, down, real = frame.b, self.down, self._real_columns
-        group, lanes = self.arithmetic.product.group, self.pixel_lanes
-        inputs = len(self.weights) // self.multiplier
-        blank = frame.constant("padding", np.full(source.row_size, self.padding, source.start.element.dtype))
+        group, lanes = self.product.group, self.pixel_lanes
+        inputs = self.op.input.shape[3]
+        blank = frame.constant("padding", np.full(source.row_size, self.op.input.zero_point, np.int8))
         first_row = top * down.stride - down.before
         # The last group may hang below the windows. Its weights are zero there, and a ring may lack the row.
         end_row = b.minimum(first_row + reach(down, height), down.extent)
@@ -167,9 +152,9 @@ class LanewiseDriver:
 
     def _stage_pixel(self, rows: list[Value], to: Pointer) -> None:
         """A vector at a time, for which LLVM finds better shuffles than for the whole pixel."""
-        product = self.arithmetic.product
+        product = self.product
         for first in range(0, self.pixel_lanes, product.sum.lanes):
-            sources = [lane // self.multiplier for lane in range(first, first + product.sum.lanes)]
+            sources = [lane // self.op.multiplier for lane in range(first, first + product.sum.lanes)]
             factors = _interleave([row.shuffle(sources) for row in rows]).to(product.factor)
             to.store(first * product.sum.scalar.bytes, factors)
 

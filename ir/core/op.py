@@ -4,16 +4,19 @@
 %y, %z = dialect.name %a : type-of-y, type-of-z
 """
 
+from abc import ABCMeta
 from collections.abc import Collection, Mapping, Sequence
+from functools import lru_cache
 from typing import Any, ClassVar, Self
 
-from xdsl.dialects.builtin import BytesAttr, DenseIntOrFPElementsAttr, StringAttr, TensorType, UnitAttr, i8
+from xdsl.dialects.builtin import BytesAttr, DenseIntOrFPElementsAttr, StringAttr, UnitAttr
 from xdsl.ir import Attribute, Operation, OpTraits, Region, SSAValue
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
 from irc_compiler.ir.core.properties import Property, expect, text_of
+from irc_compiler.ir.core.types import Spec
 from irc_compiler.ir.support.errors import LAYER
 
 
@@ -27,11 +30,20 @@ def name_attribute(name: str) -> StringAttr:
     return StringAttr(name.encode(errors="backslashreplace").decode())
 
 
+def _dense(data: bytes) -> Attribute:
+    return DenseIntOrFPElementsAttr(Spec.of([len(data)], "int8").type, BytesAttr(data))
+
+
+_shared_dense = lru_cache(4096)(_dense)
+_MOST_SHARED_BYTES = 64
+"""Enough for a constant of the loop dialect. Weights must not be kept alive."""
+
+
 class Bytes(Property[bytes]):
     """Constant data. It is typed i8 because mlir-opt empties dense data of a type it does not know."""
 
     def encode(self, value: bytes) -> Attribute:
-        return DenseIntOrFPElementsAttr(TensorType(i8, [len(value)]), BytesAttr(value))
+        return _shared_dense(value) if len(value) <= _MOST_SHARED_BYTES else _dense(value)
 
     def decode(self, stored: Attribute) -> bytes:
         return bytes(expect(stored, DenseIntOrFPElementsAttr, f"dense data for '{self.name}'").data.data)
@@ -40,7 +52,13 @@ class Bytes(Property[bytes]):
         return self.decode(parser.parse_attribute())
 
 
-class Op(Operation):
+class _OpClass(ABCMeta):
+    """Passes ask `isinstance` all the time. No op has virtual subclasses, so it need not look for them."""
+
+    __instancecheck__ = type.__instancecheck__
+
+
+class Op(Operation, metaclass=_OpClass):
     """An op whose properties are declared with the descriptors in `properties`."""
 
     traits: ClassVar[OpTraits] = OpTraits(tuple)
@@ -155,7 +173,7 @@ class Op(Operation):
             if declared := cls.declared.get(name):
                 parser.parse_punctuation("=")
                 stored = declared.encode(declared.parse(parser))
-                if declared.default is None or stored != declared.encode(declared.default):
+                if not declared.is_default(stored):
                     properties[name] = stored
             elif name == LAYER or "." in name:
                 given = parser.parse_optional_punctuation("=")

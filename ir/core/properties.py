@@ -3,6 +3,7 @@
 import contextlib
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from functools import cached_property, lru_cache
 from numbers import Integral
 from typing import Any, Generic, Self, TypeVar, overload
 
@@ -23,6 +24,7 @@ from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
 from irc_compiler.ir.core.literals import number_text, parse_number
+from irc_compiler.ir.core.memo import once_per_attribute
 
 T = TypeVar("T")
 A = TypeVar("A", bound=Attribute)
@@ -68,10 +70,17 @@ class Property(ABC, Generic[T]):
 
     def __set__(self, op: Operation, value: T) -> None:
         stored = self.encode(value)
-        if self.default is not None and stored == self.encode(self.default):
+        if self.is_default(stored):
             op.properties.pop(self.name, None)
         else:
             op.properties[self.name] = stored
+
+    def is_default(self, stored: Attribute) -> bool:
+        return stored == self._stored_default
+
+    @cached_property
+    def _stored_default(self) -> Attribute | None:
+        return None if self.default is None else self.encode(self.default)
 
     @abstractmethod
     def encode(self, value: T) -> Attribute: ...
@@ -96,9 +105,29 @@ def _parse_integer(parser: Parser) -> int:
     return value
 
 
+# xdsl verifies each attribute that it makes, which takes longer than making an op. So common ones are shared.
+_FLAGS = {value: IntegerAttr.from_bool(value) for value in (False, True)}
+
+
+@lru_cache(4096)
+def integer_attribute(value: int) -> Attribute:
+    return IntegerAttr(value, builtin.i64)
+
+
+@lru_cache(1024)
+def _array_attribute(values: tuple[int, ...]) -> Attribute:
+    return DenseArrayBase.from_list(builtin.i64, values)
+
+
+@once_per_attribute
+def _array_values(stored: Attribute) -> tuple[Any, ...]:
+    assert isinstance(stored, DenseArrayBase)
+    return tuple(stored.get_values())
+
+
 class Int(Property[int]):
     def encode(self, value: int) -> Attribute:
-        return IntegerAttr(int(value), builtin.i64)
+        return integer_attribute(int(value))
 
     def decode(self, stored: Attribute) -> int:
         return int(expect(stored, IntegerAttr, f"an integer for '{self.name}'").value.data)
@@ -109,7 +138,7 @@ class Int(Property[int]):
 
 class Flag(Property[bool]):
     def encode(self, value: bool) -> Attribute:
-        return IntegerAttr.from_bool(bool(value))
+        return _FLAGS[bool(value)]
 
     def decode(self, stored: Attribute) -> bool:
         return bool(expect(stored, IntegerAttr, f"true or false for '{self.name}'").value.data)
@@ -162,11 +191,11 @@ class Ints(Property[tuple[int, ...]]):
         self.length = length or len(default or ())
 
     def encode(self, value: Sequence[int]) -> Attribute:
-        return DenseArrayBase.from_list(builtin.i64, [int(item) for item in value])
+        return _array_attribute(tuple(map(int, value)))
 
     def decode(self, stored: Attribute) -> tuple[int, ...]:
-        values = tuple(expect(stored, DenseArrayBase, f"an array for '{self.name}'").get_values())
-        if any(isinstance(value, float) for value in values) or self.length not in (0, len(values)):
+        values = _array_values(expect(stored, DenseArrayBase, f"an array for '{self.name}'"))
+        if (values and isinstance(values[0], float)) or self.length not in (0, len(values)):
             raise VerifyException(f"'{self.name}' takes {self.length or 'only'} integers")
         return values
 

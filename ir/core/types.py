@@ -2,15 +2,17 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
 from xdsl.dialects import builtin
 from xdsl.dialects.builtin import IntegerType, Signedness, TensorType
-from xdsl.ir import Attribute, SSAValue
+from xdsl.ir import Attribute, OpResult, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
+from irc_compiler.ir.core.memo import once_per_attribute
 from irc_compiler.ir.core.quant import Array, Quant, UniformType
 from irc_compiler.ir.support.limits import MOST_RANK, MOST_TENSOR_BYTES
 
@@ -89,7 +91,9 @@ class Spec:
 
     @property
     def type(self) -> TensorType[Attribute]:
-        return TensorType(UniformType(self.quant) if self.quant else ELEMENT_TYPES[self.dtype], self.shape)
+        if self.quant:
+            return TensorType(UniformType(self.quant), self.shape)
+        return _plain_tensor_type(self.dtype, self.shape)
 
     def problem(self) -> str | None:
         if self.rank > MOST_RANK:
@@ -104,8 +108,18 @@ class Spec:
         return f"{self.dtype}[{', '.join(map(str, self.shape))}]"
 
 
+@lru_cache(4096)
+def _plain_tensor_type(dtype: DType, shape: Shape) -> TensorType[Attribute]:
+    return TensorType(ELEMENT_TYPES[dtype], shape)
+
+
 def spec_of(value: SSAValue | Attribute) -> Spec:
-    tensor = value.type if isinstance(value, SSAValue) else value
+    # OpResult is the usual case, and much quicker to test for than its abstract base.
+    return _spec(value.type if isinstance(value, (OpResult, SSAValue)) else value)
+
+
+@once_per_attribute
+def _spec(tensor: Attribute) -> Spec:
     if not isinstance(tensor, TensorType):
         raise VerifyException(f"expected a tensor, found {tensor}")
     element = tensor.element_type

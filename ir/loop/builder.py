@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import ChainMap, Counter
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -10,8 +10,9 @@ from typing import Any, TypeVar, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
-from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
+from irc_compiler.ir.core.memo import once_per_attribute
 from irc_compiler.ir.core.types import Array, Spec
 from irc_compiler.ir.loop import ops
 from irc_compiler.ir.loop.structure import ENTRY_POINTS, Address, Call, For, Func, Global, If, Return
@@ -63,10 +64,10 @@ class ProgramBuilder:
         while _drop_dead(body.entry):
             pass
         key = (stem, _fingerprint(body.entry), tuple(properties.items()))
-        if key not in self.functions:
-            symbol = self._symbol(stem)
-            self.functions[key] = Func.build(regions=[Region(body.entry)], symbol=symbol, **properties)
-        return self.functions[key]
+        if (function := self.functions.get(key)) is None:
+            function = Func.build(regions=[Region(body.entry)], symbol=self._symbol(stem), **properties)
+            self.functions[key] = function
+        return function
 
     def routine(self, routine: Routine) -> Func:
         if routine not in self._routines:
@@ -91,7 +92,8 @@ class FunctionBuilder:
     def __init__(self, program: ProgramBuilder) -> None:
         self.program = program
         self.entry = self.block = Block()
-        self._known: ChainMap[Hashable, Value] = ChainMap()
+        self._known: dict[Hashable, Value] = {}
+        """The pure values that are in scope."""
         self._constants: dict[Hashable, Value] = {}
 
     def parameter(self, name: str, type: Type) -> Value:
@@ -113,22 +115,23 @@ class FunctionBuilder:
 
     def const(self, values: ArrayLike, type: Type) -> Value:
         """One value for all lanes, or one for each. Integers wrap to the type."""
-        data = np.broadcast_to(np.asarray(values).astype(type.dtype), type.lanes).tobytes()
-        if (type, data) not in self._constants:
+        array = np.asarray(values).astype(type.dtype)
+        data = np.broadcast_to(array, type.lanes).tobytes() if array.ndim else array.tobytes() * type.lanes
+        if (known := self._constants.get((type, data))) is None:
             op = ops.Const.build([], type.attribute, data=data)
             first = self.entry.first_op
             self.entry.insert_op_before(op, first) if first else self.entry.add_op(op)
-            self._constants[type, data] = Value(self, op.result, type)
-        return self._constants[type, data]
+            known = self._constants[type, data] = Value(self, op.result, type)
+        return known
 
     def coerce(self, value: Operand, type: Type) -> Value:
         if not isinstance(value, Value):
             return self.const(value, type)
-        if value.type == type.scalar:
-            return value.splat(type.lanes)
-        if value.type != type:
+        if value.type == type:
+            return value
+        if value.type != type.scalar:
             raise TypeError(f"expected {type}, found {value.type}")
-        return value
+        return value.splat(type.lanes)
 
     def apply(self, kind: str, *operands: Operand) -> Value:
         """Any op of `ops.ARITHMETIC`, such as `apply("exp", x)`."""
@@ -248,7 +251,7 @@ class FunctionBuilder:
     @contextmanager
     def _inside(self, block: Block) -> Iterator[None]:
         outer = self.block, self._known
-        self.block, self._known = block, self._known.new_child()
+        self.block, self._known = block, dict(self._known)
         yield
         self.block, self._known = outer
 
@@ -271,6 +274,12 @@ def _drop_dead(block: Block) -> bool:
     return again
 
 
+@once_per_attribute
+def _hashed_once(attribute: Attribute) -> Hashable:
+    """An attribute is slow to hash. A frozen set compares as its member does, and remembers its hash."""
+    return frozenset([attribute])
+
+
 def _fingerprint(block: Block) -> Hashable:
     numbers: dict[SSAValue, int] = {}
 
@@ -278,7 +287,9 @@ def _fingerprint(block: Block) -> Hashable:
         return tuple(numbers.setdefault(value, len(numbers)) for value in values)
 
     def of_op(op: Operation) -> Hashable:
-        own = (op.name, number(op.operands), number(op.results), op.result_types, *op.properties.items())
+        types = [_hashed_once(result.type) for result in op.results]
+        properties = [(name, _hashed_once(stored)) for name, stored in op.properties.items()]
+        own = (op.name, number(op.operands), number(op.results), *types, *properties)
         return own, *(of_block(region.block) for region in op.regions)
 
     def of_block(block: Block) -> Hashable:

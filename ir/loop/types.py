@@ -1,16 +1,17 @@
 """The types of loop values, and a plain Python view of them."""
 
-from dataclasses import dataclass, replace
-from functools import cache
-from typing import Literal, Self
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Literal
 
 import numpy as np
 from numpy.typing import DTypeLike
 from xdsl.dialects.builtin import IndexType, VectorType
-from xdsl.ir import Attribute, ParametrizedAttribute, SSAValue, TypeAttribute
+from xdsl.ir import Attribute, OpResult, ParametrizedAttribute, SSAValue, TypeAttribute
 from xdsl.irdl import irdl_attr_definition
 from xdsl.utils.exceptions import VerifyException
 
+from irc_compiler.ir.core.memo import once_per_attribute
 from irc_compiler.ir.core.types import ELEMENT_TYPES, DType
 
 
@@ -51,15 +52,15 @@ class Type:
     def of(cls, dtype: DTypeLike) -> "Type":
         return _BY_DTYPE[np.dtype(dtype)]
 
-    def x(self, lanes: int) -> Self:
+    def x(self, lanes: int) -> "Type":
         """This element type with another number of lanes."""
-        return replace(self, lanes=lanes)
+        return _shared(self.kind, self.bits, lanes)
 
-    @property
-    def scalar(self) -> Self:
+    @cached_property
+    def scalar(self) -> "Type":
         return self.x(1)
 
-    @property
+    @cached_property
     def dtype(self) -> DType:
         if self.kind == "b":
             return np.dtype(bool)
@@ -81,13 +82,19 @@ class Type:
     def is_storable(self) -> bool:
         return self.kind in ("i", "u", "f")
 
-    @property
+    @cached_property
     def attribute(self) -> Attribute:
         return _attribute(self)
 
     def __str__(self) -> str:
         name = f"{self.kind}{self.bits}" if self.is_storable else {"b": "bool"}.get(self.kind, self.kind)
         return name if self.lanes == 1 else f"{name}x{self.lanes}"
+
+
+@cache
+def _shared(kind: Kind, bits: int, lanes: int) -> Type:
+    """One object for each type, so that its properties are worked out once."""
+    return Type(kind, bits, lanes)
 
 
 BOOL = Type("b", 1)
@@ -111,7 +118,7 @@ def _attribute(type: Type) -> Attribute:
     return _ATTRIBUTES[type] if type.lanes == 1 else VectorType(_ATTRIBUTES[type.scalar], [type.lanes])
 
 
-@cache
+@once_per_attribute
 def _view(attribute: Attribute) -> Type:
     if attribute in _SCALARS:
         return _SCALARS[attribute]
@@ -123,7 +130,8 @@ def _view(attribute: Attribute) -> Type:
 
 
 def type_of(value: SSAValue | Attribute) -> Type:
-    return _view(value.type if isinstance(value, SSAValue) else value)
+    # OpResult is the usual case, and much quicker to test for than its abstract base.
+    return _view(value.type if isinstance(value, (OpResult, SSAValue)) else value)
 
 
 def held_type(variable: SSAValue) -> Type:

@@ -4,6 +4,9 @@ import string
 
 _HARMLESS = frozenset(string.ascii_letters + string.digits + " _-+.,:;/()[]<>=@#'!&|~^%$")
 _LONGEST = 160
+_IN_STRINGS = _HARMLESS | set("{}*")
+_ESCAPES = {byte: chr(byte) if chr(byte) in _IN_STRINGS else f"\\{byte:03o}" for byte in range(256)}
+_ESCAPES[ord("\n")] = "\\n"
 
 
 def harmless(text: str) -> str:
@@ -17,6 +20,5 @@ def comment(text: str) -> str:
 
 
 def string_literal(text: str) -> str:
-    plain = _HARMLESS | set("{}*")
-    escaped = (chr(c) if chr(c) in plain else "\\n" if c == 10 else f"\\{c:03o}" for c in text.encode())
-    return f'"{"".join(escaped)}"'
+    one_for_each_byte = text.encode().decode("latin-1")
+    return f'"{one_for_each_byte.translate(_ESCAPES)}"'

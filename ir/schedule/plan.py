@@ -7,10 +7,11 @@ Constants and views of constants live in flash and have no offset, unless the fu
 returned one has room in the arena for the whole run, and the generated code copies it there.
 """
 
-from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, IntegerAttr, UnitAttr, i64
+from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, IntegerAttr, UnitAttr
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, BlockArgument, Operation, OpResult, SSAValue
 
+from irc_compiler.ir.core.properties import integer_attribute
 from irc_compiler.ir.graph.base import Constant, viewed
 from irc_compiler.ir.support.errors import OpError
 
@@ -47,12 +48,12 @@ def offset_of(value: SSAValue) -> int:
 
 def set_offset(value: SSAValue, offset: int) -> None:
     if isinstance(value, OpResult):
-        value.op.attributes[OFFSET] = _with_offset(value, IntegerAttr(offset, i64))
+        value.op.attributes[OFFSET] = _with_offset(value, integer_attribute(offset))
         return
     assert isinstance(value, BlockArgument)
     function = _function_of(value)
     entries = list(function.arg_attrs or [DictionaryAttr({})] * len(function.args))
-    entries[value.index] = DictionaryAttr({**entries[value.index].data, OFFSET: IntegerAttr(offset, i64)})
+    entries[value.index] = DictionaryAttr({**entries[value.index].data, OFFSET: integer_attribute(offset)})
     function.arg_attrs = ArrayAttr(entries)
 
 
@@ -65,7 +66,7 @@ def scratch_bytes(op: Operation) -> int:
 def set_scratch_bytes(op: Operation, count: int) -> None:
     op.attributes.pop(SCRATCH_BYTES, None)
     if count:
-        op.attributes[SCRATCH_BYTES] = IntegerAttr(count, i64)
+        op.attributes[SCRATCH_BYTES] = integer_attribute(count)
 
 
 def scratch_offset(op: Operation) -> int:
@@ -74,7 +75,7 @@ def scratch_offset(op: Operation) -> int:
 
 
 def set_scratch_offset(op: Operation, offset: int) -> None:
-    op.attributes[SCRATCH_OFFSET] = IntegerAttr(offset, i64)
+    op.attributes[SCRATCH_OFFSET] = integer_attribute(offset)
 
 
 def arena_bytes(function: FuncOp) -> int:
@@ -82,7 +83,7 @@ def arena_bytes(function: FuncOp) -> int:
 
 
 def set_arena_bytes(function: FuncOp, count: int) -> None:
-    function.attributes[ARENA_BYTES] = IntegerAttr(count, i64)
+    function.attributes[ARENA_BYTES] = integer_attribute(count)
 
 
 def clear_plan(function: FuncOp) -> None:

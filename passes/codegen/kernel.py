@@ -150,7 +150,11 @@ class Kernel(ABC, Generic[G]):
         return 0
 
     @abstractmethod
-    def emit(self, frame: Frame) -> None: ...
+    def emit(self, frame: Frame) -> None:
+        """Ops with the same types, properties, constants and schedule get one function, emitted once.
+
+        So whatever a kernel learns from other ops must show in `fits` or in `schedule`.
+        """
 
 
 AnyKernel = Kernel[Any]

@@ -2,12 +2,13 @@
 
 The problem is NP-hard. This tries greedy orders after Pisarchyk and Lee, "Efficient Memory Management for
 Deep Neural Net Inference" (2020), then repairs the best of them by Joslin and Clements's "squeaky wheel"
-(1999). It stops at the peak of live bytes, and promises nothing when it does not get there. The interference
-graph has an edge for each pair that is live together, so it is quadratic in a graph's width.
+(1999). It stops at the peak of live bytes or at a limit on its work, and promises nothing at the latter. The
+interference graph has an edge for each pair that is live together, so it is quadratic in a graph's width.
 """
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import accumulate
 
 import networkx as nx
@@ -18,6 +19,8 @@ from irc_compiler.passes.memory.lifetimes import Lifetime, Slot, Tenancy, load_o
 REPAIR_ROUNDS = 12
 SMALL_GRAPH_WORK = 100_000
 """A small graph gets further rounds of repair, until about this many nodes and edges have been visited."""
+MOST_WORK = 4_000_000
+"""A search starts no further attempt once it has visited this many. That takes about a second."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,17 @@ def interference_graph(slots: Sequence[Slot]) -> nx.Graph:
     return graph
 
 
+@dataclass
+class Effort:
+    """The work that is left to one search, which may span several placers."""
+
+    left: int = MOST_WORK
+
+    @property
+    def is_spent(self) -> bool:
+        return self.left <= 0
+
+
 class Placer:
     """Places slots at multiples of `alignment`, or of their own alignment where that is larger."""
 
@@ -54,10 +68,17 @@ class Placer:
         self.pinned = pinned
         self.alignments = [max(alignment, *(tenant.alignment for tenant in slot)) for slot in slots]
         self.sizes = [round_up(max(t.displacement + t.size for t in slot), alignment) for slot in slots]
-        graph = interference_graph(slots)
+        self.load = load_of(tenancy, alignment)
+        self.floor = max(self.load)
+        self._overlaps, self._alignment = tenancy.overlaps, alignment
+
+    @cached_property
+    def conflicts(self) -> list[set[tuple[int, int, int]]]:
+        """For each slot: another slot, and how far this one must stay below it or else above it."""
+        graph = interference_graph(self.slots)
         slot_of = dict(graph.nodes(data="slot"))
         reach = {}
-        for overlap in tenancy.overlaps:
+        for overlap in self._overlaps:
             result, source = overlap.result, overlap.source
             reach[result.values[0], source.values[0]] = overlap.lead
             reach[source.values[0], result.values[0]] = source.size + overlap.upward_lead - result.size
@@ -69,26 +90,28 @@ class Placer:
                 if low.values and high.values
                 else low.size
             )
-            return round_up(size + low.displacement - high.displacement, alignment)
+            return round_up(size + low.displacement - high.displacement, self._alignment)
 
-        # For each slot: another slot, and how far this one must stay below it or else above it.
-        self.conflicts = [
+        return [
             {
                 (slot_of[other], below(tenant, other), below(other, tenant))
                 for tenant in slot
                 for other in graph[tenant]
             }
-            for slot in slots
+            for slot in self.slots
         ]
-        self.load = load_of(tenancy, alignment)
-        self.floor = max(self.load)
 
-    def best(self) -> Placement:
+    @cached_property
+    def _work_per_attempt(self) -> int:
+        return len(self.slots) + sum(map(len, self.conflicts))
+
+    def best(self, effort: Effort) -> Placement:
         best: Placement | None = None
         for placement in self._attempts():
             if best is None or placement.size < best.size:
                 best = placement
-            if best.size <= self.floor:
+            effort.left -= self._work_per_attempt
+            if best.size <= self.floor or effort.is_spent:
                 break
         assert best is not None
         return best
@@ -101,8 +124,7 @@ class Placer:
                 tried.append((placement, order, both_ends))
                 yield placement
         tried.sort(key=lambda attempt: attempt[0].size)
-        work = len(self.slots) + sum(map(len, self.conflicts))
-        rounds = max(REPAIR_ROUNDS, SMALL_GRAPH_WORK // work)
+        rounds = max(REPAIR_ROUNDS, SMALL_GRAPH_WORK // self._work_per_attempt)
         for attempt in range(rounds):
             turn = attempt % min(len(tried), rounds // REPAIR_ROUNDS)
             placement, order, both_ends = tried[turn]

@@ -14,10 +14,11 @@ from irc_compiler.ir.schedule import plan
 from irc_compiler.ir.schedule.inputs import keeps_status
 from irc_compiler.ir.support.arithmetic import round_up
 from irc_compiler.ir.support.limits import MOST_ARENA_BYTES, check_limit
+from irc_compiler.passes.codegen.lowering.select import SelectedKernels
 from irc_compiler.passes.manager.base import FunctionPass, option
 from irc_compiler.passes.memory.dataflow import Dataflow
 from irc_compiler.passes.memory.lifetimes import ChooseOverwritten, tenancy_of
-from irc_compiler.passes.memory.placement import Placement, Placer, place_apart
+from irc_compiler.passes.memory.placement import Effort, Placement, Placer, place_apart
 
 ALIGNMENT_SHARE, ALIGNMENT_BYTES = 0.01, 32
 """Aligning everything to 16 bytes is worth this share of the arena, or this many bytes."""
@@ -43,6 +44,7 @@ class PlanMemory(FunctionPass):
     """
 
     name = "plan-memory"
+    preserves = (SelectedKernels,)
 
     share: bool = option(True, "reuse memory; if false, every tensor that is written has bytes of its own")
     keep: bool = option(False, "leave alone a function that has a plan, such as the one from stream-rows")
@@ -105,12 +107,14 @@ def _smallest_placement(flow: Dataflow, pinned: Sequence[int]) -> Placement:
 
 def _place(flow: Dataflow, pinned: Sequence[int], alignment: int, most_bytes: int | None) -> Placement | None:
     """The smallest placement found, if it takes no more than `most_bytes`."""
-    best = None
+    best, effort = None, Effort()
     for choose in _IN_PLACE_CHOICES:
         placer = Placer(tenancy_of(flow, choose), alignment, pinned)
         if most_bytes is not None and placer.floor > most_bytes:
             break  # the later choices have no lower floor
-        placement = placer.best()
+        placement = placer.best(effort)
         if most_bytes is None or placement.size <= most_bytes:
             best, most_bytes = placement, placement.size - 1
+        if effort.is_spent:
+            break
     return best

@@ -13,6 +13,7 @@ from irc_compiler.ir.graph.state import Writes
 from irc_compiler.ir.schedule.plan import clear_plan
 from irc_compiler.ir.schedule.streams import clear_streams
 from irc_compiler.ir.support.errors import OpError
+from irc_compiler.passes.codegen.lowering.select import SelectedKernels
 from irc_compiler.passes.graph.graphs_only import StraightLinePass
 from irc_compiler.passes.manager.base import option
 from irc_compiler.passes.memory.dataflow import Dataflow
@@ -27,6 +28,7 @@ class Schedule(StraightLinePass):
     """
 
     name = "schedule"
+    preserves = (SelectedKernels,)
 
     beam: int = option(16, "the fewest partial orders that the search keeps; 0 for no search")
 

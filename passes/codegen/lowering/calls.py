@@ -1,12 +1,14 @@
 """Calls to kernels, with their arguments found in the arena or in flash."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from xdsl.ir import SSAValue
 
-from irc_compiler.ir.graph.base import GraphOp
+from irc_compiler.ir.graph.base import GraphOp, Literal, side_results, viewed
 from irc_compiler.ir.loop.builder import FunctionBuilder, ProgramBuilder
+from irc_compiler.ir.loop.structure import Func
 from irc_compiler.ir.loop.types import I8, PTR
 from irc_compiler.ir.loop.values import Index, Pointer
 from irc_compiler.ir.schedule import plan
@@ -17,6 +19,36 @@ from irc_compiler.passes.codegen.target import Target
 Argument = SSAValue | Scratch | Data
 
 
+@dataclass(frozen=True)
+class _Emitted:
+    """A kernel's function, as it was built for the first op that needed it."""
+
+    function: Func
+    arguments: Sequence[Argument]
+    values: Sequence[SSAValue]
+
+    def arguments_for(self, values: Sequence[SSAValue]) -> list[Argument]:
+        """With another op's operands and results in place of the first's."""
+        replacements: dict[SSAValue, Argument] = dict(zip(self.values, values, strict=True))
+        return [replacements[each] if isinstance(each, SSAValue) else each for each in self.arguments]
+
+
+def _values_of(op: GraphOp) -> list[SSAValue]:
+    return [*op.operands, *op.results, *(side.result for side in side_results(op))]
+
+
+def _sameness(kernel: AnyKernel) -> Hashable:
+    """All that a kernel's code and data may depend on. The steps of an unrolled GRU have it in common."""
+    op, values = kernel.op, _values_of(kernel.op)
+    ops = [(type(each), *each.properties.items()) for each in (op, *side_results(op))]
+    repeats = [values.index(value) for value in values]
+    types = [value.type for value in values]
+    sources = [viewed(operand).owner for operand in op.operands]
+    literals = [source if isinstance(source, Literal) else None for source in sources]
+    choices = type(kernel), *kernel.schedule().items(), plan.scratch_offset(op)
+    return choices, *ops, *repeats, *types, *literals
+
+
 class Caller:
     """Builds a function whose first parameter is the arena."""
 
@@ -25,6 +57,7 @@ class Caller:
         self.definitions = definitions
         self.b = FunctionBuilder(definitions)
         self.arena = Pointer(self.b.parameter("arena", PTR), I8)
+        self._emitted: dict[Hashable, _Emitted] = {}
 
     def frame_for(self, op: GraphOp) -> Frame:
         return Frame(FunctionBuilder(self.definitions), op)
@@ -33,9 +66,13 @@ class Caller:
         self, op: GraphOp, kernel: AnyKernel, locate: Callable[[Argument], Pointer] | None = None
     ) -> None:
         self.check_scratch(op, kernel)
-        frame = self.frame_for(kernel.op)
-        kernel.emit(frame)
-        self.call(op, kernel.name, frame, locate=locate)
+        values, key = _values_of(kernel.op), _sameness(kernel)
+        if key not in self._emitted:
+            frame = self.frame_for(kernel.op)
+            kernel.emit(frame)
+            self._emitted[key] = _Emitted(self.definitions.add(kernel.name, frame.b), frame.arguments, values)
+        emitted = self._emitted[key]
+        self._call(op, emitted.function, (), emitted.arguments_for(values), locate)
 
     def check_scratch(self, op: GraphOp, kernel: AnyKernel) -> None:
         if kernel.scratch_bytes() > plan.scratch_bytes(op):
@@ -51,7 +88,17 @@ class Caller:
     ) -> None:
         """`leading` are for the parameters that were made before the frame's own."""
         function = self.definitions.add(name, frame.b)
-        pointers = [locate(argument) if locate else self.locate(argument, op) for argument in frame.arguments]
+        self._call(op, function, leading, frame.arguments, locate)
+
+    def _call(
+        self,
+        op: GraphOp,
+        function: Func,
+        leading: Sequence[Index],
+        arguments: Sequence[Argument],
+        locate: Callable[[Argument], Pointer] | None,
+    ) -> None:
+        pointers = [locate(argument) if locate else self.locate(argument, op) for argument in arguments]
         note = f"{op.name.removeprefix('graph.')} {op.input} -> {op.output}"
         call = self.b.call(function, *leading, *pointers, note=note)
         call.layer, call.macs = op.layer, op.macs()

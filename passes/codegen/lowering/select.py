@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
 from irc_compiler.ir.core.function import graph_functions
@@ -19,6 +20,7 @@ from irc_compiler.passes.codegen.schedule import check_schedule, clear_schedule,
 from irc_compiler.passes.codegen.target import Target
 from irc_compiler.passes.codegen.targets import find_target, named_target
 from irc_compiler.passes.graph.graphs_only import require_graph_ops
+from irc_compiler.passes.manager.analyses import get_analysis
 from irc_compiler.passes.manager.base import option
 
 KERNEL, TARGET, FEATURES = "irc.kernel", "irc.target", "irc.features"
@@ -41,7 +43,27 @@ def selected_target(module: ModuleOp) -> Target:
     )
 
 
+class SelectedKernels(dict[GraphOp, AnyKernel]):
+    """An analysis that starts empty. Kernels work much out, so they are kept from selection to lowering."""
+
+    def __init__(self, module: Operation) -> None:
+        super().__init__()
+
+
 def selected_kernel(op: GraphOp, target: Target) -> AnyKernel:
+    kept = get_analysis(SelectedKernels, _module_of(op))
+    if op not in kept:
+        kept[op] = _named_kernel(op, target)
+    return kept[op]
+
+
+def _module_of(op: GraphOp) -> Operation:
+    module = op.get_toplevel_object()
+    assert isinstance(module, Operation)
+    return module
+
+
+def _named_kernel(op: GraphOp, target: Target) -> AnyKernel:
     name = _text(op.attributes, KERNEL)
     if name is None:
         raise OpError(op, "no kernel is chosen; run select-kernels first")
@@ -69,6 +91,7 @@ class SelectKernels(ModulePass):
     """
 
     name = "select-kernels"
+    preserves = (SelectedKernels,)
     target: str = option("host", "the machine to compile for")
     features: str = option("native", "the host's CPU features: native, none, or names joined by +")
     tuned: bool = option(True, "false keeps to the plain kernels, for debugging")
@@ -77,6 +100,7 @@ class SelectKernels(ModulePass):
         target = find_target(self.target, self.features)
         for function in graph_functions(op).values():
             require_graph_ops(function)
+        kept = get_analysis(SelectedKernels, op)
         was_for_another = TARGET in op.attributes and selected_target(op) != target
         for member in (member for function in graph_functions(op).values() for member in function.body.ops):
             if isinstance(member, GraphOp) and not isinstance(member, Literal | SideResult | Receive):
@@ -84,7 +108,8 @@ class SelectKernels(ModulePass):
                     member.attributes.pop(KERNEL, None)
                     clear_schedule(member)
                 is_set = KERNEL in member.attributes
-                kernel = selected_kernel(member, target) if is_set else self._cheapest(member, target)
+                kernel = _named_kernel(member, target) if is_set else self._cheapest(member, target)
+                kept[member] = kernel
                 member.attributes[KERNEL] = StringAttr(kernel.name)
                 record_schedule(member, kernel.schedule())
                 set_scratch_bytes(member, kernel.scratch_bytes())

@@ -26,6 +26,7 @@ from irc_compiler.ir.loop.builder import FunctionBuilder, ProgramBuilder
 from irc_compiler.ir.loop.program import Model
 from irc_compiler.ir.loop.structure import Port
 from irc_compiler.ir.schedule import plan
+from irc_compiler.ir.schedule.check_plan import check_plan
 from irc_compiler.ir.schedule.inputs import expected_bounds, keeps_status
 from irc_compiler.ir.schedule.streams import streams_of
 from irc_compiler.ir.support.errors import OpError
@@ -38,7 +39,6 @@ from irc_compiler.passes.codegen.lowering.streams import call_stream
 from irc_compiler.passes.codegen.lowering.threads import THREADS_HELP, Splitter, check_threads
 from irc_compiler.passes.codegen.target import Target
 from irc_compiler.passes.manager.base import option
-from irc_compiler.passes.memory.check import CheckMemoryPlan
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class LowerToLoops(ModulePass):
         target = selected_target(op)
         check_threads(self.threads, target)
         for function in graph_functions(op).values():
-            _refuse_stale_plan(ctx, function)
+            _refuse_stale_plan(function)
         lowered = _program(op, target, self.threads)
         for old in list(op.ops):
             op.body.block.erase_op(old)
@@ -61,9 +61,9 @@ class LowerToLoops(ModulePass):
             op.attributes.pop(name, None)
 
 
-def _refuse_stale_plan(ctx: Context, function: FuncOp) -> None:
+def _refuse_stale_plan(function: FuncOp) -> None:
     try:
-        CheckMemoryPlan().apply_to_function(ctx, function)
+        check_plan(function)
     except OpError as error:
         if plan.ARENA_BYTES not in function.attributes:
             raise

@@ -21,7 +21,7 @@ from irc_compiler.ir.schedule.streams import clear_streams, mark_stream, set_rin
 from irc_compiler.ir.support.errors import IrcError
 from irc_compiler.ir.support.limits import MOST_ARENA_BYTES
 from irc_compiler.passes.codegen.drivers.running_sum import running_sum_bytes
-from irc_compiler.passes.codegen.lowering.select import selected_target
+from irc_compiler.passes.codegen.lowering.select import SelectedKernels, selected_target
 from irc_compiler.passes.codegen.lowering.to_loops import LowerToLoops
 from irc_compiler.passes.graph.graphs_only import StraightLinePass
 from irc_compiler.passes.manager.base import option
@@ -62,6 +62,7 @@ class StreamRows(StraightLinePass):
     """
 
     name = "stream-rows"
+    preserves = (SelectedKernels,)
     optimize: Literal["speed", "ram"] = option("speed", OPTIMIZE_HELP)
     ram_budget: int | None = option(None, BUDGET_HELP)
 

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from irc_compiler.cli.garbage import collect_rarely
 from irc_compiler.cli.opt_arguments import OptParser
 from irc_compiler.cli.status import BAD_INPUT, BAD_USAGE, fail, guarded
 from irc_compiler.cli.streams import standardize_streams
@@ -23,6 +24,8 @@ def main(
     plugins: Sequence[PluginLike] = (),
 ) -> int:
     """Run `irc-opt`, or a driver like it with another `name` and more `plugins`. Returns the exit status."""
+    if argv is None:  # otherwise the process is somebody else's
+        collect_rarely()
     standardize_streams()
     parser = OptParser(name)
 

@@ -7,7 +7,7 @@ from irc_compiler.ir.loop.types import I32
 from irc_compiler.ir.loop.values import Value
 from irc_compiler.ir.schedule.rows import is_running_sum
 from irc_compiler.passes.codegen.drivers.pool import average
-from irc_compiler.passes.codegen.epilogue.requantize import Requantizer, clamp_to
+from irc_compiler.passes.codegen.epilogue.requantize import clamp_to, requantized
 from irc_compiler.passes.codegen.kernel import Frame, Rows
 from irc_compiler.passes.codegen.nests import strips
 from irc_compiler.passes.codegen.summation import TERMS, Summation, compensated_add
@@ -65,4 +65,4 @@ def _mean(frame: Frame, op: GraphOp, total: Value, count: int) -> Value:
     assert isinstance(op, Mean)
     if op.input.is_float:
         return total / count
-    return Requantizer(frame, op.rescale())(total - op.input.zero_point * count)
+    return requantized(frame, op.rescale(), total - op.input.zero_point * count)

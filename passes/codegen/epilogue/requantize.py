@@ -78,39 +78,27 @@ class ChannelValues:
         return self.frame.constant(self.name, self.values).load(channel, type.lanes).to(type)
 
 
-class Requantizer:
-    """Applies a `Rescale` with no curve to int32 sums, or int64 if `wide`. Lanes are successive channels."""
+def requantized(frame: Frame, rescale: Rescale, x: Value, channel: Index = 0) -> Value:
+    """The stored value, not yet narrowed, of an int32 sum, or an int64 if `wide`. Lanes are channels."""
+    assert rescale.curve is None, "a curve is a step of its own"
 
-    def __init__(self, frame: Frame, rescale: Rescale) -> None:
-        assert rescale.curve is None, "a curve is a step of its own"
-        self.frame, self.rescale = frame, rescale
-        self.in_float = rescale.rounding in ("half_even", "half_away")
-        if self.in_float:
-            self.multipliers = ChannelValues(frame, "multipliers", rescale.multipliers, F32)
-            return
-        if rescale.rounding == "wide":
-            mantissas, shifts = rescale.short_fixed_point()
-            self.multipliers = ChannelValues(frame, "multipliers", mantissas, I16)
-            self.right = ChannelValues(frame, "shifts", shifts - 1, I8)
-            return
+    def load(name: str, values: Array, stored: Type, loaded: Type = x.type) -> Value:
+        return ChannelValues(frame, name, values, stored).at(channel, loaded)
+
+    if rescale.rounding in ("half_even", "half_away"):
+        steps = x.to(F32) * load("multipliers", rescale.multipliers, F32, F32.x(x.type.lanes))
+        return round_to_stored(steps, rescale.rounding, rescale.zero_point, rescale.low, rescale.high)
+    if rescale.rounding == "wide":
+        mantissas, shifts = rescale.short_fixed_point()
+        halves = x * load("multipliers", mantissas, I16) >> load("shifts", shifts - 1, I8)
+        scaled = ((halves + 1) >> 1).to(I32)
+    else:
         mantissas, shifts = rescale.fixed_point()
-        self.multipliers = ChannelValues(frame, "multipliers", np.where(shifts < 32, mantissas, 0), I32)
-        self.left = ChannelValues(frame, "left_shifts", np.clip(shifts, 0, 31), I8)
-        self.right = ChannelValues(frame, "shifts", np.maximum(-shifts, 0), I8)
-
-    def __call__(self, accumulator: Value, channel: Index = 0) -> Value:
-        """The stored value, not yet narrowed."""
-        rescale, type = self.rescale, accumulator.type
-        if self.in_float:
-            steps = accumulator.to(F32) * self.multipliers.at(channel, F32.x(type.lanes))
-            return round_to_stored(steps, rescale.rounding, rescale.zero_point, rescale.low, rescale.high)
-        if rescale.rounding == "wide":
-            halves = accumulator * self.multipliers.at(channel, type) >> self.right.at(channel, type)
-            return clamp(((halves + 1) >> 1).to(I32) + rescale.zero_point, rescale.low, rescale.high)
-        left = self.left.at(channel, type) if self.left.values.any() else 0
-        right = int(self.right.values[0]) if self.right.uniform else self.right.at(channel, type)
-        scaled = tflite_product(accumulator, self.multipliers.at(channel, type), left, right)
-        return clamp(scaled + rescale.zero_point, rescale.low, rescale.high)
+        lefts, rights = np.clip(shifts, 0, 31), np.ravel(np.maximum(-shifts, 0))
+        left = load("left_shifts", lefts, I8) if lefts.any() else 0
+        right = load("shifts", rights, I8) if np.ptp(rights) else int(rights[0])
+        scaled = tflite_product(x, load("multipliers", np.where(shifts < 32, mantissas, 0), I32), left, right)
+    return clamp(scaled + rescale.zero_point, rescale.low, rescale.high)
 
 
 def centred(op: GraphOp, values: Sequence[Value]) -> list[Value]:

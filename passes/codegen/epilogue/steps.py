@@ -22,7 +22,7 @@ from irc_compiler.ir.loop.types import I16, I32, INDEX
 from irc_compiler.ir.loop.values import Index, Pointer, Value
 from irc_compiler.ir.numerics.rescale import Curve, Rescale
 from irc_compiler.passes.codegen.epilogue.masks import MaskWriter, clamp_mask, within
-from irc_compiler.passes.codegen.epilogue.requantize import ChannelValues, Requantizer, clamp
+from irc_compiler.passes.codegen.epilogue.requantize import ChannelValues, clamp, requantized
 from irc_compiler.passes.codegen.kernel import Frame
 
 
@@ -57,7 +57,7 @@ class Requantize:
     rescale: Rescale
 
     def __call__(self, x: Value, at: Place) -> Value:
-        return Requantizer(at.frame, self.rescale)(x, at.channel)
+        return requantized(at.frame, self.rescale, x, at.channel)
 
 
 @dataclass(frozen=True)

@@ -14,11 +14,11 @@ from irc_compiler.ir.loop.types import F32, I32, I64, INDEX
 from irc_compiler.ir.loop.values import Index, Pointer, Value
 from irc_compiler.passes.codegen.epilogue.requantize import (
     ChannelValues,
-    Requantizer,
     centred,
     clamp,
     clamp_to,
     multiply_by_quantized,
+    requantized,
     round_to_stored,
 )
 from irc_compiler.passes.codegen.kernel import Frame, Kernel
@@ -134,7 +134,7 @@ class FixedPointKernel(MapKernel[Arithmetic]):
         return self.op.is_fixed_point
 
     def compute(self, frame: Frame, values: list[Value], channel: Index) -> Value:
-        return Requantizer(frame, self.op.rescale())(combined(self.op, values))
+        return requantized(frame, self.op.rescale(), combined(self.op, values))
 
 
 class ClampKernel(MapKernel[Clamp]):
@@ -175,7 +175,7 @@ class RequantizeKernel(MapKernel[Requantize]):
         return self.op.input.q.axis
 
     def compute(self, frame: Frame, values: list[Value], channel: Index) -> Value:
-        return Requantizer(frame, self.op.rescale())(values[0].to(I32) - self.op.input_zero_point, channel)
+        return requantized(frame, self.op.rescale(), values[0].to(I32) - self.op.input_zero_point, channel)
 
 
 class TableKernel(MapKernel[Elementwise]):

@@ -1,20 +1,14 @@
 """The integer forms in `ir.graph.fixed`."""
 
-from abc import abstractmethod
-from collections.abc import Callable
-from typing import TypeVar
-
 from irc_compiler.ir.graph.fixed import FixedBinary, FixedLogSoftmax, FixedNormalize, FixedRowwise
 from irc_compiler.ir.loop.builder import FunctionBuilder
 from irc_compiler.ir.loop.types import I32, I64, INDEX
 from irc_compiler.ir.loop.values import Index, Pointer, Value
 from irc_compiler.passes.codegen.epilogue.requantize import centred, clamp, saturated
 from irc_compiler.passes.codegen.epilogue.steps import Place, rescaling_steps, run_steps
-from irc_compiler.passes.codegen.kernel import Frame
+from irc_compiler.passes.codegen.kernel import Frame, stored_type
 from irc_compiler.passes.codegen.plain.elementwise import MapKernel
 from irc_compiler.passes.codegen.plain.rowwise import LastAxisKernel
-
-R = TypeVar("R", bound=FixedRowwise)
 
 
 class FixedBinaryKernel(MapKernel[FixedBinary]):
@@ -41,23 +35,16 @@ class FixedBinaryKernel(MapKernel[FixedBinary]):
         return b.apply(kind, x.to(I64) * first, y.to(I64) * second)
 
 
-class FixedRowKernel(LastAxisKernel[R]):
-    @abstractmethod
-    def in_fractions(self, frame: Frame, x: Pointer) -> Callable[[Index], Value]:
-        """Emit what a row's elements share, and return how to compute each."""
-
-    def emit_row(self, frame: Frame, x: Pointer, y: Pointer) -> None:
-        op, fractions = self.op, self.in_fractions(frame, x)
-        for i in frame.b.loop(self.length):
-            steps = (fractions(i) + (1 << op.FRACTION_BITS - 1)) >> op.FRACTION_BITS
-            y[i] = saturated(op, steps).to(y.element)
+def _stored(op: FixedRowwise, fractions: Value) -> Value:
+    steps = (fractions + (1 << op.FRACTION_BITS - 1)) >> op.FRACTION_BITS
+    return saturated(op, steps).to(stored_type(op.output))
 
 
-class FixedLogSoftmaxKernel(FixedRowKernel[FixedLogSoftmax]):
+class FixedLogSoftmaxKernel(LastAxisKernel[FixedLogSoftmax]):
     name = "fixed_log_softmax"
     implements = FixedLogSoftmax
 
-    def in_fractions(self, frame: Frame, x: Pointer) -> Callable[[Index], Value]:
+    def emit_row(self, frame: Frame, x: Pointer, y: Pointer) -> None:
         b, op = frame.b, self.op
         largest = self.largest(b, x).to(INDEX)
         exponentials = frame.constant("exponentials", op.exponentials())
@@ -74,14 +61,15 @@ class FixedLogSoftmaxKernel(FixedRowKernel[FixedLogSoftmax]):
             logarithm.set(logarithm.get() * 2 + bit)
         per_distance, per_logarithm = op.multipliers()
         offset = logarithm.get() * per_logarithm
-        return lambda i: (x[i].to(I64) - largest.to(I64)) * per_distance - offset
+        for i in b.loop(self.length):
+            y[i] = _stored(self.op, (x[i].to(I64) - largest.to(I64)) * per_distance - offset)
 
 
-class FixedNormalizeKernel(FixedRowKernel[FixedNormalize]):
+class FixedNormalizeKernel(LastAxisKernel[FixedNormalize]):
     name = "fixed_normalize"
     implements = FixedNormalize
 
-    def in_fractions(self, frame: Frame, x: Pointer) -> Callable[[Index], Value]:
+    def emit_row(self, frame: Frame, x: Pointer, y: Pointer) -> None:
         b, (shift, epsilon, dividend) = frame.b, self.op.constants()
         sums, squares = b.var(b.const(0, I64), "sum"), b.var(b.const(0, I64), "squares")
         for i in b.loop(self.length):
@@ -91,7 +79,8 @@ class FixedNormalizeKernel(FixedRowKernel[FixedNormalize]):
         total = sums.get()
         spread = squares.get() * self.length - total * total
         factor = b.const(dividend, I64) / _square_root(b, (spread << shift) + epsilon)
-        return lambda i: (x[i].to(I64) * self.length - total) * factor
+        for i in b.loop(self.length):
+            y[i] = _stored(self.op, (x[i].to(I64) * self.length - total) * factor)
 
 
 def _square_root(b: FunctionBuilder, x: Value) -> Value:

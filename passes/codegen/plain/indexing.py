@@ -35,9 +35,8 @@ class BroadcastKernel(Kernel[Broadcast]):
 
     def emit(self, frame: Frame) -> None:
         source, shape = frame.input, self.op.output.shape
-        copy_strided(
-            frame.b, shape, frame.output, strides_of(shape), source, strides_of(self.op.input.shape, shape)
-        )
+        strides = strides_of(self.op.input.shape, shape)
+        copy_strided(frame.b, shape, frame.output, strides_of(shape), source, strides)
 
 
 def _resolved(op: Indexed, index: Value) -> Value:

@@ -9,7 +9,7 @@ from irc_compiler.ir.loop.types import F32, I32, I64, INDEX, U8
 from irc_compiler.ir.loop.values import Index, Value
 from irc_compiler.passes.codegen.cost import Work
 from irc_compiler.passes.codegen.epilogue.masks import MaskWriter, byte_of, clamp_mask, octets, within
-from irc_compiler.passes.codegen.epilogue.requantize import Requantizer, clamp, round_to_stored
+from irc_compiler.passes.codegen.epilogue.requantize import clamp, requantized, round_to_stored
 from irc_compiler.passes.codegen.kernel import Frame, Kernel
 from irc_compiler.passes.codegen.layer.packing import field_at
 from irc_compiler.passes.codegen.nests import axes_of, nest, strides_of
@@ -60,9 +60,9 @@ class MaskingKernel(Kernel[Binary | Clamp | Requantize]):
         if isinstance(op, Clamp):
             return values[0]
         if isinstance(op, Requantize):
-            return Requantizer(frame, widened(op.rescale()))(values[0].to(I32) - op.input_zero_point, channel)
+            return requantized(frame, widened(op.rescale()), values[0].to(I32) - op.input_zero_point, channel)
         if isinstance(op, Arithmetic) and op.is_fixed_point:
-            return Requantizer(frame, widened(op.rescale()))(combined(op, values))
+            return requantized(frame, widened(op.rescale()), combined(op, values))
         if not op.is_quantized:
             return formula(op, values)
         real, (low, high) = real_result(frame, op, values), op.bounds

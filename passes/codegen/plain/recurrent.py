@@ -8,7 +8,7 @@ from irc_compiler.ir.graph.recurrent import GATE, LOGISTIC, TANH, LstmCell, Lstm
 from irc_compiler.ir.loop.builder import FunctionBuilder
 from irc_compiler.ir.loop.types import I32
 from irc_compiler.ir.loop.values import Pointer, Value, Variable
-from irc_compiler.passes.codegen.epilogue.requantize import Requantizer, clamp
+from irc_compiler.passes.codegen.epilogue.requantize import clamp, requantized
 from irc_compiler.passes.codegen.kernel import Frame, Kernel, stored_type
 from irc_compiler.passes.codegen.plain.int16 import sigmoid
 
@@ -40,10 +40,10 @@ class LstmCellKernel(LstmKernel[LstmCell]):
 
     def compute(self, frame: Frame, gate: Callable[[int], Value], cell: Value) -> Value:
         op = self.op
-        keep, add = (Requantizer(frame, rescale) for rescale in op.rescales())
-        kept = keep(sigmoid(frame, LOGISTIC, gate(op.FORGET)) * cell)
-        added = add(sigmoid(frame, LOGISTIC, gate(op.INPUT)) * sigmoid(frame, TANH, gate(op.CELL)))
-        return clamp(kept + added, *op.bounds)
+        keep, add = op.rescales()
+        kept = requantized(frame, keep, sigmoid(frame, LOGISTIC, gate(op.FORGET)) * cell)
+        added = sigmoid(frame, LOGISTIC, gate(op.INPUT)) * sigmoid(frame, TANH, gate(op.CELL))
+        return clamp(kept + requantized(frame, add, added), *op.bounds)
 
 
 class LstmHiddenKernel(LstmKernel[LstmHidden]):
@@ -54,7 +54,7 @@ class LstmHiddenKernel(LstmKernel[LstmHidden]):
         multiplier, shift = self.op.cell_to_argument()
         squashed = sigmoid(frame, TANH, (cell * multiplier + (1 << shift >> 1)) >> shift)
         gated = sigmoid(frame, LOGISTIC, gate(self.op.OUTPUT)) * squashed
-        return Requantizer(frame, self.op.rescale())(gated)
+        return requantized(frame, self.op.rescale(), gated)
 
 
 class SvdfTimeKernel(Kernel[SvdfTime]):
@@ -71,7 +71,7 @@ class SvdfTimeKernel(Kernel[SvdfTime]):
                 total = b.var(frame.operand(2)[unit])
                 for i in b.loop(self.add_bulk(b, total, memory, weights), length):
                     total.add((memory[i].to(I32) - op.input.zero_point) * weights[i].to(I32))
-                result = Requantizer(frame, op.rescale())(total.get())
+                result = requantized(frame, op.rescale(), total.get())
                 frame.output[row * units + unit] = result.to(stored_type(op.output))
 
     def add_bulk(self, b: FunctionBuilder, total: Variable, memory: Pointer, weights: Pointer) -> int:

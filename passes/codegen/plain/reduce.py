@@ -8,8 +8,8 @@ from irc_compiler.ir.loop.types import F64, I32, I64, INDEX
 from irc_compiler.ir.loop.values import Index, Pointer, Value
 from irc_compiler.ir.numerics.fixed_functions import NEWTON_STEPS, RECIPROCAL_GUESS
 from irc_compiler.passes.codegen.epilogue.requantize import (
-    Requantizer,
     doubling_high_mul,
+    requantized,
     rounding_shift_right,
     saturated,
 )
@@ -61,7 +61,7 @@ class ReductionKernel(Kernel[Reduction]):
                     total.set(self.combined(total.get(), source.load(offset, lanes).to(wide)))
                 value = total.get()
                 if isinstance(op, Mean):
-                    value = value / op.count if op.input.is_float else Requantizer(frame, op.rescale())(value)
+                    value = value / op.count if op.input.is_float else requantized(frame, op.rescale(), value)
                 output.store(at, value.to(output.element))
 
 

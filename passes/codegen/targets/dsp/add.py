@@ -13,7 +13,7 @@ from irc_compiler.ir.numerics.real import dequantize
 from irc_compiler.passes.codegen.arm.intrinsics import saturate
 from irc_compiler.passes.codegen.cost import Work
 from irc_compiler.passes.codegen.epilogue.masks import MaskWriter, byte_of, clamp_mask, octets, within
-from irc_compiler.passes.codegen.epilogue.requantize import Requantizer, clamp_to, round_to_stored
+from irc_compiler.passes.codegen.epilogue.requantize import clamp_to, requantized, round_to_stored
 from irc_compiler.passes.codegen.kernel import Frame, Kernel
 from irc_compiler.passes.codegen.layer.addition import EVERY_INT8, Plane, best_plane, is_int8_pair
 from irc_compiler.passes.codegen.nests import strips
@@ -41,7 +41,7 @@ class DspAdd(Kernel[Additive]):
         return Work(_CYCLES_PER_ELEMENT * self.op.output.size)
 
     def reference(self, frame: Frame, x: Value, y: Value) -> Value:
-        return Requantizer(frame, self.op.rescale())(combined(self.op, [x, y]))
+        return requantized(frame, self.op.rescale(), combined(self.op, [x, y]))
 
     def emit(self, frame: Frame) -> None:
         """A batch is loaded before any of it is stored, so the result may lie on either operand."""

@@ -8,6 +8,7 @@ from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.loop.builder import FunctionBuilder, Routine
 from irc_compiler.ir.loop.types import CONST_PTR, I8, I16, INDEX, PTR, Type
 from irc_compiler.ir.loop.values import Pointer, Value
+from irc_compiler.ir.support.arithmetic import round_up
 from irc_compiler.passes.codegen.kernel import Frame
 from irc_compiler.passes.codegen.layer.packing import Codebook, pack_bits
 from irc_compiler.passes.codegen.targets.host.instructions import SEGMENT_BYTES, InstructionSet
@@ -19,7 +20,7 @@ def pack_rows(isa: InstructionSet, codebook: Codebook, rows: Array) -> Array:
 
 def unpacked_bytes(isa: InstructionSet, count: int, weight: Type) -> int:
     """Room for this many weights, and for the spare codes of their last vector."""
-    return (count + -count % (4 * isa.bytes)) * weight.bytes
+    return round_up(count, 4 * isa.bytes) * weight.bytes
 
 
 def unpack(

@@ -36,7 +36,7 @@ func.func @main(%x: tensor<1x8x8x8x!a>, %grey: tensor<1x8x8x1x!a>, %row: tensor<
   %7 = graph.dense %row, %matrix {rounding = "half_even"} : tensor<1x8x!a>
 
   // Weights in RAM are packed while running.
-  // CHECK-NEXT: graph.dense {{.*}}irc.kernel = "dsp_
+  // CHECK-NEXT: graph.dense {{.*}}irc.kernel = "dsp_dense", {{.*}}micro_kernel = "dsp_i8", {{.*}}order = "channels_outer"
   %8 = graph.dense %row, %given : tensor<1x8x!a>
 
   // Broadcasting goes to another kernel.

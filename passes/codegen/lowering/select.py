@@ -16,7 +16,7 @@ from irc_compiler.ir.support.errors import IrcError, OpError
 from irc_compiler.passes.codegen.candidates import candidates, kernel_table
 from irc_compiler.passes.codegen.cost import Cost, Work
 from irc_compiler.passes.codegen.kernel import AnyKernel, Kernel
-from irc_compiler.passes.codegen.schedule import check_schedule, clear_schedule, record_schedule
+from irc_compiler.passes.codegen.schedule import SCHEDULE, check_schedule, clear_schedule, record_schedule
 from irc_compiler.passes.codegen.target import Target
 from irc_compiler.passes.codegen.targets import find_target, named_target
 from irc_compiler.passes.graph.graphs_only import require_graph_ops
@@ -117,6 +117,11 @@ class SelectKernels(ModulePass):
         op.attributes[FEATURES] = StringAttr("+".join(sorted(target.features)))
 
     def _cheapest(self, op: GraphOp, target: Target) -> AnyKernel:
+        if (wanted := op.attributes.pop(SCHEDULE, None)) is not None:
+            # It is meant for the kernel that the op would get anyway. The others need not understand it.
+            kind = type(self._cheapest(op, target))
+            op.attributes[SCHEDULE] = wanted
+            return kind(op, target)
         fitting = candidates(op, target)
         if not fitting:
             types = ", ".join(map(str, op.inputs))

@@ -38,6 +38,11 @@ class Codebook:
         """Whether each value is its code plus `values[0]`."""
         return bool((np.diff(self.values) == 1).all())
 
+    @property
+    def is_signed_range(self) -> bool:
+        """Whether the values are those of a two's complement number, so that their low bits can be stored."""
+        return self.uniform and self.values[0] == -self.values.size // 2
+
     def codes(self, weights: Array) -> Array:
         """The uint8 index of each weight. A table may lack zero: padding then takes some other value."""
         return np.minimum(np.searchsorted(self.values, weights), self.values.size - 1).astype(np.uint8)

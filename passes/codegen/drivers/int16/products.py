@@ -23,7 +23,7 @@ from irc_compiler.passes.codegen.drivers.im2col.micro_kernel import Block, Micro
 from irc_compiler.passes.codegen.drivers.im2col.windows import Layout
 from irc_compiler.passes.codegen.drivers.int16.layer import MOST_MAGNITUDE, Int16Layer
 from irc_compiler.passes.codegen.kernel import Frame
-from irc_compiler.passes.codegen.layer.packing import fits_int8
+from irc_compiler.passes.codegen.layer.numbers import layer_numbers
 from irc_compiler.passes.codegen.nests import strips
 
 Sums = Sequence[Sequence[Variable]]
@@ -64,7 +64,14 @@ class Int16Tile(Int16Layer[Linear], MicroKernel):
     def fits(self) -> bool:
         if not super().fits() or self.op.channel_axis != 0:
             return False
-        return not self.packed or (self.op.packed_bits == 4 and fits_int8(self.filters << _NIBBLE_BITS))
+        stored = layer_numbers(self.op).stored
+        if stored.codebook is None:
+            return True
+        return (
+            stored.codebook.bits == _NIBBLE_BITS
+            and stored.codebook.is_signed_range
+            and not stored.offsets.any()
+        )
 
     @property
     def packed(self) -> bool:

@@ -14,8 +14,8 @@ from irc_compiler.passes.codegen.drivers.im2col.driver import Im2colDense
 from irc_compiler.passes.codegen.drivers.im2col.micro_kernel import Block, MicroKernel, Pixels, TileShape
 from irc_compiler.passes.codegen.drivers.portable.layer import (
     BLOCK,
-    OutputRange,
     PortableLayer,
+    RecordScaling,
     in_blocks,
     record_words,
     store_sum,
@@ -34,7 +34,7 @@ class BlockProduct:
 
     depth: int
     channels: int
-    output: OutputRange | None
+    output: RecordScaling | None
     unroll: int
     bits: int
     """Of a weight. Narrower ones are codes, and neighbouring channels share a byte."""

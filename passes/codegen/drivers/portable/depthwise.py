@@ -17,8 +17,8 @@ from irc_compiler.ir.loop.types import CONST_PTR, I8, I16, I32, INDEX, PTR, Type
 from irc_compiler.ir.loop.values import Pointer
 from irc_compiler.passes.codegen.cost import Work
 from irc_compiler.passes.codegen.drivers.portable.layer import (
-    OutputRange,
     PortableLayer,
+    RecordScaling,
     record_words,
     store_sum,
 )
@@ -42,7 +42,7 @@ class PixelSums:
     taps: int
     channels: int
     record_words: int
-    output: OutputRange | None
+    output: RecordScaling | None
     weight: Type
     tile_channels: int
     unroll: int
@@ -95,7 +95,7 @@ class PortableDepthwise(
         return self.op.multiplier == 1 and self._taps <= _MOST_TAPS and super().fits()
 
     def work(self) -> Work:
-        return Work(self.cycles(self.op.macs(), 9))
+        return Work(9 * self.op.macs() + 30 * self.op.output.size)
 
     @property
     def offsets(self) -> Array:

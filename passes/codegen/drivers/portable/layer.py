@@ -9,11 +9,9 @@ import numpy as np
 from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.loop.types import I16, I32
 from irc_compiler.ir.loop.values import Index, Pointer, Value
-from irc_compiler.passes.codegen.epilogue import scaling
 from irc_compiler.passes.codegen.epilogue.layer_kernel import L
-from irc_compiler.passes.codegen.epilogue.requantize import (
-    ChannelValues,
-)
+from irc_compiler.passes.codegen.epilogue.requantize import ChannelValues
+from irc_compiler.passes.codegen.epilogue.scaling import OutputRange
 from irc_compiler.passes.codegen.epilogue.steps import only_requantizes, store_results
 from irc_compiler.passes.codegen.kernel import Frame
 from irc_compiler.passes.codegen.layer.numbers import LayerNumbers, layer_numbers
@@ -30,7 +28,7 @@ _LARGEST_UNSHIFTED_MANTISSA = 2**31 - 512
 
 
 @dataclass(frozen=True)
-class OutputRange(scaling.OutputRange):
+class RecordScaling(OutputRange):
     amplifies: bool
     """Whether some multiplier is a half or more, so that it shifts left or not at all."""
 
@@ -42,13 +40,13 @@ class OutputRange(scaling.OutputRange):
         return self.result(accumulator, mantissa, 0, shifts)
 
 
-def record_words(output: OutputRange | None) -> int:
+def record_words(output: RecordScaling | None) -> int:
     """For an accumulator, the record is the bias alone."""
     return RECORD_WORDS if output else 1
 
 
 def store_sum(
-    output: OutputRange | None, accumulator: Value, record: Pointer, to: Pointer, at: Index
+    output: RecordScaling | None, accumulator: Value, record: Pointer, to: Pointer, at: Index
 ) -> None:
     """As the int8 result, or else as the int32 that it is."""
     if output:
@@ -80,10 +78,6 @@ class PortableLayer(Generic[L]):
     def fits(self) -> bool:
         return self.op.input.dtype == np.int8 and not self.numbers.learns
 
-    def cycles(self, products: int, cycles_each: float) -> float:
-        # Without the DSP extension's paired products, these kernels are a second choice where it exists.
-        return (products * cycles_each + self.op.output.size * 30) * (2 if self.target.has("dsp") else 1)
-
     @property
     def filters(self) -> Array:
         return self.numbers.filters
@@ -98,13 +92,13 @@ class PortableLayer(Generic[L]):
         return self.stored.offsets
 
     @cached_property
-    def output_range(self) -> OutputRange | None:
+    def output_range(self) -> RecordScaling | None:
         if not only_requantizes(self.op, "tflite") or self.op.output.dtype != np.int8 or self.offsets.any():
             return None
         rescale, mantissas, shifts = self.op.rescale(), self.numbers.mantissas, self._shifts
         if shifts.max() > 31 or (mantissas[shifts >= 0] > _LARGEST_UNSHIFTED_MANTISSA).any():
             return None
-        return OutputRange(rescale.zero_point, rescale.low, rescale.high, bool((shifts >= 0).any()))
+        return RecordScaling(rescale.zero_point, rescale.low, rescale.high, bool((shifts >= 0).any()))
 
     def finish(
         self,

@@ -19,7 +19,7 @@ from irc_compiler.ir.loop.types import CONST_PTR, I16, I32, INDEX, PTR
 from irc_compiler.ir.loop.values import Index, Pointer, Value
 from irc_compiler.ir.support.arithmetic import round_up
 from irc_compiler.passes.codegen.drivers.im2col.windows import Layout, Slots
-from irc_compiler.passes.codegen.drivers.portable.layer import BLOCK, OutputRange, record_words, store_sum
+from irc_compiler.passes.codegen.drivers.portable.layer import BLOCK, RecordScaling, record_words, store_sum
 from irc_compiler.passes.codegen.kernel import Frame
 from irc_compiler.passes.codegen.native import NativeForm
 from irc_compiler.passes.codegen.nests import strips
@@ -125,7 +125,7 @@ class PanelProduct:
     taps: int
     """An even number."""
     channels: int
-    output: OutputRange | None
+    output: RecordScaling | None
     """With None, the output is int32 accumulators: for each channel, those of the four pixels."""
     unroll: int
 

@@ -1,7 +1,9 @@
 """The kernels of the DSP extension."""
 
+from irc_compiler.passes.codegen.cost import Work
 from irc_compiler.passes.codegen.drivers.im2col.driver import Im2colConvolution, Im2colDense
 from irc_compiler.passes.codegen.drivers.int16.products import Int16Convolution, Int16Dense
+from irc_compiler.passes.codegen.drivers.portable.depthwise import PortableDepthwise
 from irc_compiler.passes.codegen.targets.dsp.add import DspAdd, DspFloatAdd
 from irc_compiler.passes.codegen.targets.dsp.convolution import DspBytes
 from irc_compiler.passes.codegen.targets.dsp.depthwise import DspDepthwise
@@ -11,7 +13,16 @@ from irc_compiler.passes.codegen.targets.dsp.int16_products import DspInt16Tile
 from irc_compiler.passes.codegen.targets.dsp.matmul import DspMatMul, DspSvdfTime, DspTiledMatMul
 from irc_compiler.passes.codegen.targets.dsp.pool import DspPool
 
+
+class SecondChoiceDepthwise(PortableDepthwise):
+    """It has no paired products, so it is for the layers that `DspDepthwise` takes badly or not at all."""
+
+    def work(self) -> Work:
+        return Work(2 * super().work().loop_cycles)
+
+
 KERNELS = (
+    SecondChoiceDepthwise,
     Int16Convolution.using(DspInt16Tile),
     Int16Dense.using(DspInt16Tile),
     DspAdd,

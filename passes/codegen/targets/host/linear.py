@@ -12,10 +12,9 @@ from irc_compiler.ir.graph.linear import Conv2D, Linear
 from irc_compiler.ir.loop.types import I8, I16, Type
 from irc_compiler.ir.support.arithmetic import ceil_div
 from irc_compiler.passes.codegen.drivers.tiling import TileShape, loop_order, scheduled_tile
-from irc_compiler.passes.codegen.epilogue.masks import clamp_mask
+from irc_compiler.passes.codegen.epilogue.layer_kernel import LayerKernel
 from irc_compiler.passes.codegen.epilogue.steps import only_requantizes
-from irc_compiler.passes.codegen.kernel import Kernel
-from irc_compiler.passes.codegen.layer.numbers import LayerNumbers, layer_numbers
+from irc_compiler.passes.codegen.layer.numbers import layer_numbers
 from irc_compiler.passes.codegen.layer.packing import StoredWeights, fits_int8
 from irc_compiler.passes.codegen.schedule import Schedule, scheduled
 from irc_compiler.passes.codegen.targets.host.instructions import InstructionSet, Product, instruction_set
@@ -27,7 +26,7 @@ L = TypeVar("L", bound=Linear)
 _MOST_VECTORS = 8
 
 
-class Int8Linear(Kernel[L]):
+class Int8Linear(LayerKernel[L]):
     """It sums products of stored inputs. The input's zero point is folded into the bias."""
 
     offsets_inputs: ClassVar[bool] = False
@@ -36,16 +35,9 @@ class Int8Linear(Kernel[L]):
     def fits(self) -> bool:
         return self.op.input.dtype == np.int8 and not layer_numbers(self.op).learns
 
-    def writes_side_results(self) -> bool:
-        return clamp_mask(self.op) is not None
-
     @cached_property
     def isa(self) -> InstructionSet:
         return instruction_set(self.target)
-
-    @cached_property
-    def numbers(self) -> LayerNumbers:
-        return layer_numbers(self.op)
 
     @cached_property
     def stored(self) -> StoredWeights:

@@ -1,7 +1,7 @@
 """Pieces of assembly for Thumb-1: eight low registers, small immediates and no long multiply."""
 
 from irc_compiler.passes.codegen.arm.assembler import Assembler
-from irc_compiler.passes.codegen.drivers.portable.layer import OutputRange
+from irc_compiler.passes.codegen.drivers.portable.layer import RecordScaling
 
 
 class Assembly(Assembler):
@@ -39,7 +39,7 @@ class Assembly(Assembler):
         self(f"beq {done}f", f"b {start}b", f"{done}:")
 
     def requantize(
-        self, output: OutputRange, value: str, record: tuple[str, str, str], spare: tuple[str, str]
+        self, output: RecordScaling, value: str, record: tuple[str, str, str], spare: tuple[str, str]
     ) -> None:
         """Turn any int32 `value`, whose sign is in the N flag, into the byte to store.
 

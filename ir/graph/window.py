@@ -45,7 +45,7 @@ class Sweep:
     @property
     def interior(self) -> range:
         """The outputs whose windows touch no padding."""
-        first = min(ceil_div(self.before, self.stride), self.outputs)
+        first = min(ceil_div(max(self.before, 0), self.stride), self.outputs)
         return range(
             first, max(first, min((self.extent + self.before - self.span) // self.stride + 1, self.outputs))
         )

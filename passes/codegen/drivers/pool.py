@@ -6,7 +6,8 @@ from irc_compiler.ir.graph.pool import AvgPool2D, MaxPool2D, Pool
 from irc_compiler.ir.loop.builder import FunctionBuilder
 from irc_compiler.ir.loop.types import I32, INDEX
 from irc_compiler.ir.loop.values import Index, Pointer, Value
-from irc_compiler.passes.codegen.drivers.rows import OutputRow, RowWalker, TileShape
+from irc_compiler.passes.codegen.drivers.rows import OutputRow, RowWalker
+from irc_compiler.passes.codegen.drivers.tiling import TileShape
 from irc_compiler.passes.codegen.epilogue.requantize import clamp_to
 from irc_compiler.passes.codegen.kernel import Frame
 from irc_compiler.passes.codegen.nests import strips

@@ -14,11 +14,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
-from typing import ClassVar, NamedTuple, TypeVar
+from typing import ClassVar, TypeVar
 
 from irc_compiler.ir.graph.window import Sweep, Windowed
 from irc_compiler.ir.loop.types import I32, INDEX
 from irc_compiler.ir.loop.values import Index, Pointer, Value
+from irc_compiler.passes.codegen.drivers.tiling import TileShape
 from irc_compiler.passes.codegen.kernel import Frame, RowKernel, Rows
 from irc_compiler.passes.codegen.schedule import Schedule, scheduled
 from irc_compiler.passes.codegen.windows import Taps, Window
@@ -27,16 +28,6 @@ W = TypeVar("W", bound=Windowed)
 
 PADDING_ROW = -1
 """In a table of rows' offsets."""
-
-
-class TileShape(NamedTuple):
-    """The outputs whose sums a micro-kernel holds in registers."""
-
-    pixels: int
-    channels: int
-
-    def __str__(self) -> str:
-        return f"{self.pixels}x{self.channels}"
 
 
 @dataclass(frozen=True)

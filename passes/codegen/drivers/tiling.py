@@ -1,4 +1,4 @@
-"""How a layer is cut up, for the float kernels and the host's int8 kernels alike.
+"""How a layer is cut up, for every driver.
 
          channels
        +-----+-----+--+
@@ -36,15 +36,16 @@ def is_one_band(op: Operation) -> bool:
 
 
 class TileShape(NamedTuple):
+    """The outputs whose sums a micro-kernel holds in registers."""
+
     pixels: int
-    width: int
-    """In channels."""
+    channels: int
 
     def __str__(self) -> str:
-        return f"{self.pixels}x{self.width}"
+        return f"{self.pixels}x{self.channels}"
 
     def and_lower(self) -> list["TileShape"]:
-        return [TileShape(pixels, self.width) for pixels in range(1, self.pixels + 1)]
+        return [TileShape(pixels, self.channels) for pixels in range(1, self.pixels + 1)]
 
 
 def scheduled_tile(op: Operation, tallest: Sequence[TileShape]) -> TileShape | None:
@@ -77,11 +78,11 @@ def cut(total: int, size: int) -> list[range]:
     return [run for run in runs if run]
 
 
-def even_cut(total: int, most: int) -> list[range]:
+def even_cut(total: int, most: int, first: int = 0) -> list[range]:
     """As `cut`, into the fewest parts of at most `most`, whose sizes differ by one at most."""
     size, larger_parts = divmod(total, ceil_div(total, most))
-    middle = larger_parts * (size + 1)
-    return [run for run in (range(0, middle, size + 1), range(middle, total, size)) if run]
+    middle = first + larger_parts * (size + 1)
+    return [run for run in (range(first, middle, size + 1), range(middle, first + total, size)) if run]
 
 
 def parts(b: Builder, runs: Sequence[range], name: str) -> Iterator[tuple[Index, int]]:

@@ -1,11 +1,9 @@
 """A quantised transposed convolution as ordinary ones, by the target's tuned kernels.
 
-Outputs a stride apart form a phase, and see the same taps. Each phase is a convolution of the input with
-those taps reversed, computed into scratch and then spread over the output. No product is of a stuffed zero.
+Each pair of phases is a convolution, computed into scratch and then spread over the output.
 """
 
 import math
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
 from typing import Any
@@ -21,36 +19,10 @@ from irc_compiler.ir.loop.values import Index, Pointer
 from irc_compiler.ir.support.arithmetic import round_up
 from irc_compiler.passes.codegen.candidates import candidates
 from irc_compiler.passes.codegen.cost import Work
+from irc_compiler.passes.codegen.drivers.phases import Phase, phases_of, spread_of
 from irc_compiler.passes.codegen.kernel import Frame, Kernel, RowKernel, Rows
 
 _KEPT_PROPERTIES = ("groups", "clamp", "rounding", "curve_scale", "knots", "slopes", "table_bits")
-
-
-@dataclass(frozen=True)
-class _Phase:
-    """Along one axis."""
-
-    outputs: range
-    taps: list[int]
-    """In the convolution's order. With none, the outputs are the bias alone."""
-    dilation: int
-    before: int
-    after: int
-    skipped: int
-    """The convolution's first outputs, which the pads crop away."""
-
-    @classmethod
-    def all_of(cls, op: ConvTranspose2D, axis: int) -> list["_Phase"]:
-        stride, step, size = op.strides[axis], op.dilations[axis], op.output.shape[1 + axis]
-        dilation, phases = step // math.gcd(step, stride), []
-        for first in range(min(stride, size)):
-            outputs, at = range(first, size, stride), first + op.pads[axis]
-            taps = [i for i in reversed(range(op.weights.shape[1 + axis])) if (at - i * step) % stride == 0]
-            start = (at - taps[0] * step) // stride if taps else 0
-            end = start + len(outputs) + max(len(taps) - 1, 0) * dilation
-            after = max(end - op.input.shape[1 + axis], 0)
-            phases.append(cls(outputs, taps, dilation, max(-start, 0), after, max(start, 0)))
-        return phases
 
 
 class _PhaseFrame(Frame):
@@ -71,15 +43,15 @@ class PhasedConvTranspose(Kernel[ConvTranspose2D]):
     """Whether a phase is computed in one call. Otherwise the scratch holds only one row of it."""
 
     @cached_property
-    def _parts(self) -> list[tuple[_Phase, _Phase, RowKernel[Any]]]:
-        phases = product(_Phase.all_of(self.op, 0), _Phase.all_of(self.op, 1))
-        return [(down, along, self._kernel(self._convolution(down, along))) for down, along in phases]
+    def _parts(self) -> list[tuple[Phase, Phase, RowKernel[Any]]]:
+        axes = [phases_of(spread_of(self.op, axis), self.op.output.shape[1 + axis]) for axis in (0, 1)]
+        return [(down, along, self._kernel(self._convolution(down, along))) for down, along in product(*axes)]
 
     def _kernel(self, phase: Conv2D) -> RowKernel[Any]:
         fitting = (kernel for kernel in candidates(phase, self.target) if isinstance(kernel, RowKernel))
         return min((kernel for kernel in fitting if kernel.rows_per_tile() == 1), key=Kernel.rank)
 
-    def _convolution(self, down: _Phase, along: _Phase) -> Conv2D:
+    def _convolution(self, down: Phase, along: Phase) -> Conv2D:
         op, model = self.op, ModelBuilder()
         weights, bias = constant_of(op.operands[1]), op.constant_bias()
         assert weights is not None and bias is not None
@@ -88,12 +60,13 @@ class PhasedConvTranspose(Kernel[ConvTranspose2D]):
         else:
             shape = op.channels, len(down.taps) or 1, len(along.taps) or 1, weights.shape[3]
             weights = np.broadcast_to(op.weights.q.broadcast(4)[1], shape)
+        pads = down.sweep.before, along.sweep.before, down.sweep.after, along.sweep.after
         result = model.add(
             Conv2D,
             *(model.input("x", op.input), model.constant(weights, op.weights.q), model.constant(bias)),
             element=op.output.quant or op.output.dtype,
-            dilations=(down.dilation, along.dilation),
-            pads=(down.before, along.before, down.after, along.after),
+            dilations=(down.sweep.dilation, along.sweep.dilation),
+            pads=tuple(max(pad, 0) for pad in pads),
             **{name: getattr(op, name) for name in _KEPT_PROPERTIES},
         )
         assert isinstance(result.owner, Conv2D)
@@ -136,9 +109,11 @@ class PhasedConvTranspose(Kernel[ConvTranspose2D]):
         b, channels, (down, along, kernel) = frame.b, self.op.channels, self._parts[number]
         start = (frame.scratch + self._rows_offset).view(result.start.element)
         rows = Rows(start, kernel.op.output.shape[2] * channels, None if self.whole_phases else 1)
+        # The convolution's first outputs, which negative padding crops away.
+        skipped_rows, skipped_columns = max(-down.sweep.before, 0), max(-along.sweep.before, 0)
 
         def compute(first: Index, count: int) -> None:
-            top = first + down.skipped
+            top = first + skipped_rows
             kernel.emit_rows(_PhaseFrame(frame, number), source, rows, top, top + count)
 
         if self.whole_phases:
@@ -149,4 +124,4 @@ class PhasedConvTranspose(Kernel[ConvTranspose2D]):
             line = result.at(y * down.outputs.step + down.outputs.start)
             for x in b.loop(len(along.outputs), name="x"):
                 to = line + (x * along.outputs.step + along.outputs.start) * channels
-                b.copy(to, rows.at(y + down.skipped) + (x + along.skipped) * channels, channels)
+                b.copy(to, rows.at(y + skipped_rows) + (x + skipped_columns) * channels, channels)

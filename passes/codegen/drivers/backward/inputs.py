@@ -7,16 +7,17 @@ from irc_compiler.ir.graph.window import Sweep
 from irc_compiler.ir.loop.values import Builder, Index, Pointer, Value
 from irc_compiler.ir.support.arithmetic import ceil_div
 from irc_compiler.passes.codegen.drivers.backward.layer import MOST_PIXELS, GradientKernel
-from irc_compiler.passes.codegen.drivers.floats.lines import tiles_along, transposed_lines
+from irc_compiler.passes.codegen.drivers.floats.lines import spans
 from irc_compiler.passes.codegen.drivers.floats.tile import (
     MOST_UNROLLED_TAPS,
     Block,
     BroadcastTile,
     FloatTile,
+    KernelRow,
     LanewiseTile,
-    Taps,
     moved,
 )
+from irc_compiler.passes.codegen.drivers.phases import phases_of
 from irc_compiler.passes.codegen.kernel import Frame
 from irc_compiler.passes.codegen.nests import strips
 from irc_compiler.passes.codegen.target import Target
@@ -52,7 +53,7 @@ class InputGradientKernel(GradientKernel[InputGradient]):
         b, groups, filter_size = frame.b, self.op.groups, self.down.taps * self.along.taps * count
         shape = self.cheapest_tile(self.row_pixels, count, self.filters * self.down.taps * self.along.taps)
         for group in b.loop(groups, name="group"):
-            for channel, width in strips(b, count, shape.width, "channel"):
+            for channel, width in strips(b, count, shape.channels, "channel"):
                 block = Block(width, weights + (group * (self.filters * filter_size) + channel), filter_size)
                 output = frame.output + (group * (self.depth // groups) + first + channel)
                 self.emit_block(block, frame.input + group * self.filters, output, shape.pixels, count)
@@ -63,22 +64,24 @@ class InputGradientKernel(GradientKernel[InputGradient]):
         """Every pixel of a block's channels, at the first of which the pointers stand."""
         b, down, along = output.base.b, self.down, self.along
         spread = Sweep(along.outputs, along.taps, along.stride, along.dilation, along.before)
-        lines = transposed_lines(spread, along.extent)
-        # A transposed line meets the kernel's columns in falling order, and these sums take them rising.
-        taps = Taps(self.filters, input_stride=self.channels, weight_stride=tap_size, backwards=True)
+        phases = phases_of(spread, along.extent)
+        # A phase meets the kernel's columns in falling order, and these sums take them rising.
+        kernel_row = KernelRow(
+            self.filters, input_stride=self.channels, weight_stride=tap_size, backwards=True
+        )
         for image in b.loop(self.images, name="image"):
             for y in b.loop(down.extent, name="y"):
                 result = moved(output, (image * down.extent + y) * (along.extent * self.depth))
-                for piece, x in tiles_along(b, lines, most_pixels):
-                    tile = self.tile(block, len(piece.columns))
+                for span in spans(b, phases, most_pixels):
+                    tile = self.tile(block, span.pixels)
                     for i, source in _reaching(b, down, y):
                         row = moved(
                             gradient, (image * down.outputs + source) * (along.outputs * self.channels)
                         )
                         weights = moved(block.weights, i * (along.taps * tap_size))
                         for copy in b.loop(self.multiplier, name="copy"):
-                            piece.add_kernel_row(tile, x, [moved(row, copy)], moved(weights, copy), taps)
-                    tile.store(piece.outputs(x, [result], self.depth))
+                            span.add_row(tile, [moved(row, copy)], moved(weights, copy), kernel_row)
+                    tile.store(span.outputs([result], self.depth))
 
 
 class DepthwiseInputGradientKernel(InputGradientKernel):

@@ -44,9 +44,8 @@ class WeightGradientKernel(GradientKernel[WeightSums]):
                     tile, own = kind(self.unit, block, height), gradient + (channel if op.depthwise else row)
                     for output, source in self._pixels(b, i, j):
                         at = moved(own, output * self.channels)
-                        tile.add_step(
-                            {r: at + r for r in range(height)}, moved(block.weights, source * self.depth)
-                        )
+                        under = moved(block.weights, source * self.depth)
+                        tile.add_step({r: at + r for r in range(height)}, under)
                     for to, stride in self._destination(frame, (row, i, j, channel), height, width):
                         tile.store([to + r * stride for r in range(height)])
 
@@ -61,7 +60,7 @@ class WeightGradientKernel(GradientKernel[WeightSums]):
         shape = self.cheapest_tile(filters, count, self.images * self.down.outputs * self.along.outputs)
         for group in b.loop(op.groups, name="group"):
             for row, height in parts(b, even_cut(filters, shape.pixels), "filter"):
-                for channel, width in strips(b, count, shape.width, "channel"):
+                for channel, width in strips(b, count, shape.channels, "channel"):
                     yield group * filters + row, height, channel, width, group * count + channel
 
     def _pixels(self, b: Builder, i: Index, j: Index) -> Iterator[tuple[Index, Index]]:

@@ -6,23 +6,23 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TypeVar
 
-from irc_compiler.ir.graph.linear import Conv2D, Convolution, DepthwiseConv2D, Linear
+from irc_compiler.ir.graph.linear import Conv2D, Convolution, DepthwiseConv2D
 from irc_compiler.ir.graph.products import ConvTranspose2D
-from irc_compiler.ir.graph.window import Sweep
 from irc_compiler.ir.loop.types import F32, INDEX
 from irc_compiler.ir.loop.values import Index
 from irc_compiler.ir.support.arithmetic import round_up
 from irc_compiler.passes.codegen.cost import Work
 from irc_compiler.passes.codegen.drivers.floats.layer import FloatLayer, filter_layouts
 from irc_compiler.passes.codegen.drivers.floats.layouts import Lanewise, Layout
-from irc_compiler.passes.codegen.drivers.floats.lines import Line, tiles_along, transposed_lines
-from irc_compiler.passes.codegen.drivers.floats.tile import Block, Taps, moved
+from irc_compiler.passes.codegen.drivers.floats.lines import spans
+from irc_compiler.passes.codegen.drivers.floats.tile import Block, KernelRow, moved
+from irc_compiler.passes.codegen.drivers.phases import Phase, phases_of, spread_of
 from irc_compiler.passes.codegen.drivers.tiling import bands, fixed_bands, is_one_band
 from irc_compiler.passes.codegen.kernel import Frame, RowKernel, Rows
-from irc_compiler.passes.codegen.nests import real_taps
 from irc_compiler.passes.codegen.summation import Summation
+from irc_compiler.passes.codegen.windows import Taps
 
-L = TypeVar("L", bound=Linear)
+L = TypeVar("L", bound=Convolution | ConvTranspose2D)
 C = TypeVar("C", bound=Convolution)
 
 
@@ -31,11 +31,11 @@ class Direct(FloatLayer[L], RowKernel[L]):
 
     @property
     @abstractmethod
-    def lines(self) -> Sequence[Line]: ...
+    def phases(self) -> Sequence[Phase]: ...
 
     @abstractmethod
-    def kernel_rows(self, loops: Summation, y: Index, count: int) -> Iterator[tuple[Index, list[Index]]]:
-        """Loop over the kernel's rows that meet the input, with the input rows of `count` rows from y on."""
+    def kernel_rows(self, loops: Summation, y: Index) -> Iterator[tuple[Index, Index]]:
+        """Loop over the kernel's rows that meet the input for output row y, giving each and its input row."""
 
     def emit_rows(self, frame: Frame, source: Rows, result: Rows, first: Index, end: Index) -> None:
         b, layout, weights, bias = frame.b, self.layout, self.weights(frame), self.bias(frame)
@@ -63,14 +63,13 @@ class Direct(FloatLayer[L], RowKernel[L]):
     def emit_tiles(self, block: Block, source: Rows, result: Rows, y: Index, count: int) -> None:
         """One block of `count` rows from y on, which must meet the input with the same rows of the kernel."""
         op, b, depth = self.op, source.start.base.b, self.layout.depth
-        taps = Taps(depth, input_stride=op.input.shape[3], weight_stride=depth * block.step_stride)
-        most_pixels = self.layout.block_pixels(self.shape, block.width) // count
-        for piece, x in tiles_along(b, self.lines, most_pixels):
-            tile = self.tile(block, count * len(piece.columns))
-            for i, rows in self.kernel_rows(tile.loops, y, count):
-                weights = moved(block.weights, i * (op.weights.shape[2] * taps.weight_stride))
-                piece.add_kernel_row(tile, x, [source.at(row) for row in rows], weights, taps)
-            tile.store(piece.outputs(x, [result.at(y + n) for n in range(count)], op.channels), op.bounds)
+        row = KernelRow(depth, input_stride=op.input.shape[3], weight_stride=depth * block.step_stride)
+        for span in spans(b, self.phases, self.layout.block_pixels(self.shape, block.width) // count):
+            tile = self.tile(block, count * span.pixels)
+            for i, top in self.kernel_rows(tile.loops, y):
+                weights = moved(block.weights, i * (self.row_steps * block.step_stride))
+                span.add_row(tile, [source.at(top + n * op.strides[0]) for n in range(count)], weights, row)
+            tile.store(span.outputs([result.at(y + n) for n in range(count)], op.channels), op.bounds)
 
     @property
     def row_steps(self) -> int:
@@ -82,8 +81,8 @@ class DirectConvolution(Direct[C]):
     """An image that is one pixel wide has its tiles down the rows instead."""
 
     @cached_property
-    def lines(self) -> Sequence[Line]:
-        return [Line(self.op.sweeps[1])]
+    def phases(self) -> Sequence[Phase]:
+        return [Phase.whole(self.op.sweeps[1])]
 
     @property
     def is_column(self) -> bool:
@@ -93,11 +92,8 @@ class DirectConvolution(Direct[C]):
     def pixels(self) -> int:
         return self.op.output.shape[1 if self.is_column else 2]
 
-    def kernel_rows(self, loops: Summation, y: Index, count: int) -> Iterator[tuple[Index, list[Index]]]:
-        down = self.op.sweeps[0]
-        top, first, end = real_taps(loops.b, down, y)
-        for i in loops.loop(first, end, down.taps, each=self.row_steps, name="i"):
-            yield i, [top + i * down.dilation + n * down.stride for n in range(count)]
+    def kernel_rows(self, loops: Summation, y: Index) -> Iterator[tuple[Index, Index]]:
+        return Taps.of(loops.b, self.op.sweeps[0], y).loop("i", loops, each=self.row_steps)
 
     def band_height(self, source: Rows, result: Rows) -> int:
         height = super().band_height(source, result)
@@ -145,36 +141,31 @@ class FloatDepthwise(DirectConvolution[DepthwiseConv2D]):
 
 
 class FloatTransposedConvolution(Direct[ConvTranspose2D]):
-    """Each output gathers the inputs that reach it, so no product with a stuffed zero is made."""
+    """Each output gathers the inputs that reach it."""
 
     name = "float_conv_transpose2d"
     implements = ConvTranspose2D
 
-    def spread(self, axis: int) -> Sweep:
-        op = self.op
-        extent, taps = op.input.shape[1 + axis], op.weights.shape[1 + axis]
-        return Sweep(extent, taps, op.strides[axis], op.dilations[axis], op.pads[axis])
-
     @cached_property
-    def lines(self) -> Sequence[Line]:
-        return transposed_lines(self.spread(1), self.op.output.shape[2])
+    def phases(self) -> Sequence[Phase]:
+        return phases_of(spread_of(self.op, 1), self.op.output.shape[2])
 
     def layouts(self) -> Sequence[Layout]:
         return filter_layouts(self.op, self.unit, self.op.groups)
 
     @property
     def pixels(self) -> int:
-        return self.lines[0].sweep.outputs
+        return len(self.phases[0].outputs)
 
     def work(self) -> Work:
-        """The lines of a row share out the columns of the kernel, and the rows its rows."""
+        """The phases of a row share out the columns of the kernel, and the rows its rows."""
         images, rows = self.op.output.shape[:2]
         return Work(images * rows * self.line_cycles / self.op.strides[0])
 
-    def kernel_rows(self, loops: Summation, y: Index, count: int) -> Iterator[tuple[Index, list[Index]]]:
-        b, down = loops.b, self.spread(0)
+    def kernel_rows(self, loops: Summation, y: Index) -> Iterator[tuple[Index, Index]]:
+        b, down = loops.b, spread_of(self.op, 0)
         for i in loops.count(down.taps, each=self.row_steps, name="i"):
             distance = b.coerce(y + down.before - i * down.dilation, INDEX)
             row = distance // down.stride
             with b.when((distance >= 0) & (distance % down.stride).eq(0) & (row < down.extent)):
-                yield i, [row]
+                yield i, row

@@ -92,14 +92,14 @@ class FloatLayer(Kernel[L]):
         return FIRST_CACHE_BYTES if self.layout.bytes <= FIRST_CACHE_BYTES else SECOND_CACHE_BYTES
 
     def weights(self, frame: Frame) -> Pointer:
-        return self.layout.weights(frame, self.shape.width)
+        return self.layout.weights(frame, self.shape.channels)
 
     def bias(self, frame: Frame) -> Pointer | None:
         return frame.operand(2) if len(self.op.operands) == 3 else None
 
     def blocks(self, weights: Pointer, bias: Pointer | None, group: Index) -> Iterator[tuple[Index, Block]]:
         """Loop over a group's blocks, giving each with its first channel within the group."""
-        for first, width in strips(weights.base.b, self.layout.channels, self.shape.width, "channel"):
+        for first, width in strips(weights.base.b, self.layout.channels, self.shape.channels, "channel"):
             own = None if bias is None else bias + (group * self.layout.channels + first)
             block = self.layout.block(weights, group, first, width)
             yield first, replace(block, bias=own, bias_last=block.bias_last or self._has_large_bias)

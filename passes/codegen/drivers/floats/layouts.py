@@ -79,11 +79,11 @@ class Layout:
 
     def block_pixels(self, shape: TileShape, width: int) -> int:
         """The height of a block's tiles. The narrower last block has room for taller ones."""
-        return shape.pixels if width == shape.width else self.most_pixels(width)
+        return shape.pixels if width == shape.channels else self.most_pixels(width)
 
     def cycles(self, shape: TileShape, pixels: int) -> float:
         """For all channels of a line of this many pixels."""
-        runs = cut(self.channels, shape.width)
+        runs = cut(self.channels, shape.channels)
         cycles = self.groups * sum(
             len(blocks) * len(tiles) * self.tile_cycles(tiles.step, blocks.step)
             for blocks in runs

@@ -63,8 +63,8 @@ class Block:
 
 
 @dataclass(frozen=True)
-class Taps:
-    """How the taps of one kernel row lie. Strides are in elements."""
+class KernelRow:
+    """How its taps lie. Strides are in elements."""
 
     depth: int
     """The steps in a tap."""
@@ -116,27 +116,29 @@ class FloatTile(ABC):
         for step in self.loops.count(steps, name="k", unroll=steps if is_short else self.unroll):
             self.add_step(_moved_all(pixels, step), moved(weights, step * self.block.step_stride))
 
-    def add_taps(self, windows: Sequence[tuple[Pointer, range]], weights: Pointer, taps: Taps) -> None:
+    def add_taps(self, windows: Sequence[tuple[Pointer, range]], weights: Pointer, row: KernelRow) -> None:
         """Add one kernel row, given each pixel's place under tap 0 and its taps that are no padding."""
         edges = {edge for _, real in windows if real for edge in (real.start, real.stop)}
-        weights_follow = taps.weight_stride == taps.depth * self.block.step_stride
-        is_one_run = taps.input_stride == taps.depth and weights_follow and not taps.backwards
+        weights_follow = row.weight_stride == row.depth * self.block.step_stride
+        is_one_run = row.input_stride == row.depth and weights_follow and not row.backwards
         # Between two edges, the same pixels take part.
-        for first, end in sorted(pairwise(sorted(edges)), reverse=taps.backwards):
+        for first, end in sorted(pairwise(sorted(edges)), reverse=row.backwards):
             pixels = {
-                p: at + first * taps.input_stride for p, (at, real) in enumerate(windows) if first in real
+                p: at + first * row.input_stride for p, (at, real) in enumerate(windows) if first in real
             }
-            own = weights + first * taps.weight_stride
+            own = weights + first * row.weight_stride
             if pixels and is_one_run:
-                self.add_steps(pixels, own, (end - first) * taps.depth)
+                self.add_steps(pixels, own, (end - first) * row.depth)
             elif pixels:
-                self.add_tap_range(pixels, own, taps, end - first, end - first)
+                self.add_tap_range(pixels, own, row, end - first, end - first)
 
-    def add_tap_range(self, pixels: Pixels, weights: Pointer, taps: Taps, count: Index, most: int) -> None:
-        for i in self.loops.loop(0, count, most, each=taps.depth, name="tap"):
-            tap = count - 1 - i if taps.backwards else i
-            under = _moved_all(pixels, tap * taps.input_stride)
-            self.add_steps(under, moved(weights, tap * taps.weight_stride), taps.depth)
+    def add_tap_range(
+        self, pixels: Pixels, weights: Pointer, row: KernelRow, count: Index, most: int
+    ) -> None:
+        for i in self.loops.loop(0, count, most, each=row.depth, name="tap"):
+            tap = count - 1 - i if row.backwards else i
+            under = _moved_all(pixels, tap * row.input_stride)
+            self.add_steps(under, moved(weights, tap * row.weight_stride), row.depth)
 
     def results(self, pixel: int) -> list[Value]:
         """A vector for each of `starts`."""
@@ -204,24 +206,24 @@ class LanewiseTile(FloatTile):
             for pixel, at in pixels.items():
                 self.accumulate(self.sums[pixel][column], self._input(at, column), w)
 
-    def add_taps(self, windows: Sequence[tuple[Pointer, range]], weights: Pointer, taps: Taps) -> None:
+    def add_taps(self, windows: Sequence[tuple[Pointer, range]], weights: Pointer, row: KernelRow) -> None:
         """A row of up to `unroll` taps is laid out whole, so that each input is loaded once."""
         if max(len(real) for _, real in windows) > self.unroll:
-            super().add_taps(windows, weights, taps)
+            super().add_taps(windows, weights, row)
             return
         products = [(pixel, tap) for pixel, (_, real) in enumerate(windows) for tap in real]
-        if taps.backwards:
+        if row.backwards:
             products.sort(key=lambda product: -product[1])
         for column in range(len(self.starts)):
             inputs: dict[object, Value] = {}
-            row: dict[int, Value] = {}
+            loaded: dict[int, Value] = {}
             for pixel, tap in products:
-                at = windows[pixel][0] + tap * taps.input_stride
+                at = windows[pixel][0] + tap * row.input_stride
                 if (place := (at.base.ssa, at.displacement)) not in inputs:
                     inputs[place] = self._input(at, column)
-                if tap not in row:
-                    row[tap] = self.weight_vector(weights + tap * taps.weight_stride, column)
-                self.accumulate(self.sums[pixel][column], inputs[place], row[tap])
+                if tap not in loaded:
+                    loaded[tap] = self.weight_vector(weights + tap * row.weight_stride, column)
+                self.accumulate(self.sums[pixel][column], inputs[place], loaded[tap])
 
 
 def _moved_all(pixels: Pixels, count: Index) -> Pixels:

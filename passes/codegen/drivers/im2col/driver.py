@@ -27,8 +27,9 @@ from irc_compiler.ir.loop.values import Index, Pointer, Value
 from irc_compiler.ir.support.arithmetic import ceil_div
 from irc_compiler.passes.codegen.cost import Work
 from irc_compiler.passes.codegen.drivers.im2col.gather import Gather, gather_bytes
-from irc_compiler.passes.codegen.drivers.im2col.micro_kernel import CHANNELS_OUTER, Block, MicroKernel, Pixels
+from irc_compiler.passes.codegen.drivers.im2col.micro_kernel import Block, MicroKernel, Pixels
 from irc_compiler.passes.codegen.drivers.im2col.windows import Slots, Windows
+from irc_compiler.passes.codegen.drivers.tiling import CHANNELS_OUTER
 from irc_compiler.passes.codegen.epilogue.masks import clamp_mask
 from irc_compiler.passes.codegen.kernel import Frame, Kernel, RowKernel, Rows
 from irc_compiler.passes.codegen.nests import real_taps, strips

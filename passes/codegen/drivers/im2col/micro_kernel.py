@@ -10,22 +10,10 @@ from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.graph.linear import Linear
 from irc_compiler.ir.loop.values import Index, Pointer
 from irc_compiler.passes.codegen.drivers.im2col.windows import Layout, Windows
+from irc_compiler.passes.codegen.drivers.tiling import CHANNELS_OUTER, PIXELS_OUTER, TileShape
 from irc_compiler.passes.codegen.kernel import Frame
 from irc_compiler.passes.codegen.schedule import scheduled
 from irc_compiler.passes.codegen.target import Target
-
-PIXELS_OUTER, CHANNELS_OUTER = "pixels_outer", "channels_outer"
-
-
-@dataclass(frozen=True)
-class TileShape:
-    """The pixels of one call, and the channels whose sums are in registers together."""
-
-    pixels: int
-    channels: int
-
-    def __str__(self) -> str:
-        return f"{self.pixels}x{self.channels}"
 
 
 @dataclass(frozen=True)

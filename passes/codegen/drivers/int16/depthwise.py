@@ -13,7 +13,8 @@ from irc_compiler.ir.loop.values import Index, Pointer, Value, Variable
 from irc_compiler.ir.support.arithmetic import ceil_div
 from irc_compiler.passes.codegen.cost import Work
 from irc_compiler.passes.codegen.drivers.int16.layer import MOST_MAGNITUDE, Int16Layer
-from irc_compiler.passes.codegen.drivers.rows import OutputRow, RowWalker, TileShape, cut_row, products
+from irc_compiler.passes.codegen.drivers.rows import OutputRow, RowWalker, cut_row, products
+from irc_compiler.passes.codegen.drivers.tiling import TileShape
 from irc_compiler.passes.codegen.kernel import Frame
 from irc_compiler.passes.codegen.nests import strips
 from irc_compiler.passes.codegen.windows import Taps

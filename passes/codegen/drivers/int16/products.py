@@ -19,9 +19,10 @@ from irc_compiler.ir.loop.types import I8, I16, I32, I64, Type
 from irc_compiler.ir.loop.values import Index, Pointer, Value, Variable
 from irc_compiler.ir.support.arithmetic import round_up
 from irc_compiler.passes.codegen.drivers.im2col.driver import Im2colConvolution, Im2colDense
-from irc_compiler.passes.codegen.drivers.im2col.micro_kernel import Block, MicroKernel, Pixels, TileShape
+from irc_compiler.passes.codegen.drivers.im2col.micro_kernel import Block, MicroKernel, Pixels
 from irc_compiler.passes.codegen.drivers.im2col.windows import Layout
 from irc_compiler.passes.codegen.drivers.int16.layer import MOST_MAGNITUDE, Int16Layer
+from irc_compiler.passes.codegen.drivers.tiling import TileShape
 from irc_compiler.passes.codegen.kernel import Frame
 from irc_compiler.passes.codegen.layer.numbers import layer_numbers
 from irc_compiler.passes.codegen.nests import strips

@@ -10,10 +10,11 @@ from irc_compiler.ir.graph.linear import Linear
 from irc_compiler.ir.loop.types import I32, INDEX
 from irc_compiler.ir.loop.values import Index, Pointer
 from irc_compiler.ir.support.arithmetic import ceil_div
-from irc_compiler.passes.codegen.drivers.im2col.micro_kernel import Block, MicroKernel, Pixels, TileShape
+from irc_compiler.passes.codegen.drivers.im2col.micro_kernel import Block, MicroKernel, Pixels
 from irc_compiler.passes.codegen.drivers.portable.layer import BLOCK, PortableLayer, in_blocks, record_words
 from irc_compiler.passes.codegen.drivers.portable.panel import PIXELS, PanelProduct, Panels
 from irc_compiler.passes.codegen.drivers.portable.unpack import PackedRows
+from irc_compiler.passes.codegen.drivers.tiling import TileShape
 from irc_compiler.passes.codegen.kernel import Frame
 from irc_compiler.passes.codegen.native import NativeForm
 

@@ -11,7 +11,7 @@ from irc_compiler.ir.loop.builder import FunctionBuilder, Routine
 from irc_compiler.ir.loop.types import CONST_PTR, I32, PTR, U8
 from irc_compiler.ir.loop.values import Index, Pointer, Value
 from irc_compiler.passes.codegen.drivers.im2col.driver import Im2colDense
-from irc_compiler.passes.codegen.drivers.im2col.micro_kernel import Block, MicroKernel, Pixels, TileShape
+from irc_compiler.passes.codegen.drivers.im2col.micro_kernel import Block, MicroKernel, Pixels
 from irc_compiler.passes.codegen.drivers.portable.layer import (
     BLOCK,
     PortableLayer,
@@ -20,6 +20,7 @@ from irc_compiler.passes.codegen.drivers.portable.layer import (
     record_words,
     store_sum,
 )
+from irc_compiler.passes.codegen.drivers.tiling import TileShape
 from irc_compiler.passes.codegen.kernel import Frame
 from irc_compiler.passes.codegen.layer.packing import pack_bits
 from irc_compiler.passes.codegen.native import NativeForm

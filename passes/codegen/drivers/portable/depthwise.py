@@ -23,7 +23,8 @@ from irc_compiler.passes.codegen.drivers.portable.layer import (
     store_sum,
 )
 from irc_compiler.passes.codegen.drivers.portable.unpack import PackedRows
-from irc_compiler.passes.codegen.drivers.rows import OutputRow, RowWalker, TileShape
+from irc_compiler.passes.codegen.drivers.rows import OutputRow, RowWalker
+from irc_compiler.passes.codegen.drivers.tiling import TileShape
 from irc_compiler.passes.codegen.epilogue.layer_kernel import LayerKernel
 from irc_compiler.passes.codegen.kernel import Frame
 from irc_compiler.passes.codegen.layer.packing import fits_int8

@@ -6,14 +6,8 @@ from functools import cached_property
 
 from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.loop.values import Index, Pointer
-from irc_compiler.passes.codegen.drivers.im2col.micro_kernel import (
-    CHANNELS_OUTER,
-    PIXELS_OUTER,
-    Block,
-    MicroKernel,
-    Pixels,
-    TileShape,
-)
+from irc_compiler.passes.codegen.drivers.im2col.micro_kernel import Block, MicroKernel, Pixels
+from irc_compiler.passes.codegen.drivers.tiling import CHANNELS_OUTER, PIXELS_OUTER, TileShape
 from irc_compiler.passes.codegen.kernel import Frame
 from irc_compiler.passes.codegen.layer.numbers import is_byte_layer
 from irc_compiler.passes.codegen.targets.dsp.codings import GROUP, Bytes

@@ -8,7 +8,8 @@ from irc_compiler.ir.graph.window import Sweep
 from irc_compiler.ir.loop.values import Index, Pointer
 from irc_compiler.ir.support.arithmetic import ceil_div
 from irc_compiler.passes.codegen.cost import Work
-from irc_compiler.passes.codegen.drivers.rows import OutputRow, RowWalker, Stretch, TileShape, cut_row
+from irc_compiler.passes.codegen.drivers.rows import OutputRow, RowWalker, Stretch, cut_row
+from irc_compiler.passes.codegen.drivers.tiling import TileShape
 from irc_compiler.passes.codegen.epilogue.masks import clamp_mask
 from irc_compiler.passes.codegen.kernel import Frame
 from irc_compiler.passes.codegen.layer.numbers import is_byte_layer

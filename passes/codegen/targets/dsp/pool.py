@@ -11,7 +11,7 @@ from irc_compiler.ir.loop.values import Index, Pointer
 from irc_compiler.passes.codegen.arm.intrinsics import ADD_BYTE, LARGER_BYTES, SMALLER_BYTES
 from irc_compiler.passes.codegen.cost import Work
 from irc_compiler.passes.codegen.drivers.pool import PoolKernel, average
-from irc_compiler.passes.codegen.drivers.rows import TileShape
+from irc_compiler.passes.codegen.drivers.tiling import TileShape
 from irc_compiler.passes.codegen.epilogue.requantize import clamp_to
 from irc_compiler.passes.codegen.nests import overlapping_strips
 from irc_compiler.passes.codegen.windows import Window

@@ -8,7 +8,8 @@ import numpy as np
 from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.loop.values import Index
 from irc_compiler.ir.support.arithmetic import ceil_div, round_up
-from irc_compiler.passes.codegen.drivers.im2col.micro_kernel import Block, MicroKernel, Pixels, TileShape
+from irc_compiler.passes.codegen.drivers.im2col.micro_kernel import Block, MicroKernel, Pixels
+from irc_compiler.passes.codegen.drivers.tiling import TileShape
 from irc_compiler.passes.codegen.epilogue.scaling import Scaling, tflite_numbers
 from irc_compiler.passes.codegen.kernel import Frame
 from irc_compiler.passes.codegen.layer.numbers import LayerNumbers, layer_numbers

@@ -8,7 +8,8 @@ import numpy as np
 from irc_compiler.ir.graph.linear import DepthwiseConv2D
 from irc_compiler.ir.support.arithmetic import ceil_div
 from irc_compiler.passes.codegen.cost import Work
-from irc_compiler.passes.codegen.drivers.rows import OutputRow, RowWalker, TileShape, cut_row
+from irc_compiler.passes.codegen.drivers.rows import OutputRow, RowWalker, cut_row
+from irc_compiler.passes.codegen.drivers.tiling import TileShape
 from irc_compiler.passes.codegen.epilogue.scaling import OutputRange, tflite_numbers
 from irc_compiler.passes.codegen.kernel import Frame
 from irc_compiler.passes.codegen.layer.numbers import LayerNumbers, layer_numbers

@@ -6,8 +6,8 @@ from functools import cache
 from irc_compiler.ir.loop.builder import FunctionBuilder, Routine
 from irc_compiler.ir.loop.types import CONST_PTR, I16, I32, INDEX, PTR
 from irc_compiler.ir.loop.values import Pointer, Value
-from irc_compiler.passes.codegen.drivers.im2col.micro_kernel import TileShape
 from irc_compiler.passes.codegen.drivers.int16.products import Int16Tile, Span, Sums
+from irc_compiler.passes.codegen.drivers.tiling import TileShape
 from irc_compiler.passes.codegen.targets.helium.assembler import HeliumAssembler
 from irc_compiler.passes.codegen.targets.helium.layout import VectorWindows
 

@@ -9,7 +9,8 @@ from irc_compiler.ir.loop.values import Pointer, Value
 from irc_compiler.ir.support.arithmetic import ceil_div
 from irc_compiler.passes.codegen.cost import Work
 from irc_compiler.passes.codegen.drivers.pool import PoolKernel
-from irc_compiler.passes.codegen.drivers.rows import OutputRow, TileShape, tabled_taps
+from irc_compiler.passes.codegen.drivers.rows import OutputRow, tabled_taps
+from irc_compiler.passes.codegen.drivers.tiling import TileShape
 from irc_compiler.passes.codegen.epilogue.requantize import clamp, doubling_high_mul
 from irc_compiler.passes.codegen.kernel import Frame
 from irc_compiler.passes.codegen.targets.helium.assembler import HeliumAssembler

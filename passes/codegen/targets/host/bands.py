@@ -120,16 +120,16 @@ class StagedLinear(TiledLinear[L]):
 
     def _block_cycles(self, shape: TileShape, bands: Sequence[int]) -> float:
         tiles = sum(ceil_div(pixels, shape.pixels) for pixels in bands)
-        return tiles * tile_cycles(self.product, shape.pixels, self.vectors(shape.width), self.depth)
+        return tiles * tile_cycles(self.product, shape.pixels, self.vectors(shape.channels), self.depth)
 
     def _best_of_width(self, width: int, bands: Sequence[int]) -> TileShape:
         return min(self.tallest(width).and_lower(), key=lambda shape: self._block_cycles(shape, bands))
 
     def _cut(self, shape: TileShape, bands: Sequence[int]) -> list[tuple[range, TileShape]]:
         """A group's blocks with their tiles. The narrower last block has a tile of its own."""
-        runs = cut(self.op.channels // self.groups, shape.width)
         return [
-            (run, shape if run.step == shape.width else self._best_of_width(run.step, bands)) for run in runs
+            (run, shape if run.step == shape.channels else self._best_of_width(run.step, bands))
+            for run in cut(self.op.channels // self.groups, shape.channels)
         ]
 
     def _cycles(self, shape: TileShape, bands: Sequence[int]) -> float:
@@ -164,7 +164,8 @@ class StagedLinear(TiledLinear[L]):
         bands, shape = self._band_pixels(rows, height), self.shape
         if shape == self.best_shape:
             # A thread or a stream has smaller bands. If blocks use scratch, it has room for no wider ones.
-            shape = self._cheapest([shape.width] if block_scratch_bytes(self) else self.best_widths(), bands)
+            widths = [shape.channels] if block_scratch_bytes(self) else self.best_widths()
+            shape = self._cheapest(widths, bands)
         is_narrow = not self.depth.lanewise and max(bands) <= _MOST_PIXELS_FOR_NARROW_WEIGHTS
         weight = self.narrow_weight if is_narrow else self.product.factor
         row_origins = np.arange(height) * self.staged_down.stride * self.row_bytes

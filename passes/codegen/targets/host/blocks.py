@@ -31,7 +31,7 @@ def _accumulator_bytes(layer: TiledLinear[Any], lanes: int) -> int:
 
 def block_scratch_bytes(layer: TiledLinear[Any]) -> int:
     """What `Blocks` take from the start of the aligned scratch: accumulators, then unpacked weights."""
-    product, lanes = layer.product, round_up(layer.shape.width, layer.product.sum.lanes)
+    product, lanes = layer.product, round_up(layer.shape.channels, layer.product.sum.lanes)
     weights = layer.depth.total_steps * lanes * product.group
     unpacked = unpacked_bytes(layer.isa, weights, product.factor) if layer.stored.codebook else 0
     return _accumulator_bytes(layer, lanes) + unpacked

@@ -43,7 +43,7 @@ class VectorDepthwise(StagedLinear[DepthwiseConv2D], RowKernel[DepthwiseConv2D])
     def width(self) -> int:
         """Of a block, in channels."""
         if self.scheduled_shape:
-            return self.scheduled_shape.width
+            return self.scheduled_shape.channels
         return self._width_within(min(_BLOCK_VECTORS * self.product.sum.lanes, self.op.channels))
 
     def best_widths(self) -> Sequence[int]:

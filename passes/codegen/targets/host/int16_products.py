@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from irc_compiler.ir.loop.builder import FunctionBuilder
 from irc_compiler.ir.loop.types import I8, I16, I32
 from irc_compiler.ir.loop.values import Pointer
-from irc_compiler.passes.codegen.drivers.im2col.micro_kernel import TileShape
 from irc_compiler.passes.codegen.drivers.int16.products import Int16Tile, LoadWeights, Sums
+from irc_compiler.passes.codegen.drivers.tiling import TileShape
 from irc_compiler.passes.codegen.targets.host.instructions import instruction_set
 
 

@@ -73,7 +73,7 @@ class VectorWinograd(Winograd, TiledLinear[Conv2D]):
         """Of the products of one block in one band."""
         tiles, vectors = (
             ceil_div(self.band_rows * self.patches_across, shape.pixels),
-            self.vectors(shape.width),
+            self.vectors(shape.channels),
         )
         step = step_cycles(self.product, shape.pixels, vectors, self.depth)
         return POINTS * tiles * (self.depth.steps * step + shape.pixels * vectors)
@@ -83,17 +83,17 @@ class VectorWinograd(Winograd, TiledLinear[Conv2D]):
         return min(self.tallest(_BLOCK_VECTORS * self.product.sum.lanes).and_lower(), key=self._block_cycles)
 
     def work(self) -> Work:
-        blocks = ceil_div(self.op.channels, self.shape.width)
+        blocks = ceil_div(self.op.channels, self.shape.channels)
         products = blocks * self._block_cycles(self.shape) * self.patches_down / self.band_rows
         transforms = _INPUT_CYCLES * self.point_size / self.product.factors.lanes
-        transforms += _OUTPUT_CYCLES * blocks * self.vectors(self.shape.width)
+        transforms += _OUTPUT_CYCLES * blocks * self.vectors(self.shape.channels)
         patches = self.patches_down * self.patches_across
         return Work(self.op.input.shape[0] * (products + patches * transforms))
 
     @property
     def _sum_bytes(self) -> int:
         """Of a tile, at all points."""
-        return POINTS * self.shape.pixels * self.shape.width * I32.bytes
+        return POINTS * self.shape.pixels * self.shape.channels * I32.bytes
 
     def scratch_bytes(self) -> int:
         patches = round_up(self.band_rows * self.patches_across, self.shape.pixels)

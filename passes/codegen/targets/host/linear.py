@@ -107,7 +107,7 @@ class TiledLinear(Int8Linear[L]):
         return self.scheduled_shape or self.best_shape
 
     def _best_unroll(self, shape: TileShape) -> int:
-        return self.depth.best_unroll(shape.pixels * self.vectors(shape.width))
+        return self.depth.best_unroll(shape.pixels * self.vectors(shape.channels))
 
     @cached_property
     def unroll(self) -> int:
@@ -121,5 +121,5 @@ class TiledLinear(Int8Linear[L]):
         """Each shape has its own best unrolling, unless the IR overrules the kernel's choice."""
         is_overruled = self.unroll != self._best_unroll(self.shape)
         unroll = self.unroll if is_overruled else self._best_unroll(shape)
-        depth = self.depth.fixed(shape.pixels * self.vectors(shape.width), unroll)
+        depth = self.depth.fixed(shape.pixels * self.vectors(shape.channels), unroll)
         return Int8Tile(self.product, self.finish, *shape, depth, unroll, weight, short)

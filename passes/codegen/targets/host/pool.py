@@ -10,7 +10,7 @@ from irc_compiler.ir.loop.types import F32, I8, I32
 from irc_compiler.ir.loop.values import Index, Pointer
 from irc_compiler.passes.codegen.cost import Work
 from irc_compiler.passes.codegen.drivers.pool import PoolKernel, with_padding
-from irc_compiler.passes.codegen.drivers.rows import TileShape
+from irc_compiler.passes.codegen.drivers.tiling import TileShape
 from irc_compiler.passes.codegen.epilogue.requantize import clamp
 from irc_compiler.passes.codegen.targets.host.instructions import instruction_set
 from irc_compiler.passes.codegen.targets.host.narrowing import VECTORS_PER_PACK, narrow

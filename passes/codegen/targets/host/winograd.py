@@ -16,8 +16,8 @@ from irc_compiler.ir.graph.linear import Conv2D
 from irc_compiler.ir.loop.types import INDEX
 from irc_compiler.ir.loop.values import Index, Pointer, Value
 from irc_compiler.ir.support.arithmetic import ceil_div
-from irc_compiler.passes.codegen.drivers.floats.lines import Line, tiles_along
 from irc_compiler.passes.codegen.drivers.floats.tile import moved
+from irc_compiler.passes.codegen.drivers.rows import cut_row
 from irc_compiler.passes.codegen.kernel import Frame, RowKernel, Rows
 from irc_compiler.passes.codegen.nests import strips
 
@@ -94,26 +94,32 @@ class Winograd(RowKernel[Conv2D]):
         lanes: int,
     ) -> None:
         """For the output rows from `top` on, in a range that stops at `end`."""
-        b, along, element = frame.b, self.op.sweeps[1], points.start.element
-        patches = Line(replace(along, taps=4, stride=2, after=along.after + along.outputs % 2))
+        b, along = frame.b, self.op.sweeps[1]
+        patches = replace(along, taps=4, stride=2, after=along.after + along.outputs % 2)
         for row in b.loop(patch_rows, name="row"):
             rows = self._input_rows(frame, source, top + row * 2, end)
-            for piece, x in tiles_along(b, [patches], 1):
-                assert piece.taps
-                left = patches.sweep.source(piece.first, 0)
-                corners = [moved(start, x * (2 * self.inputs)) + left * self.inputs for start in rows]
-                patch = points.at(row * self.patches_across + x + piece.first)
-                for channel, count in strips(b, self.inputs, lanes, "channel"):
-                    padding = b.const(self.op.input.zero_point, element.x(count))
-                    square = [
-                        moved(corner, channel).load(j * self.inputs, count).to(element)
-                        if j in piece.taps[0]
-                        else padding
-                        for corner in corners
-                        for j in range(4)
-                    ]
-                    for point, value in enumerate(_on_both_axes(_to_points, square)):
-                        moved(patch, channel).store(point * points.point_stride, value)
+            for stretch in cut_row(patches, 1):
+                for x in b.loop(stretch.starts.start, stretch.starts.stop, name="x"):
+                    corners = [moved(at, x * (2 * self.inputs)) + -along.before * self.inputs for at in rows]
+                    patch = points.at(row * self.patches_across + x)
+                    self._transform_patch(
+                        corners, stretch.along.real_taps(0), patch, points.point_stride, lanes
+                    )
+
+    def _transform_patch(
+        self, rows: Sequence[Pointer], real: range, to: Pointer, stride: int, lanes: int
+    ) -> None:
+        """Only the `real` columns of its four rows are read."""
+        b = to.base.b
+        for channel, count in strips(b, self.inputs, lanes, "channel"):
+            padding = b.const(self.op.input.zero_point, to.element.x(count))
+            square = [
+                moved(row, channel).load(j * self.inputs, count).to(to.element) if j in real else padding
+                for row in rows
+                for j in range(4)
+            ]
+            for point, value in enumerate(_on_both_axes(_to_points, square)):
+                moved(to, channel).store(point * stride, value)
 
     def _input_rows(self, frame: Frame, source: Rows, y: Index, end: Index) -> list[Pointer]:
         """The four behind output rows y and y + 1."""

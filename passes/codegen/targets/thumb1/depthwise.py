@@ -11,7 +11,7 @@ from irc_compiler.ir.loop.types import I8
 from irc_compiler.passes.codegen.drivers.int16.depthwise import Int16Depthwise
 from irc_compiler.passes.codegen.drivers.portable.depthwise import PixelSums, PortableDepthwise
 from irc_compiler.passes.codegen.drivers.portable.layer import record_words
-from irc_compiler.passes.codegen.drivers.rows import TileShape
+from irc_compiler.passes.codegen.drivers.tiling import TileShape
 from irc_compiler.passes.codegen.native import NativeForm
 from irc_compiler.passes.codegen.targets.thumb1.assembly import Assembly
 

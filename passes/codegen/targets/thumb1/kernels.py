@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from irc_compiler.passes.codegen.drivers.im2col.micro_kernel import TileShape
 from irc_compiler.passes.codegen.drivers.int16.products import Int16Convolution, Int16Dense, Int16Tile
 from irc_compiler.passes.codegen.drivers.matmul import TiledMatMul
 from irc_compiler.passes.codegen.drivers.portable.dense import PortableDense
 from irc_compiler.passes.codegen.drivers.portable.depthwise import PixelSums
 from irc_compiler.passes.codegen.drivers.portable.kernels import PortableConv, PortableMatmul
 from irc_compiler.passes.codegen.drivers.portable.unpack import Expansion
+from irc_compiler.passes.codegen.drivers.tiling import TileShape
 from irc_compiler.passes.codegen.native import Writers
 from irc_compiler.passes.codegen.targets.thumb1.convolution import Thumb1PanelBytes
 from irc_compiler.passes.codegen.targets.thumb1.dense import Thumb1VectorBytes

@@ -36,6 +36,15 @@ class TensorEntry:
             return cls(name, spec.dtype.name, spec.shape, spec.q.scale, spec.zero_point)
         return cls(name, spec.dtype.name, spec.shape)
 
+    def stored(self, size: int, storage: Hashable) -> Self:
+        """This tensor as weights that the file holds."""
+        return replace(self, stored_bytes=size, storage=storage)
+
+    def declared_as(self, shape: tuple[int | str, ...] | None) -> Self:
+        """This tensor as an input. The file's own shape for it is worth showing if it is open."""
+        is_open = any(isinstance(extent, str) for extent in shape or ())
+        return replace(self, declared_shape=shape if is_open else None)
+
 
 @dataclass(frozen=True)
 class Verdict:
@@ -54,6 +63,20 @@ class LayerEntry:
     """Every constant that it reads."""
     outputs: Sequence[TensorEntry]
     verdict: Verdict
+
+    @classmethod
+    def of(
+        cls,
+        name: str,
+        kind: str,
+        operands: Sequence[TensorEntry],
+        outputs: Sequence[TensorEntry],
+        verdict: Verdict,
+    ) -> Self:
+        """The operands that are `stored` are its weights."""
+        inputs = [x for x in operands if x.storage is None]
+        weights = [x for x in operands if x.storage is not None]
+        return cls(name, kind, inputs, weights, outputs, verdict)
 
     @property
     def weight_bytes(self) -> int:

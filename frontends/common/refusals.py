@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from irc_compiler.ir.support.errors import IrcError, OpError
 
-_MOST_LAYERS_NAMED = 20
+MOST_LAYERS_NAMED = 20
 """For each cause."""
 
 
@@ -30,9 +30,9 @@ class Refusals:
         total = sum(map(len, self._layers.values()))
         lines = [f"{total} {'layer' if total == 1 else 'layers'} cannot be compiled:"]
         for (kind, reason), names in self._layers.items():
-            where = ", ".join(map(repr, names[:_MOST_LAYERS_NAMED]))
-            if len(names) > _MOST_LAYERS_NAMED:
-                where += f" and {len(names) - _MOST_LAYERS_NAMED} more"
+            where = ", ".join(map(repr, names[:MOST_LAYERS_NAMED]))
+            if len(names) > MOST_LAYERS_NAMED:
+                where += f" and {len(names) - MOST_LAYERS_NAMED} more"
             cause = f"{kind}: {reason}" if reason else f"{kind} is not supported"
             lines.append(f"  {cause} ({'layer' if len(names) == 1 else 'layers'} {where})")
         refuse_unless(not total, "\n".join(lines))

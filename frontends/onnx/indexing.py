@@ -1,13 +1,13 @@
 """Converters for operators that pick or place elements by index."""
 
-import math
 from functools import partial
 
 import numpy as np
 from xdsl.ir import SSAValue
 
 from irc_compiler.frontends.common.checks import check_indices
-from irc_compiler.frontends.common.composite import cast, like, reduce, reshape, shape_of, sliced, whole_axis
+from irc_compiler.frontends.common.composite import cast, like, reshape, shape_of, sliced, whole_axis
+from irc_compiler.frontends.common.layers import gather_nd
 from irc_compiler.frontends.common.refusals import refuse_unless
 from irc_compiler.frontends.onnx.node import Converter, Node
 from irc_compiler.frontends.onnx.tensors import check_size
@@ -17,7 +17,6 @@ from irc_compiler.ir.graph.elementwise import Add, Mul
 from irc_compiler.ir.graph.functions import Maximum, Minimum
 from irc_compiler.ir.graph.indexing import Gather, GatherElements
 from irc_compiler.ir.graph.logic import Equal, Less, LessEqual, Select
-from irc_compiler.ir.graph.reduce import Sum
 from irc_compiler.ir.graph.shape import Concat
 
 INT64 = np.dtype(np.int64)
@@ -74,12 +73,7 @@ def _gather_nd(node: Node) -> SSAValue:
     extents = shape[shared : shared + depth]
     _check_second_input(node, extents)
     indices = _from_start(node, cast(node.b, node.input(1), INT64), extents)
-    strides = like(node.b, [math.prod(extents[axis + 1 :]) for axis in range(depth)], indices)
-    rows = reduce(node.b, Sum, node.add(Mul, indices, strides), [-1], keep_dims=False)
-    if shared:
-        batches = np.arange(math.prod(shape[:shared])).reshape(*shape[:shared], *[1] * (len(places) - shared))
-        rows = node.add(Add, rows, like(node.b, batches * math.prod(extents), rows))
-    return node.add(Gather, reshape(node.b, node.stored(), [-1, *shape[shared + depth :]]), rows, axis=0)
+    return gather_nd(node.b, node.stored, shape, indices, shared)
 
 
 def _scattered(node: Node, targets: Array, block: Shape) -> SSAValue:

@@ -2,7 +2,6 @@
 
 import math
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 from onnx import GraphProto, ModelProto, TensorProto, ValueInfoProto
@@ -41,15 +40,12 @@ def inventory_of(model: ModelProto, options: ReadOptions, folder: Path) -> Inven
     for index, node in enumerate(graph.node):
         verdict = log.verdict(index, known=importer.knows(node, scope))
         if verdict.refusal or not any(name in weights for name in node.output):
-            read = [*filter(None, node.input), *sorted(names_read(node).difference(node.input), key=str)]
-            inputs = [entry(name) for name in read if name not in weights and name in node.input]
-            constants = [weights[name] for name in read if name in weights]
+            # The node's subgraphs may read weights too.
+            captured = sorted(names_read(node).difference(node.input).intersection(weights), key=str)
+            operands = [weights.get(name) or entry(name) for name in (*node.input, *captured) if name]
             outputs = [entry(name) for name in node.output if name]
-            layers.append(LayerEntry(layer_of(node), kind_of(node), inputs, constants, outputs, verdict))
-    inputs = [
-        replace(entry(name), declared_shape=x.shape if str in map(type, x.shape or ()) else None)
-        for name, x in fed.items()
-    ]
+            layers.append(LayerEntry.of(layer_of(node), kind_of(node), operands, outputs, verdict))
+    inputs = [entry(name).declared_as(x.shape) for name, x in fed.items()]
     return Inventory(inputs, [entry(info.name) for info in graph.output], layers, problems=log.problems)
 
 
@@ -83,5 +79,5 @@ def _stored_tensors(graph: GraphProto) -> dict[str, TensorEntry]:
         dtype = _type_name(tensor.data_type)
         width = dtype_of(tensor.data_type).itemsize if dtype else 0
         size = len(tensor.raw_data) or max(math.prod(tensor.dims), 0) * width
-        entries[name] = TensorEntry(str(name), dtype, tuple(tensor.dims), stored_bytes=size, storage=name)
+        entries[name] = TensorEntry(str(name), dtype, tuple(tensor.dims)).stored(size, name)
     return entries

@@ -2,12 +2,14 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 from xdsl.ir import SSAValue
 
 from irc_compiler.frontends.common.composite import pad, reshape, shape_of, sliced, transpose, whole_axis
+from irc_compiler.frontends.common.layers import depth_to_space, space_to_depth
 from irc_compiler.frontends.common.refusals import refuse_unless
 from irc_compiler.frontends.onnx.node import Converter, Node, Value
 from irc_compiler.ir.core.types import spec_of
@@ -145,40 +147,22 @@ def _pad(node: Node) -> SSAValue:
     return node.add(Select, inside, padded, reshape(node.b, node.input(2), []), element=node.dtype())
 
 
-def _blocks(node: Node) -> tuple[int, bool]:
-    """The block's size, and whether its pixels are further apart in depth than channels are."""
+def _move_blocks(move: Callable[..., SSAValue], node: Node) -> SSAValue:
     size = node.attribute("blocksize")
     refuse_unless(len(node.shape()) == 4 and size >= 1, "expected rank 4 and a block size of 1 or more")
-    return size, node.choice("mode", ("DCR", "CRD")) == "DCR"
-
-
-def _depth_to_space(node: Node) -> SSAValue:
-    size, block_first = _blocks(node)
-    batch, depth, height, width = node.shape()
-    channels = depth // size**2
-    split = (size, size, channels) if block_first else (channels, size, size)
-    x = reshape(node.b, node.stored(), [batch, *split, height, width])
-    x = transpose(node.b, x, (0, 3, 4, 1, 5, 2) if block_first else (0, 1, 4, 2, 5, 3))
-    return reshape(node.b, x, [batch, channels, height * size, width * size])
-
-
-def _space_to_depth(node: Node) -> SSAValue:
-    size, block_first = _blocks(node)
-    batch, channels, height, width = node.shape()
-    x = reshape(node.b, node.stored(), [batch, channels, height // size, size, width // size, size])
-    x = transpose(node.b, x, (0, 3, 5, 1, 2, 4) if block_first else (0, 1, 3, 5, 2, 4))
-    return reshape(node.b, x, [batch, -1, height // size, width // size])
+    depth = "yxc" if node.choice("mode", ("DCR", "CRD")) == "DCR" else "cyx"
+    return move(node.b, node.stored(), size, "nchw", depth)
 
 
 CONVERTERS: dict[str, Converter] = {
     "Concat": concatenate,
-    "DepthToSpace": _depth_to_space,
+    "DepthToSpace": partial(_move_blocks, depth_to_space),
     "Expand": _expand,
     "Flatten": _flatten,
     "Pad": _pad,
     "Reshape": _reshape,
     "Slice": _slice,
-    "SpaceToDepth": _space_to_depth,
+    "SpaceToDepth": partial(_move_blocks, space_to_depth),
     "Split": _split,
     "Squeeze": _squeeze,
     "Tile": _tile,

@@ -10,6 +10,7 @@ from xdsl.ir import SSAValue
 from irc_compiler.frontends.common import spatial
 from irc_compiler.frontends.common.composite import like, reduce, reshape, shape_of
 from irc_compiler.frontends.common.first_forms import wants_first_form
+from irc_compiler.frontends.common.layers import normalized
 from irc_compiler.frontends.common.refusals import refuse_unless
 from irc_compiler.frontends.onnx.node import Converter, Node
 from irc_compiler.frontends.onnx.reductions import norm
@@ -17,7 +18,6 @@ from irc_compiler.ir.graph.elementwise import Add, Mul, Sub
 from irc_compiler.ir.graph.functions import LIBRARY, Div, Pow, Rsqrt
 from irc_compiler.ir.graph.logic import Equal, Select
 from irc_compiler.ir.graph.reduce import Mean
-from irc_compiler.ir.graph.rowwise import Normalize
 from irc_compiler.passes.graph.fuse.scales import LARGEST_SHIFT
 
 _LEAST_DEVIATION = 1e-9
@@ -73,14 +73,9 @@ def _check_precision(node: Node) -> None:
     node.choice("stash_type", wide_enough)
 
 
-def _normalized(node: Node, leading: tuple[int, ...]) -> SSAValue:
-    rows = reshape(node.b, node.input(), [*leading, -1])
-    return reshape(node.b, node.add(Normalize, rows, epsilon=node.attribute("epsilon")), node.shape())
-
-
 def _instance_norm(node: Node) -> SSAValue:
-    y = _normalized(node, node.shape()[:2])
-    return node.add(Add, node.add(Mul, y, _per_channel(node, 1)), _per_channel(node, 2))
+    scale, shift = partial(_per_channel, node, 1), partial(_per_channel, node, 2)
+    return normalized(node.b, node.input(), node.shape()[:2], node.attribute("epsilon"), scale, shift)
 
 
 def _group_norm(node: Node) -> SSAValue:
@@ -89,7 +84,7 @@ def _group_norm(node: Node) -> SSAValue:
     refuse_unless(
         groups >= 1 and channels % groups == 0, f"{groups} groups do not divide {channels} channels"
     )
-    y = _normalized(node, (batch, groups))
+    y = normalized(node.b, node.input(), (batch, groups), node.attribute("epsilon"))
     if node.opset < 21:  # then a scale and a bias were shared by each group
         scale, bias = (reshape(node.b, node.input(index), [groups, 1]) for index in (1, 2))
         y = reshape(node.b, y, [batch, groups, -1])
@@ -110,8 +105,8 @@ def _inverse_rms(node: Node, x: SSAValue) -> SSAValue:
 
 def _layer_norm(node: Node) -> list[SSAValue]:
     _check_precision(node)
-    y = node.add(Mul, _normalized(node, node.shape()[: node.axis()]), node.input(1))
-    y = node.add(Add, y, node.input(2)) if node.has(2) else y
+    scale, shift = partial(node.input, 1), partial(node.input, 2) if node.has(2) else None
+    y = normalized(node.b, node.input(), node.shape()[: node.axis()], node.attribute("epsilon"), scale, shift)
     if not any(node.outputs[1:]):
         return [y]
     mean = _trailing_mean(node, node.input())

@@ -11,7 +11,7 @@ from xdsl.ir import SSAValue
 from irc_compiler.frontends.common.checks import check_within
 from irc_compiler.frontends.common.composite import like, reshape, shape_of, sliced, transpose
 from irc_compiler.frontends.common.first_forms import wants_first_form
-from irc_compiler.frontends.common.recurrence import check_steps, joined
+from irc_compiler.frontends.common.recurrence import check_steps, gate_sum, item, joined, lstm_step
 from irc_compiler.frontends.common.refusals import refuse_unless
 from irc_compiler.frontends.onnx.node import Converter, Node
 from irc_compiler.ir.graph.elementwise import Add, Clamp, LeakyRelu, Logistic, Mul, Sub, Tanh
@@ -72,8 +72,8 @@ class _Direction:
     def sums(self, x: SSAValue, hidden: SSAValue, gates: int) -> list[SSAValue]:
         """For each of the first gates."""
         parts = self.dense(x, _WEIGHTS, 0, gates), self.dense(hidden, _HIDDEN_WEIGHTS, 0, gates)
-        total, units = self.node.add(Add, *parts), self.units
-        return [sliced(self.node.b, total, {1: slice(i * units, (i + 1) * units)}) for i in range(gates)]
+        total = self.node.add(Add, *parts)
+        return [gate_sum(self.node.b, total, gate, self.units) for gate in range(gates)]
 
     def gate(self, activation: int, x: SSAValue) -> SSAValue:
         limit = self.node.attribute("clip")
@@ -100,16 +100,22 @@ def _lstm_step(layer: _Direction, x: SSAValue, states: list[SSAValue]) -> list[S
     sums = layer.sums(x, hidden, 4)  # input, output, forget and cell
 
     def opening(gate: int, seen: SSAValue) -> SSAValue:
-        if not layer.node.has(_PEEPHOLES):
-            return layer.gate(0, sums[gate])
-        return layer.gate(
-            0, add(Add, sums[gate], add(Mul, seen, layer.parameter(_PEEPHOLES, gate, gate + 1)))
-        )
+        total = sums[gate]
+        if layer.node.has(_PEEPHOLES):
+            total = add(Add, total, add(Mul, seen, layer.parameter(_PEEPHOLES, gate, gate + 1)))
+        return layer.gate(0, total)
 
-    admit = opening(0, cell)
-    keep = add(Sub, 1, admit) if layer.node.attribute("input_forget") else opening(2, cell)
-    cell = add(Add, add(Mul, keep, cell), add(Mul, admit, layer.gate(1, sums[3])))
-    return [add(Mul, opening(1, cell), layer.activations[2](cell)), cell]
+    input_gate = opening(0, cell)
+    hidden, cell = lstm_step(
+        layer.node.b,
+        cell,
+        input_gate=input_gate,
+        forget_gate=add(Sub, 1, input_gate) if layer.node.attribute("input_forget") else opening(2, cell),
+        candidate=partial(layer.gate, 1, sums[3]),
+        output_gate=partial(opening, 1),
+        activation=layer.activations[2],
+    )
+    return [hidden, cell]
 
 
 @dataclass(frozen=True)
@@ -136,13 +142,6 @@ def _directions(cell: _Cell, node: Node, count: int) -> list[_Direction]:
     return [_Direction(node, i, units, functions[i * width : (i + 1) * width]) for i in range(count)]
 
 
-def _item(node: Node, x: SSAValue, axis: int, index: int) -> SSAValue:
-    shape = shape_of(x)
-    return reshape(
-        node.b, sliced(node.b, x, {axis: slice(index, index + 1)}), shape[:axis] + shape[axis + 1 :]
-    )
-
-
 def _stacked(node: Node, items: list[SSAValue], axis: int) -> SSAValue:
     shape = shape_of(items[0])
     return joined(node.b, [reshape(node.b, x, [*shape[:axis], 1, *shape[axis:]]) for x in items], axis)
@@ -154,7 +153,7 @@ def _unrolled(cell: _Cell, layer: _Direction, backwards: bool) -> list[SSAValue]
     steps, batch = node.shape()[time], node.shape()[1 - time]
     zeros = like(node.b, np.zeros((batch, layer.units)), x)
     given = range(_FIRST_STATE, _FIRST_STATE + cell.states)
-    states = [_item(node, node.input(i), time, layer.index) if node.has(i) else zeros for i in given]
+    states = [item(node.b, node.input(i), time, layer.index) if node.has(i) else zeros for i in given]
     lengths = node.known(_LENGTHS) if node.has(_LENGTHS) else np.array(steps)
 
     def until_end(t: int, new: SSAValue, old: SSAValue) -> SSAValue:
@@ -166,7 +165,7 @@ def _unrolled(cell: _Cell, layer: _Direction, backwards: bool) -> list[SSAValue]
 
     results = {}
     for t in reversed(range(steps)) if backwards else range(steps):
-        following = cell.step(layer, _item(node, x, time, t), states)
+        following = cell.step(layer, item(node.b, x, time, t), states)
         results[t] = until_end(t, following[0], zeros)
         states = [until_end(t, new, old) for new, old in zip(following, states, strict=True)]
     # In ONNX Runtime an empty sequence has no last state, whatever its first was.

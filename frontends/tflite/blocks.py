@@ -1,35 +1,22 @@
 """Converters for operators that trade blocks of pixels for depth or for batches."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 
 from xdsl.ir import SSAValue
 
 from irc_compiler.frontends.common.composite import pad, reshape, shape_of, sliced, transpose
+from irc_compiler.frontends.common.layers import depth_to_space, space_to_depth
 from irc_compiler.frontends.common.refusals import refuse_unless
 from irc_compiler.frontends.tflite.node import Converter, Node
 from irc_compiler.ir.core.types import spec_of
 
-_INTERLEAVE = (0, 1, 3, 2, 4, 5)
 
-
-def _block_size(node: Node) -> int:
+def _move_blocks(move: Callable[..., SSAValue], node: Node) -> SSAValue:
     size: int = node.options["block_size"]
     refuse_unless(len(shape_of(node.input())) == 4 and size >= 1, "expected rank 4 and a block of 1 or more")
-    return size
-
-
-def _depth_to_space(node: Node) -> SSAValue:
-    size = _block_size(node)
-    batch, height, width, _ = shape_of(node.input())
-    x = transpose(node.b, reshape(node.b, node.input(), [batch, height, width, size, size, -1]), _INTERLEAVE)
-    return reshape(node.b, x, [batch, height * size, width * size, -1])
-
-
-def _space_to_depth(node: Node) -> SSAValue:
-    size = _block_size(node)
-    batch, height, width, depth = shape_of(node.input())
-    x = reshape(node.b, node.input(), [batch, height // size, size, width // size, size, depth])
-    return reshape(node.b, transpose(node.b, x, _INTERLEAVE), [batch, height // size, width // size, -1])
+    return move(node.b, node.input(), size, "nhwc")
 
 
 def _block_and_margins(node: Node) -> tuple[list[int], list[int], list[int]]:
@@ -70,7 +57,7 @@ def _batch_to_space(node: Node) -> SSAValue:
 
 CONVERTERS = {
     "BATCH_TO_SPACE_ND": Converter(_batch_to_space, inputs=(3, 3)),
-    "DEPTH_TO_SPACE": Converter(_depth_to_space, "DepthToSpaceOptions"),
+    "DEPTH_TO_SPACE": Converter(partial(_move_blocks, depth_to_space), "DepthToSpaceOptions"),
     "SPACE_TO_BATCH_ND": Converter(_space_to_batch, inputs=(3, 3)),
-    "SPACE_TO_DEPTH": Converter(_space_to_depth, "SpaceToDepthOptions"),
+    "SPACE_TO_DEPTH": Converter(partial(_move_blocks, space_to_depth), "SpaceToDepthOptions"),
 }

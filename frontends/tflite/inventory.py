@@ -25,19 +25,19 @@ def inventory_of(model: Model, options: ReadOptions) -> Inventory:
         found = TensorEntry(tensor.name, tensor.type, shape)
         if len(tensor.scales) == 1:
             found = replace(found, scale=tensor.scales[0], zero_point=next(iter(tensor.zero_points), 0))
-        if tensor.data is not None:  # a view of the file, so tensors on one buffer have one address
-            found = replace(found, stored_bytes=len(tensor.data), storage=tensor.data.ctypes.data)
+        if tensor.data is not None and len(tensor.data):
+            # The data is a view of the file, so tensors on one buffer have one address.
+            found = found.stored(len(tensor.data), tensor.data.ctypes.data)
         return found
 
     layers = []
     for index, operator in enumerate(steps_of(model)):
         operands = [entry(tensor) for tensor in operator.inputs if tensor]
-        inputs, weights = [x for x in operands if not x.stored_bytes], [x for x in operands if x.stored_bytes]
         outputs = [*map(entry, operator.outputs)]
         verdict = log.verdict(index, known=operator.kind in CONVERTERS)
-        layers.append(LayerEntry(operator.layer, operator.kind, inputs, weights, outputs, verdict))
+        layers.append(LayerEntry.of(operator.layer, operator.kind, operands, outputs, verdict))
     inputs = [
-        replace(entry(x), name=name, declared_shape=open_shape(x) if x.dynamic else None)
+        replace(entry(x), name=name).declared_as(open_shape(x))
         for name, x in zip(model.input_names, model.inputs, strict=True)
     ]
     outputs = [

@@ -6,17 +6,17 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from irc_compiler.frontends.common.checks import check_indices
-from irc_compiler.frontends.common.composite import cast, like, reduce, reshape, shape_of, sliced
+from irc_compiler.frontends.common.composite import cast, like, reshape, shape_of, sliced
+from irc_compiler.frontends.common.layers import gather_nd
 from irc_compiler.frontends.common.refusals import refuse_unless
 from irc_compiler.frontends.tflite.node import Converter, Node, normalized_axis
 from irc_compiler.ir.core.types import Shape, spec_of
 from irc_compiler.ir.graph.base import constant_of
 from irc_compiler.ir.graph.convert import Dequantize
-from irc_compiler.ir.graph.elementwise import Add, Clamp, Mul, Sub
+from irc_compiler.ir.graph.elementwise import Add, Clamp, Sub
 from irc_compiler.ir.graph.functions import Minimum
 from irc_compiler.ir.graph.indexing import Gather
 from irc_compiler.ir.graph.logic import Equal, Select
-from irc_compiler.ir.graph.reduce import Sum
 
 _INT32 = np.dtype(np.int32)
 
@@ -64,11 +64,7 @@ def _gather_nd(node: Node) -> SSAValue:
     refuse_unless(
         index_shape and index_shape[-1] <= len(shape), "an index has more entries than there are axes"
     )
-    extents, rest = shape[: index_shape[-1]], shape[index_shape[-1] :]
-    indices = _inside(node, indices, extents)
-    strides = like(b, [math.prod(extents[axis + 1 :]) for axis in range(len(extents))], indices)
-    places = reduce(b, Sum, b.add(Mul, indices, strides), [-1], keep_dims=False)
-    return b.add(Gather, reshape(b, x, [math.prod(extents), *rest]), places, axis=0)
+    return gather_nd(b, lambda: x, shape, _inside(node, indices, shape[: index_shape[-1]]))
 
 
 def _embedding_lookup(node: Node) -> SSAValue:

@@ -9,7 +9,7 @@ import tflite
 from xdsl.ir import SSAValue
 
 from irc_compiler.frontends.common.composite import reshape, shape_of, sliced
-from irc_compiler.frontends.common.recurrence import check_steps, joined
+from irc_compiler.frontends.common.recurrence import check_steps, gate_sum, item, joined, lstm_step
 from irc_compiler.frontends.common.refusals import refuse_unless
 from irc_compiler.frontends.tflite.layers import with_wide_bias
 from irc_compiler.frontends.tflite.node import Converter, Node
@@ -56,13 +56,20 @@ def _float_step(node: Node, sums: Sequence[SSAValue], cell: SSAValue) -> tuple[S
     """The next hidden state and cell state."""
     b, units, limit = node.b, shape_of(cell)[1], node.options["cell_clip"]
     total = b.add(Add, *sums)
-    admit, keep, candidate, emit = (
-        b.add(kind, sliced(b, total, {1: slice(gate * units, (gate + 1) * units)}))
+    input_gate, forget_gate, candidate, output_gate = (
+        b.add(kind, gate_sum(b, total, gate, units))
         for gate, kind in enumerate((Logistic, Logistic, Tanh, Logistic))
     )
-    bounds = (-limit, limit) if limit > 0 else (-math.inf, math.inf)
-    cell = b.add(Add, b.add(Mul, keep, cell), b.add(Mul, admit, candidate), clamp=bounds)
-    return b.add(Mul, emit, b.add(Tanh, cell)), cell
+    return lstm_step(
+        b,
+        cell,
+        input_gate=input_gate,
+        forget_gate=forget_gate,
+        candidate=lambda: candidate,
+        output_gate=lambda _: output_gate,
+        activation=partial(b.add, Tanh),
+        cell_limit=limit if limit > 0 else math.inf,
+    )
 
 
 def _integer_step(node: Node, sums: Sequence[SSAValue], cell: SSAValue) -> tuple[SSAValue, SSAValue]:
@@ -92,7 +99,7 @@ def _lstm(node: Node) -> SSAValue:
     rounding = "wide" if spec.dtype == np.int16 else "tflite"
     dense, results = partial(b.add, Dense, element=element, rounding=rounding), []
     for t in range(spec.shape[time]):
-        now = reshape(b, sliced(b, x, {time: slice(t, t + 1)}), [batch, -1])
+        now = item(b, x, time, t)
         hidden, cell = step(node, [dense(now, input_weights, bias), dense(hidden, hidden_weights)], cell)
         results.append(reshape(b, hidden, [batch, 1, units] if time else [1, batch, units]))
     _remember(node, _HIDDEN, hidden)

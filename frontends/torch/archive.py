@@ -17,7 +17,8 @@ from typing import Any
 import torch
 from torch._export.serde import serialize
 
-from irc_compiler.frontends.torch.core.table import first_line, refuse_unless
+from irc_compiler.frontends.common.refusals import refuse_unless
+from irc_compiler.frontends.torch.core.table import first_line
 from irc_compiler.frontends.torch.program import Graph, Input, Program, Ref, Step, argument_names, leaf_names
 from irc_compiler.frontends.torch.sizes import check_sizes
 from irc_compiler.ir.support.errors import IrcError

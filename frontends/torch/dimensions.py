@@ -10,7 +10,7 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from irc_compiler.frontends.torch.core.table import refuse_unless
+from irc_compiler.frontends.common.refusals import refuse_unless
 from irc_compiler.frontends.torch.program import Input, Program
 from irc_compiler.ir.core.types import Shape
 from irc_compiler.ir.support.errors import IrcError

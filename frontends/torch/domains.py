@@ -6,8 +6,8 @@ from typing import Any
 from torch import Tensor
 
 from irc_compiler.frontends.common.checks import check_divisor, check_indices
+from irc_compiler.frontends.common.refusals import refuse_unless
 from irc_compiler.frontends.torch.core.call import Call
-from irc_compiler.frontends.torch.core.table import refuse_unless
 from irc_compiler.frontends.torch.core.tensors import is_known
 
 

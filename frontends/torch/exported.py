@@ -16,8 +16,9 @@ from torch.export.graph_signature import ConstantArgument, InputKind, OutputKind
 from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree as pytree
 
+from irc_compiler.frontends.common.refusals import refuse_unless
 from irc_compiler.frontends.torch.attribute_state import refuse_attribute_state
-from irc_compiler.frontends.torch.core.table import first_line, refuse_unless
+from irc_compiler.frontends.torch.core.table import first_line
 from irc_compiler.frontends.torch.own_gradients import lost_gradients
 from irc_compiler.frontends.torch.program import (
     Graph,

@@ -13,7 +13,8 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
 from irc_compiler.frontends.common.checks import checks_only_if
-from irc_compiler.frontends.torch.core.table import first_line, refuse_unless
+from irc_compiler.frontends.common.refusals import MOST_LAYERS_NAMED, refuse_unless
+from irc_compiler.frontends.torch.core.table import first_line
 from irc_compiler.frontends.torch.core.tensors import STATELESS, Tensors, is_known, numpy_type
 from irc_compiler.frontends.torch.program import Graph, Program, Step, user_line
 from irc_compiler.frontends.torch.steps import HINTS, LOST, ON_NUMBERS, assign, aten_operator, resolve
@@ -21,9 +22,6 @@ from irc_compiler.frontends.torch.tracer import Tracer, Unsupported, check_suppo
 from irc_compiler.ir.core.types import Shape, Spec
 from irc_compiler.ir.graph.builder import ModelBuilder
 from irc_compiler.ir.support.errors import IrcError, OpError
-
-_MOST_LAYERS_NAMED = 20
-"""For each cause."""
 
 
 @dataclass(frozen=True)
@@ -211,11 +209,11 @@ class Importer:
         lines = [f"{total} {'op' if total == 1 else 'ops'} cannot be compiled:"]
         for cause, steps in self.refusals.items():
             lines.append(f"  {cause}")
-            for step in steps[:_MOST_LAYERS_NAMED]:
+            for step in steps[:MOST_LAYERS_NAMED]:
                 line = user_line(step.stack_trace)
                 lines.append(f"    layer {self._layer(step)!r}" + (f", at {line}" if line else ""))
-            if len(steps) > _MOST_LAYERS_NAMED:
-                lines.append(f"    and {len(steps) - _MOST_LAYERS_NAMED} more")
+            if len(steps) > MOST_LAYERS_NAMED:
+                lines.append(f"    and {len(steps) - MOST_LAYERS_NAMED} more")
         return "\n".join(lines)
 
 

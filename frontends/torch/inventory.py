@@ -66,8 +66,7 @@ def inventory_of(program: Program, input_shapes: Mapping[str, Shape]) -> Invento
     with log.attempt():
         _LoggingImporter(program, log, entries, as_exported).build(shapes)
     for x, shape in zip(program.inputs, shapes, strict=True):
-        declared = open_shape(x) if x.symbolic else None
-        entries[x.ref.name] = replace(_entry(x.name, x.dtype, shape), declared_shape=declared)
+        entries[x.ref.name] = _entry(x.name, x.dtype, shape).declared_as(open_shape(x))
     entries |= {name: _weight(name, x) for name, x in program.fixed.items() if isinstance(x, Tensor)}
 
     def tensors_in(tree: Any) -> list[TensorEntry]:
@@ -78,9 +77,8 @@ def inventory_of(program: Program, input_shapes: Mapping[str, Shape]) -> Invento
         verdict = log.verdict(id(step), known=id(step) in log.verdicts or _is_known(step))
         if verdict.refusal or not step.target.startswith(_NO_LAYERS):
             operands = tensors_in((list(step.args), step.kwargs))
-            inputs, weights = [x for x in operands if not x.storage], [x for x in operands if x.storage]
             outputs = tensors_in(step.results)
-            layers.append(LayerEntry(name_of(step), operator_name(step), inputs, weights, outputs, verdict))
+            layers.append(LayerEntry.of(name_of(step), operator_name(step), operands, outputs, verdict))
     results = [(name, result) for name, result in program.outputs if result is not None]
     outputs = [
         replace(next(iter(tensors_in(result)), TensorEntry("")), name=name or f"output{index}")
@@ -95,7 +93,7 @@ def _entry(name: str, dtype: torch.dtype, shape: Shape | None) -> TensorEntry:
 
 def _weight(name: str, x: Tensor) -> TensorEntry:
     size = x.numel() * x.element_size()
-    return replace(_entry(name, x.dtype, tuple(x.shape)), stored_bytes=size, storage=name)
+    return _entry(name, x.dtype, tuple(x.shape)).stored(size, name)
 
 
 def _is_known(step: Step) -> bool:

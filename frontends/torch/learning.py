@@ -13,8 +13,8 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 from xdsl.ir import SSAValue
 
 from irc_compiler.frontends.common.composite import reshape, shape_of
+from irc_compiler.frontends.common.refusals import refuse_unless
 from irc_compiler.frontends.torch.core.overlay import take
-from irc_compiler.frontends.torch.core.table import refuse_unless
 from irc_compiler.frontends.torch.core.tensors import Tensors, is_known, places_of, sources_in, storage_of
 from irc_compiler.frontends.torch.importer import Importer
 from irc_compiler.frontends.torch.program import Program

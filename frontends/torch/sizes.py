@@ -6,7 +6,7 @@ from typing import Any
 from torch import Tensor
 from torch.utils._pytree import tree_leaves
 
-from irc_compiler.frontends.torch.core.table import refuse_unless
+from irc_compiler.frontends.common.refusals import refuse_unless
 from irc_compiler.ir.support.limits import MOST_OPS, MOST_TENSOR_BYTES, check_limit
 
 _RECURRENT = ("lstm", "gru", "rnn_tanh", "rnn_relu")

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from irc_compiler.frontends.torch.core.table import refuse_unless
+from irc_compiler.frontends.common.refusals import refuse_unless
 from irc_compiler.frontends.torch.program import Ref
 from irc_compiler.frontends.torch.tracer import Unsupported
 

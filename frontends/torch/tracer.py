@@ -16,8 +16,8 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 from xdsl.ir import SSAValue
 
 from irc_compiler.frontends.common.composite import shape_of
+from irc_compiler.frontends.common.refusals import refuse_unless
 from irc_compiler.frontends.torch.core.call import Call
-from irc_compiler.frontends.torch.core.table import refuse_unless
 from irc_compiler.frontends.torch.core.tensors import Tensors, is_known, numpy_type
 from irc_compiler.frontends.torch.domains import DOMAINS
 from irc_compiler.frontends.torch.rules import RULES

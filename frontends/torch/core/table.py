@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import torch
 
-from irc_compiler.ir.support.errors import IrcError
+from irc_compiler.frontends.common.refusals import refuse_unless
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -66,11 +66,6 @@ def _registering(names: Sequence[str], emits: bool) -> Callable[[F], F]:
         return function
 
     return register
-
-
-def refuse_unless(holds: object, reason: str) -> None:
-    if not holds:
-        raise IrcError(reason)
 
 
 def first_line(error: Exception) -> str:

@@ -17,8 +17,8 @@ from torch.utils._pytree import tree_leaves
 from xdsl.ir import SSAValue
 
 from irc_compiler.frontends.common.composite import cast
+from irc_compiler.frontends.common.refusals import refuse_unless
 from irc_compiler.frontends.torch.core.overlay import overlay
-from irc_compiler.frontends.torch.core.table import refuse_unless
 from irc_compiler.ir.core.types import ELEMENT_TYPES, Array, DType
 from irc_compiler.ir.graph.base import Constant
 from irc_compiler.ir.graph.builder import ModelBuilder

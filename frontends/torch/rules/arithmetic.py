@@ -9,8 +9,9 @@ from xdsl.ir import SSAValue
 
 from irc_compiler.frontends.common.composite import cast, power
 from irc_compiler.frontends.common.first_forms import wants_first_form
+from irc_compiler.frontends.common.refusals import refuse_unless
 from irc_compiler.frontends.torch.core.call import Call, Operand
-from irc_compiler.frontends.torch.core.table import converter, expansion, refuse_unless
+from irc_compiler.frontends.torch.core.table import converter, expansion
 from irc_compiler.frontends.torch.core.tensors import is_known, numpy_type
 from irc_compiler.ir.graph import elementwise, functions, logic
 from irc_compiler.ir.graph.base import GraphOp

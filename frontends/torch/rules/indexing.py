@@ -9,9 +9,10 @@ from torch import Tensor
 from xdsl.ir import SSAValue
 
 from irc_compiler.frontends.common.composite import reshape, whole_axis
+from irc_compiler.frontends.common.refusals import refuse_unless
 from irc_compiler.frontends.torch.core.call import Call, Operand
 from irc_compiler.frontends.torch.core.overlay import overlay
-from irc_compiler.frontends.torch.core.table import converter, expansion, refuse_unless
+from irc_compiler.frontends.torch.core.table import converter, expansion
 from irc_compiler.frontends.torch.core.tensors import is_known, numpy_type
 from irc_compiler.ir.graph.elementwise import Add
 from irc_compiler.ir.graph.indexing import Broadcast, Gather, GatherElements

@@ -9,9 +9,10 @@ from torch import Tensor
 from xdsl.ir import SSAValue
 
 from irc_compiler.frontends.common import composite
+from irc_compiler.frontends.common.refusals import refuse_unless
 from irc_compiler.frontends.torch.core.call import Call, Operand
 from irc_compiler.frontends.torch.core.overlay import take
-from irc_compiler.frontends.torch.core.table import converter, expansion, refuse_unless
+from irc_compiler.frontends.torch.core.table import converter, expansion
 from irc_compiler.frontends.torch.core.tensors import places_of, sources_in
 from irc_compiler.ir.graph.shape import Concat
 

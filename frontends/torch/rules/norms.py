@@ -1,6 +1,7 @@
 """Normalisation. With stored statistics it is a scale and a shift; otherwise it is `graph.normalize`."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -8,13 +9,12 @@ from torch import Tensor
 from torch.nn.functional import layer_norm
 from xdsl.ir import SSAValue
 
-from irc_compiler.frontends.common.composite import reshape
 from irc_compiler.frontends.common.first_forms import wants_first_form
+from irc_compiler.frontends.common.layers import normalized
+from irc_compiler.frontends.common.refusals import refuse_unless
 from irc_compiler.frontends.torch.core.call import Call
-from irc_compiler.frontends.torch.core.table import converter, expansion, refuse_unless
+from irc_compiler.frontends.torch.core.table import converter, expansion
 from irc_compiler.frontends.torch.core.tensors import STATELESS, is_known
-from irc_compiler.ir.graph.elementwise import Add, Mul
-from irc_compiler.ir.graph.rowwise import Normalize
 from irc_compiler.passes.graph.fuse.scales import LARGEST_SHIFT
 
 Optional = Tensor | None
@@ -24,10 +24,9 @@ Optional = Tensor | None
 def _layer_norm(
     c: Call, x: Tensor, normalized_shape: Sequence[int], weight: Optional, bias: Optional, eps: float
 ) -> SSAValue:
-    rows = reshape(c.b, c.value(x), [*x.shape[: x.dim() - len(normalized_shape)], -1])
-    value = reshape(c.b, c.b.add(Normalize, rows, epsilon=eps), c.shape)
-    value = value if weight is None else c.b.add(Mul, value, c.value(weight))
-    return value if bias is None else c.b.add(Add, value, c.value(bias))
+    scale = None if weight is None else partial(c.value, weight)
+    shift = None if bias is None else partial(c.value, bias)
+    return normalized(c.b, c.value(x), x.shape[: x.dim() - len(normalized_shape)], eps, scale, shift)
 
 
 def _per_channel(x: Tensor, scale: Optional, shift: Optional) -> Tensor:

@@ -7,8 +7,9 @@ from torch import Tensor
 from xdsl.ir import SSAValue
 
 from irc_compiler.frontends.common import composite
+from irc_compiler.frontends.common.refusals import refuse_unless
 from irc_compiler.frontends.torch.core.call import Call
-from irc_compiler.frontends.torch.core.table import converter, expansion, refuse_unless
+from irc_compiler.frontends.torch.core.table import converter, expansion
 from irc_compiler.frontends.torch.core.tensors import is_known
 from irc_compiler.ir.graph.elementwise import Add
 from irc_compiler.ir.graph.linear import Dense

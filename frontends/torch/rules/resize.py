@@ -9,8 +9,9 @@ from torch import Tensor
 from xdsl.ir import SSAValue
 
 from irc_compiler.frontends.common.composite import move_axis, reshape, shape_of
+from irc_compiler.frontends.common.refusals import refuse_unless
 from irc_compiler.frontends.torch.core.call import Call
-from irc_compiler.frontends.torch.core.table import converter, refuse_unless
+from irc_compiler.frontends.torch.core.table import converter
 from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.graph.channels_first import ResizeLinearNchw, ResizeNearestNchw
 from irc_compiler.ir.graph.linear import Dense

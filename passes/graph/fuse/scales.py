@@ -116,9 +116,7 @@ def into_layer_before(op: Function, rewrite: Rewrite) -> SSAValue | None:
     rewrite.layer = linear.layer or op.layer
     clamp = op.clamp if isinstance(op, Clamped) else linear.clamp
     value = rewrite.rebuild(linear, _operands(linear, scaled, bias, rewrite), clamp=clamp)
-    for move in reversed(between):
-        value = rewrite.rebuild(move, [value])
-    return value
+    return rewrite.rearranged(value, between)
 
 
 @rule(Function)

@@ -156,21 +156,22 @@ def _unrolled(cell: _Cell, layer: _Direction, backwards: bool) -> list[SSAValue]
     states = [item(node.b, node.input(i), time, layer.index) if node.has(i) else zeros for i in given]
     lengths = node.known(_LENGTHS) if node.has(_LENGTHS) else np.array(steps)
 
-    def until_end(t: int, new: SSAValue, old: SSAValue) -> SSAValue:
-        """`new` for the sequences that have a step t, and `old` for the others."""
+    def until_end(t: int) -> Callable[[SSAValue, SSAValue], SSAValue]:
+        """Chooses its first argument for the sequences that have a step t, and its second for the others."""
         if lengths is not None and t < lengths.min():
-            return new
+            return lambda new, _: new
         within = node.test(Less, t, reshape(node.b, node.input(_LENGTHS), [batch, 1]))
-        return node.add(Select, within, new, old, element=node.dtype())
+        return partial(node.add, Select, within, element=node.dtype())
 
     results = {}
     for t in reversed(range(steps)) if backwards else range(steps):
         following = cell.step(layer, item(node.b, x, time, t), states)
-        results[t] = until_end(t, following[0], zeros)
-        states = [until_end(t, new, old) for new, old in zip(following, states, strict=True)]
+        choose = until_end(t)
+        states = [choose(new, old) for new, old in zip(following, states, strict=True)]
+        results[t] = choose(following[0], zeros)
     # In ONNX Runtime an empty sequence has no last state, whatever its first was.
     states = [
-        until_end(0, state, zeros) if node.has(i) and not wants_first_form() else state
+        until_end(0)(state, zeros) if node.has(i) and not wants_first_form() else state
         for i, state in zip(given, states, strict=True)
     ]
     return [_stacked(node, [results[t] for t in range(steps)], 0), *states]

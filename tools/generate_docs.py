@@ -122,7 +122,10 @@ def ir():
         "is given here as `name = value` has that default, one with choices defaults to the first, and the "
         "rest are required. An op with no meaning of its own does what its name and its families say."
     )
-    graph = "Each op has one result. Elements are `i1`, signed `iN`, `uiN`, `f32`, `f64` or `!quant.uniform`."
+    graph = (
+        "An op has one result, or in the family SeveralResults a list, as in `%v, %i = ... : type, type`.\n"
+        "Elements are `i1`, signed `iN`, `uiN`, `f32`, `f64` or `!quant.uniform`."
+    )
     return page(
         "The IR",
         textwrap.fill(intro, 110),

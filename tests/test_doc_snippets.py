@@ -1,6 +1,7 @@
 """Each page's commands and snippets work, in order, in a folder of the reader's own.
 
-A block after "Save this as `name`:" is saved. One after "From `path`:" must be a true quotation.
+A block after "Save this as `name`:" is saved. One after "From `path`:" must be a true quotation, and
+one after "The output has:" must quote what the last commands printed, with "..." for what it leaves out.
 """
 
 import os
@@ -20,6 +21,7 @@ from support.readers_files import ROOT, write_readers_files
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 SET_UP = ("pip install", "make ", "source .venv", ".venv-concrete/", "python tools/")
 """These act on a checkout or its environment. CI runs the make targets, and other tests run the tools."""
+SHOWS_OUTPUT = "The output has:"
 TOOLS = {
     "cortex-m": ["arm-none-eabi-gcc", "qemu-system-arm"],
     "cmake ": ["cmake"],
@@ -34,7 +36,7 @@ def blocks_of(page):
     return [
         (found[1], found[2], " ".join(text[: found.start()].split()))
         for found in BLOCK.finditer(text)
-        if found[1] not in ("", "text")
+        if found[1] not in ("", "text") or text[: found.start()].rstrip().endswith(SHOWS_OUTPUT)
     ]
 
 
@@ -44,6 +46,7 @@ def call(command, **settings):
         command, capture_output=True, text=True, env={**os.environ, "PATH": path}, **settings
     )
     assert done.returncode == 0, f"{command}\n{done.stdout[-2000:]}{done.stderr[-2000:]}"
+    return done.stdout
 
 
 class Reader:
@@ -51,10 +54,16 @@ class Reader:
 
     def __init__(self):
         self.names = {"__name__": "__main__"}
+        self.output = ""
 
     def sh(self, code):
         commands = [line for line in code.replace("\\\n", " ").splitlines() if not line.startswith(SET_UP)]
-        call([need_tool("bash"), "-e", "-o", "pipefail", "-c", "\n".join(commands)], stdin=subprocess.DEVNULL)
+        shell = [need_tool("bash"), "-e", "-o", "pipefail", "-c"]
+        self.output = call([*shell, "\n".join(commands)], stdin=subprocess.DEVNULL)
+
+    def text(self, code):
+        pieces = [piece.strip() for line in code.splitlines() for piece in line.split("...")]
+        assert [piece for piece in pieces if piece not in self.output] == []
 
     def python(self, code):
         exec(compile(code, "snippet", "exec"), self.names)

@@ -38,14 +38,13 @@ class Target(Core):
     overread_bytes: int = 0
     """How far its kernels may read past the end of the arena or of a constant."""
     has_threads: bool = False
+    streams_for_speed: bool = True
+    """Whether `optimize=speed` streams where that costs next to no time."""
     board: Board | None = None
     features: frozenset[str] = frozenset()
     """For a target whose CPUs differ: what this one has."""
     chip: Chip | None = field(default=None, compare=False)
     """The plugin's target that this was found through."""
-
-    def has(self, *features: str) -> bool:
-        return self.features.issuperset(features)
 
     def with_features(self, features: str) -> Self:
         """`features` is `native`, `none`, or names joined by `+`."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from copy import copy
 
 from irc_compiler.ir.loop.builder import Routine
 from irc_compiler.ir.loop.types import Type
@@ -44,9 +45,11 @@ class Assembler:
         self.write(f"pop {{{', '.join([*self._saved, 'pc'])}}}")
 
     def finish(self) -> Mapping[str, str]:
-        """Ends the function, and gives it as the properties of a `Routine`."""
-        self.leave()
-        return {"guard": self.guard, "assembly": "\n".join(self.lines)}
+        """The function with its return, as the properties of a `Routine`. It may be asked for again."""
+        ended = copy(self)
+        ended.lines = list(self.lines)
+        ended.leave()
+        return {"guard": ended.guard, "assembly": "\n".join(ended.lines)}
 
     def routine(self, name: str, parameters: Mapping[str, Type], portable: Callable[..., None]) -> Routine:
         """The finished function. `portable` says the same in loop IR, for every other machine."""

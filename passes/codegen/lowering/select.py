@@ -35,12 +35,8 @@ def selected_target(module: ModuleOp) -> Target:
     name = _text(module.attributes, TARGET)
     if name is None:
         raise IrcError("the module has no target; run select-kernels first")
-    target = named_target(name)
-    return (
-        target.with_features(_text(module.attributes, FEATURES) or "none")
-        if target.backend == "llvm"
-        else target
-    )
+    target, features = named_target(name), _text(module.attributes, FEATURES)
+    return target.with_features(features) if features else target
 
 
 class SelectedKernels(dict[GraphOp, AnyKernel]):
@@ -74,6 +70,12 @@ def _named_kernel(op: GraphOp, target: Target) -> AnyKernel:
     return kernel
 
 
+def _still_fits(op: GraphOp, target: Target) -> bool:
+    """The op may have been rewritten, or the IR stored by a version of irc that had other kernels."""
+    kind = kernel_table(target).get(_text(op.attributes, KERNEL) or "")
+    return kind is not None and isinstance(op, kind.implements) and kind(op, target).is_usable()
+
+
 def cost_of(op: GraphOp, target: Target) -> Cost:
     """With its chosen kernel. Some ops, such as an input that arrives by rows, have none."""
     if KERNEL in op.attributes:
@@ -87,7 +89,8 @@ class SelectKernels(ModulePass):
 
     conv2d %x, %w   =>   conv2d %x, %w {irc.kernel = "dsp_conv", irc.schedule = {tile = "2x4", ...}}
 
-    A kernel or any part of a schedule that is there already stands, unless it was chosen for another target.
+    A kernel or any part of a schedule that is there already stands, unless an earlier run of this pass
+    chose it for another target, or for an op that has changed since.
     """
 
     name = "select-kernels"
@@ -101,10 +104,12 @@ class SelectKernels(ModulePass):
         for function in graph_functions(op).values():
             require_graph_ops(function)
         kept = get_analysis(SelectedKernels, op)
-        was_for_another = TARGET in op.attributes and selected_target(op) != target
+        marks = {TARGET: StringAttr(self.target), FEATURES: StringAttr("+".join(sorted(target.features)))}
+        was_selected = TARGET in op.attributes
+        same_choice = self.tuned and all(op.attributes.get(name) == mark for name, mark in marks.items())
         for member in (member for function in graph_functions(op).values() for member in function.body.ops):
             if isinstance(member, GraphOp) and not isinstance(member, Literal | SideResult | Receive):
-                if was_for_another:
+                if was_selected and not (same_choice and _still_fits(member, target)):
                     member.attributes.pop(KERNEL, None)
                     clear_schedule(member)
                 is_set = KERNEL in member.attributes
@@ -113,8 +118,7 @@ class SelectKernels(ModulePass):
                 member.attributes[KERNEL] = StringAttr(kernel.name)
                 record_schedule(member, kernel.schedule())
                 set_scratch_bytes(member, kernel.scratch_bytes())
-        op.attributes[TARGET] = StringAttr(self.target)
-        op.attributes[FEATURES] = StringAttr("+".join(sorted(target.features)))
+        op.attributes.update(marks)
 
     def _cheapest(self, op: GraphOp, target: Target) -> AnyKernel:
         if (wanted := op.attributes.pop(SCHEDULE, None)) is not None:

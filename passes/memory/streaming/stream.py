@@ -134,8 +134,7 @@ class _Planner:
         self._search: Search | None = None
 
     def runs_whole(self, optimize: str) -> bool:
-        """A host has RAM to spare, and its kernels are slower on a few rows in ways that the model misses."""
-        return optimize == "speed" and self.target.backend == "llvm"
+        return optimize == "speed" and not self.target.streams_for_speed
 
     @property
     def search(self) -> Search:

@@ -12,7 +12,6 @@ CORTEX_M4 = Target(
     wide_epilogue=f"{__name__}.epilogue:SaturatingWideEpilogue",
     float_unit=FPU,
     gradient_unit=UNFUSED_FPU,
-    features=frozenset(["dsp"]),
     board=Board(
         "mps2-an386", "-mcpu=cortex-m4 -mthumb", "-mfloat-abi=hard -mfpu=fpv4-sp-d16", MPS2_FLASH, MPS2_RAM
     ),

@@ -13,7 +13,6 @@ CORTEX_M55 = replace(
     name="cortex-m55",
     kernels=(*_WITHOUT_HELIUM.kernels, f"{__name__}.kernels:KERNELS"),
     prices=Prices(call=30),
-    features=frozenset(["dsp", "mve"]),
     board=Board(
         "mps3-an547",
         "-mcpu=cortex-m55 -mthumb",

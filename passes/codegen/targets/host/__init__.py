@@ -47,4 +47,6 @@ HOST = Host(
     data_alignment=16,
     overread_bytes=128,
     has_threads=True,
+    # RAM is plentiful, and its kernels are slower on a few rows in ways that the cost model misses.
+    streams_for_speed=False,
 )

@@ -196,4 +196,4 @@ INSTRUCTION_SETS = (
 
 
 def instruction_set(target: Target) -> InstructionSet:
-    return next(row for row in INSTRUCTION_SETS if target.has(*row.features))
+    return next(row for row in INSTRUCTION_SETS if target.features.issuperset(row.features))

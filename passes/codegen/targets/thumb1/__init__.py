@@ -12,7 +12,6 @@ CORTEX_M0 = Target(
     float_unit=Unit(1, registers=3, most_sums=1, multiply_cycles=150, load_cycles=2, cached=False),
     # A conversion to float is a call, so sharing one is worth a spill.
     gradient_unit=Unit(1, registers=8, most_sums=4, multiply_cycles=150, load_cycles=2, cached=False),
-    features=frozenset(["thumb1"]),
     # QEMU's only Cortex-M0 board has 16 kB of RAM. A Cortex-M3 runs the same code.
     board=Board("mps2-an385", "-mcpu=cortex-m0 -mthumb", "-mfloat-abi=soft", MPS2_FLASH, MPS2_RAM),
 )

@@ -75,8 +75,13 @@ class Im2col(Kernel[L]):
 
     def schedule(self) -> Schedule:
         micro = self.micro
-        loops = {"tile": str(micro.tile), "order": micro.order, "block": micro.block, "unroll": micro.unroll}
-        return {"micro_kernel": micro.name, **loops}
+        return dict(
+            micro_kernel=micro.name,
+            tile=str(micro.tile),
+            order=micro.order,
+            block=micro.block,
+            unroll=micro.unroll,
+        )
 
     def work(self) -> Work:
         micro, windows, tile = self.micro, self.windows, self.micro.tile
@@ -147,7 +152,7 @@ class Im2colConvolution(Im2col[Convolution], RowKernel[Convolution]):
 
 
 class Im2colDense(Im2col[Linear]):
-    implements = (Dense,)
+    implements: ClassVar[tuple[type[Linear], ...]] = (Dense,)
 
     def emit(self, frame: Frame) -> None:
         source, result = Rows(frame.input, self.op.input.size), Rows(frame.output, self.op.output.size)
@@ -185,10 +190,10 @@ class _Tiles:
         elif self.micro.in_place or (windows.are_single_runs and not spans):
             for y in b.loop(first, end, name="y"):
                 self._single_runs(y, self.width)
-        elif self.micro.layout.gathers_tile:
-            self._by_tiles(first, end)
+        elif spans:
+            self._across_rows(first, end)
         else:
-            self._by_pixels(first, end, spans)
+            self._within_rows(first, end)
 
     def _single_runs(self, y: Index, count: Index) -> None:
         """`count` windows from the start of row y on, which are evenly spaced in the input."""
@@ -212,36 +217,27 @@ class _Tiles:
         for pixels in self._if_any(rest):
             tile(count - pixels, pixels)
 
-    def _by_tiles(self, first: Index, end: Index) -> None:
+    def _within_rows(self, first: Index, end: Index) -> None:
         b, gather = self.frame.b, Gather(self.frame, self.micro.layout, self.source)
         for y in b.loop(first, end, name="y"):
-            for x in b.loop(0, self.width, self.size, name="x"):
-                count = b.minimum(self.width - x, self.size) if self.width % self.size else self.size
+            for x, count in strips(b, self.width, self.size, "x"):
                 gather.many(Slots(self.scratch, 0, count), y, x)
                 self._multiply(y, x, count)
 
-    def _by_pixels(self, first: Index, end: Index, spans: bool) -> None:
-        """Windows wait in scratch until they fill a tile. If that `spans` rows, only the last is partial."""
+    def _across_rows(self, first: Index, end: Index) -> None:
+        """Windows wait in the scratch until they fill a tile, so only the very last tile is partial."""
         b, gather = self.frame.b, Gather(self.frame, self.micro.layout, self.source)
         waiting = b.var(b.const(0, INDEX), "waiting")
-
-        def finish(y: Index, rest: Index) -> None:
-            for pixels in self._if_any(rest):
-                self._multiply(y, self.width - pixels, pixels)
-                waiting.set(0)
-
         for y in b.loop(first, end, name="y"):
             for x in b.loop(self.width, name="x"):
-                slot = waiting.get().named("slot") if self.size > 1 else 0
+                slot = waiting.get().named("slot")
                 gather.one(Slots(self.scratch, slot), y, x)
                 waiting.set(slot + 1)
-                with b.when((spans or self.width >= self.size) and slot >= self.size - 1):
+                with b.when(slot.eq(self.size - 1)):
                     self._multiply(y, x - (self.size - 1), self.size)
                     waiting.set(0)
-            if not spans:
-                finish(y, self.width % self.size)
-        if spans:
-            finish(end - 1, waiting.get())
+        for pixels in self._if_any(waiting.get()):
+            self._multiply(end - 1, self.width - pixels, pixels)
 
     def _if_any(self, rest: Index) -> Iterator[Index]:
         """Runs the body if some pixels are left over from the whole tiles, with how many."""

@@ -32,6 +32,8 @@ class Gather:
     def one(self, slots: Slots, y: Index, x: Index) -> None:
         """The window of output pixel (y, x). The commonest kind of column takes a single test."""
         b, kinds = self.frame.b, self.windows.column_kinds()
+        if isinstance(x, int):
+            kinds = [kind for kind in kinds if x in kind[0]]
 
         def among(kinds: list[tuple[range, range | None]]) -> None:
             for columns, taps in kinds:
@@ -46,8 +48,12 @@ class Gather:
             among(kinds[1:])
 
     def many(self, slots: Slots, y: Index, x: Index) -> None:
-        """The windows from (y, x) on. Columns of one kind are written together."""
+        """The windows from (y, x) on. If the layout can, it writes the columns of one kind together."""
         b = self.frame.b
+        if not self.layout.gathers_tile:
+            for slot in b.loop(slots.count, name="slot"):
+                self.one(Slots(slots.tile, slot), y, x + slot)
+            return
         for columns, taps in self.windows.column_kinds():
             first, end = b.maximum(x, columns.start), b.minimum(x + slots.count, columns.stop)
             if taps is None:
@@ -129,6 +135,6 @@ class Gather:
 
 
 def _is_in(index: Index, allowed: range) -> Value | bool:
-    if isinstance(index, Value) and len(allowed) == 1:
-        return index.eq(allowed.start)
-    return (index >= allowed.start) & (index < allowed.stop)
+    if not isinstance(index, Value):
+        return index in allowed
+    return index.eq(allowed.start) if len(allowed) == 1 else (index >= allowed.start) & (index < allowed.stop)

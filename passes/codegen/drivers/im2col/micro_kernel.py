@@ -24,7 +24,7 @@ class Pixels:
     """Their windows in the micro-kernel's layout, or if `in_place` the first one in the input itself."""
     in_place: bool
     count: Index
-    """Known only when the code runs, if the layout `gathers_tile`, or tiles of 3 or more span rows."""
+    """A number, except in the last of some tiles of three or more pixels that span rows."""
     output: Pointer
     """Channel 0 of the first."""
     number: Index

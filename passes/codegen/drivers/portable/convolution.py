@@ -90,8 +90,8 @@ class PanelBytes(PortableLayer[Linear], MicroKernel):
             panel, output = self.layout.panel(pixels.inputs, first), pixels.output + first * pitch
             count = b.minimum(pixels.count - first, PIXELS)
             if self.output_range:
-                for pixel in range(PIXELS):
-                    panel.view(I32)[pixel] = b.coerce(b.minimum(pixel, count - 1) * pitch, INDEX).to(I32)
+                for slot in range(PIXELS):
+                    panel.view(I32)[slot] = b.coerce(b.minimum(slot, count - 1) * pitch, INDEX).to(I32)
                 b.call(routine, panel, block.weights, records, output + block.first)
                 continue
             sums = b.stack(I32, PIXELS * block.count, "sums")

@@ -112,7 +112,7 @@ class Im2col(Kernel[L]):
             blocks = partial(self._blocks, frame, group, table)
             if micro.order == CHANNELS_OUTER:
                 for block in blocks():
-                    _Tiles(frame, micro, own, result, [block].__iter__).emit(first, end)
+                    _Tiles(frame, micro, own, result, partial(_only, block)).emit(first, end)
             else:
                 _Tiles(frame, micro, own, result, blocks).emit(first, end)
 
@@ -159,6 +159,10 @@ class Im2colDense(Im2col[Linear]):
         self.emit_rows(frame, source, result, 0, 1)
 
 
+def _only(block: Block) -> list[Block]:
+    return [block]
+
+
 @dataclass(frozen=True)
 class _Tiles:
     """Cuts some rows of the result into tiles, and multiplies each by the blocks of channels."""
@@ -168,6 +172,7 @@ class _Tiles:
     source: Rows
     result: Rows
     blocks: Callable[[], Iterable[Block]]
+    """Emits the loop over the blocks that each tile meets."""
 
     @property
     def size(self) -> int:
@@ -205,8 +210,11 @@ class _Tiles:
             if micro.reads_in_place(pixels):
                 self._multiply(y, x, pixels, start)
                 return
-            is_few = isinstance(pixels, int) and pixels <= _MOST_UNROLLED_PIXELS
-            for i in range(cast(int, pixels)) if is_few else frame.b.loop(pixels, name="pixel"):
+            if isinstance(pixels, int) and pixels <= _MOST_UNROLLED_PIXELS:
+                slots: Iterable[Index] = range(pixels)
+            else:
+                slots = frame.b.loop(pixels, name="slot")
+            for i in slots:
                 source = start + i * windows.spacing
                 micro.layout.copy(frame, Slots(self.scratch, i), 0, range(windows.length), source)
             self._multiply(y, x, pixels)

@@ -173,10 +173,11 @@ class Int16Tile(Int16Layer[Linear], MicroKernel):
         self, b: FunctionBuilder, sums: Sums, inputs: Sequence[Pointer], weights: Pointer, span: Span
     ) -> None:
         cursor = b.cursor(weights + span[0] * self.tile.channels // self._weights_in_byte, "weights")
-        for k in b.loop(*span, self.pass_length, name="k", unroll=self.unroll):
+        # Counting up to zero needs no register for the bound, and gcc then keeps the rest in theirs.
+        for k in b.loop(span[0] - span[1], 0, self.pass_length, name="k", unroll=self.unroll):
             at = cursor.get()
             for step in range(self._weights_in_byte):
-                sources = [source + k + step * len(self.step_inputs) for source in inputs]
+                sources = [source + span[1] + k + step * len(self.step_inputs) for source in inputs]
                 self.step(b, sums, sources, partial(self._load, at, step))
             cursor.advance(len(self.step_inputs) * self.tile.channels)
 

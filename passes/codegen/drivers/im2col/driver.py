@@ -75,13 +75,13 @@ class Im2col(Kernel[L]):
 
     def schedule(self) -> Schedule:
         micro = self.micro
-        return dict(
-            micro_kernel=micro.name,
-            tile=str(micro.tile),
-            order=micro.order,
-            block=micro.block,
-            unroll=micro.unroll,
-        )
+        return {
+            "micro_kernel": micro.name,
+            "tile": str(micro.tile),
+            "order": micro.order,
+            "block": micro.block,
+            "unroll": micro.unroll,
+        }
 
     def work(self) -> Work:
         micro, windows, tile = self.micro, self.windows, self.micro.tile

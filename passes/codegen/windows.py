@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from irc_compiler.ir.graph.window import Sweep
-from irc_compiler.ir.loop.builder import FunctionBuilder
-from irc_compiler.ir.loop.values import Index, Pointer
+from irc_compiler.ir.loop.values import Builder, Index, Pointer
 from irc_compiler.passes.codegen.kernel import Rows
 from irc_compiler.passes.codegen.nests import real_taps
 from irc_compiler.passes.codegen.summation import Summation
@@ -16,14 +15,14 @@ from irc_compiler.passes.codegen.summation import Summation
 class Taps:
     """Along one axis, the real taps of one output: `first` to `end`. Tap 0 is at the input's `origin`."""
 
-    b: FunctionBuilder
+    b: Builder
     sweep: Sweep
     origin: Index
     first: Index
     end: Index
 
     @classmethod
-    def of(cls, b: FunctionBuilder, sweep: Sweep, output: Index) -> Self:
+    def of(cls, b: Builder, sweep: Sweep, output: Index) -> Self:
         return cls(b, sweep, *real_taps(b, sweep, output))
 
     @property

@@ -8,7 +8,8 @@ from irc_compiler.ir.graph.linear import Conv2D
 from irc_compiler.ir.loop.builder import Routine
 from irc_compiler.ir.loop.types import CONST_PTR, I32
 from irc_compiler.passes.codegen.drivers.im2col.driver import Im2colConvolution
-from irc_compiler.passes.codegen.drivers.im2col.micro_kernel import MicroKernel, TileShape
+from irc_compiler.passes.codegen.drivers.im2col.micro_kernel import MicroKernel
+from irc_compiler.passes.codegen.drivers.tiling import TileShape
 from irc_compiler.passes.codegen.epilogue.steps import store_results
 from irc_compiler.passes.codegen.float_unit import Unit
 from irc_compiler.passes.codegen.layer.numbers import layer_numbers

@@ -3,7 +3,7 @@
 from irc_compiler.ir.graph.reduce import Sum
 from irc_compiler.ir.loop.types import F32
 from irc_compiler.passes.codegen.cost import Work
-from irc_compiler.passes.codegen.drivers.floats.tile import load_some, store_some
+from irc_compiler.passes.codegen.drivers.floats.tile import Block, LanewiseTile
 from irc_compiler.passes.codegen.kernel import Frame, Kernel, stored_type
 from irc_compiler.passes.codegen.nests import strips
 from irc_compiler.passes.codegen.plain.reduce import LONGEST_FLOAT32_SUM
@@ -34,13 +34,11 @@ class ColumnSumKernel(Kernel[Sum]):
         b, channels = frame.b, self.op.output.size
         unit = self.target.gradient_unit or self.target.float_unit
         for channel, width in strips(b, channels, unit.most_sums * unit.lanes, "channel"):
-            totals = {
-                start: b.var(b.const(0, F32.x(unit.lanes)), "sum") for start in range(0, width, unit.lanes)
-            }
-            for pixel in Summation(list(totals.values()), self.op.count).count(self.op.count, name="pixel"):
-                at = frame.input + (pixel * channels + channel)
-                values = {start: load_some(at + start, width - start, unit.lanes) for start in totals}
-                for start, total in totals.items():
-                    total.add(values[start])
-            for start, total in totals.items():
-                store_some(frame.output + channel + start, width - start, total.get())
+            block = Block(width, frame.input + channel, step_stride=channels)
+            tile = LanewiseTile(unit, block, pixels=1)
+            for pixel in Summation(tile.sums[0], self.op.count).count(self.op.count, name="pixel"):
+                at = block.weights + pixel * channels
+                values = [tile.vector(at, start) for start in tile.starts]
+                for total, value in zip(tile.sums[0], values, strict=True):
+                    total.add(value)
+            tile.store([frame.output + channel])

@@ -34,9 +34,6 @@ _LARGE_BIAS = 16
 
 
 class FloatLayer(Kernel[L]):
-    @abstractmethod
-    def layouts(self) -> Sequence[Layout]: ...
-
     @property
     @abstractmethod
     def pixels(self) -> int:
@@ -48,6 +45,17 @@ class FloatLayer(Kernel[L]):
     @property
     def unit(self) -> Unit:
         return self.target.float_unit
+
+    def layouts(self) -> Sequence[Layout]:
+        """By default, those open to weights whose first axis is the output channel, and last the input's."""
+        op = self.op
+        assert isinstance(op, Linear)
+        constant, depth = op.constant_weights(), op.weights.shape[-1]
+        groups, taps = op.input.shape[-1] // depth, op.weights.size // (op.channels * depth)
+        sizes = self.unit, groups, op.channels // groups, taps, depth
+        if constant is None:
+            return [StepsLast(*sizes)]
+        return [Packed(*sizes, lambda: constant), StepsLast(*sizes)]
 
     @cached_property
     def _choice(self) -> tuple[Layout, TileShape]:
@@ -118,12 +126,3 @@ class FloatLayer(Kernel[L]):
         rows = np.moveaxis(weights, op.channel_axis, 0).reshape(op.channels, -1)
         lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows, dtype=np.float64))
         return bool((np.abs(bias) > _LARGE_BIAS * np.maximum(lengths, 1)).any())
-
-
-def filter_layouts(op: Linear, unit: Unit, groups: int = 1) -> list[Layout]:
-    """Those open to weights whose first axis is the output channel, and whose last is the input's."""
-    constant, depth = op.constant_weights(), op.weights.shape[-1]
-    sizes = unit, groups, op.channels // groups, op.weights.size // (op.channels * depth), depth
-    if constant is None:
-        return [StepsLast(*sizes)]
-    return [Packed(*sizes, lambda: constant), StepsLast(*sizes)]

@@ -9,7 +9,7 @@ from irc_compiler.ir.graph.products import MatMul
 from irc_compiler.ir.loop.types import F32
 from irc_compiler.ir.loop.values import Index, Pointer
 from irc_compiler.ir.support.arithmetic import ceil_div
-from irc_compiler.passes.codegen.drivers.floats.layer import FloatLayer, L, filter_layouts
+from irc_compiler.passes.codegen.drivers.floats.layer import FloatLayer, L
 from irc_compiler.passes.codegen.drivers.floats.layouts import Layout, Packed, StepsLast
 from irc_compiler.passes.codegen.drivers.floats.tile import Block, Bounds, moved
 from irc_compiler.passes.codegen.drivers.tiling import (
@@ -68,9 +68,6 @@ class FloatDense(MatrixProduct[Dense]):
     name = "float_dense"
     implements = Dense
 
-    def layouts(self) -> Sequence[Layout]:
-        return filter_layouts(self.op, self.unit)
-
     @property
     def pixels(self) -> int:
         return self.op.output.size // self.op.channels
@@ -90,9 +87,6 @@ class FloatPointwise(MatrixProduct[Conv2D], RowKernel[Conv2D]):
         op = self.op
         plain = all(size == 1 for size in (*op.kernel_size, *op.strides, op.groups)) and not any(op.pads)
         return super().fits() and plain
-
-    def layouts(self) -> Sequence[Layout]:
-        return filter_layouts(self.op, self.unit)
 
     @property
     def pixels(self) -> int:

@@ -55,10 +55,9 @@ class StagedLinear(TiledLinear[L]):
 
     def __init__(self, op: L, target: Target) -> None:
         super().__init__(op, target)
-        if isinstance(op, Windowed):
-            self.images, self._sweeps = op.input.shape[0], op.sweeps
-        else:  # a dense layer is a 1x1 convolution over one column of pixels
-            self.images, self._sweeps = 1, (Sweep(op.output.size // op.channels, 1), Sweep(1, 1))
+        # A dense layer is a 1x1 convolution over one column of pixels.
+        column = Sweep(op.output.size // op.channels, 1), Sweep(1, 1)
+        self._sweeps = op.sweeps if isinstance(op, Windowed) else column
         (self.down, self._used_rows), (self.along, self._used_columns) = map(_used_taps, self._sweeps)
 
     @property
@@ -106,11 +105,11 @@ class StagedLinear(TiledLinear[L]):
         fitting = (FIRST_CACHE_BYTES // self.row_bytes - down.span) // down.stride + 1
         return down.outputs if is_one_band(self.op) else evened(down.outputs, max(fitting, self.fewest_rows))
 
-    def band_height(self, result: Rows, first: Index, end: Index) -> int:
+    def band_height(self, result: Rows, rows: Index) -> int:
         """Tiles run across rows only where the rows follow each other."""
         if not result.contiguous:
             return 1
-        return max(min(self.height, end - first), 1) if isinstance(end - first, int) else self.height
+        return max(min(self.height, rows), 1) if isinstance(rows, int) else self.height
 
     def _band_pixels(self, rows: Index, height: int) -> list[int]:
         """Of each band. For a range that is not known, of the largest and the smallest."""
@@ -151,7 +150,8 @@ class StagedLinear(TiledLinear[L]):
 
     def work(self) -> Work:
         products = self._cycles(self.shape, self._band_pixels(self.down.outputs, self.height))
-        return Work(self.images * (self.staging_cycles() + self.groups * products))
+        images = self.op.output.size // (self.down.outputs * self.along.outputs * self.op.channels)
+        return Work(images * (self.staging_cycles() + self.groups * products))
 
     def scratch_bytes(self) -> int:
         return CACHE_LINE + block_scratch_bytes(self) + reach(self.staged_down, self.height) * self.row_bytes

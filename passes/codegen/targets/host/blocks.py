@@ -77,7 +77,7 @@ class Blocks:
 
     def first_channel(self, block: Index) -> Index:
         own = block % len(self.firsts) if self.layer.groups > 1 else block
-        group_size = self.layer.op.channels // self.layer.groups
+        group_size: int = self.layer.op.channels // self.layer.groups
         return own * self.tile.width + (self.group(block) * group_size + self.firsts.start)
 
     def compute(self, block: Index, staged: Pointer, result: Rows, top: Index, rows: Index) -> None:

@@ -96,7 +96,7 @@ class StagedProduct(StagedLinear[L]):
         return super().scratch_bytes() + 2 * self.product.factors.bytes
 
     def emit_rows(self, frame: Frame, source: Rows, result: Rows, first: Index, end: Index) -> None:
-        b, height = frame.b, self.band_height(result, first, end)
+        b, height = frame.b, self.band_height(result, end - first)
         cut, staged = self.blocks(frame, end - first, height), self.staged(frame).view(self.product.factor)
         for top, rows in bands(b, first, end, height):
             self._stage(b, source, staged, top * self.down.stride - self.down.before, reach(self.down, rows))

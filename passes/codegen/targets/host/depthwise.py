@@ -102,15 +102,14 @@ class VectorDepthwise(StagedLinear[DepthwiseConv2D], RowKernel[DepthwiseConv2D])
         return self.staged_down.extent * self.along.extent * blocks * _BLOCK_VECTORS
 
     def emit_rows(self, frame: Frame, source: Rows, result: Rows, first: Index, end: Index) -> None:
-        b, height = frame.b, self.band_height(result, first, end)
+        b, height = frame.b, self.band_height(result, end - first)
         cut, staged = self.blocks(frame, end - first, height), self.staged(frame)
         self._pad_sides(b, staged, reach(self.staged_down, height))
         for top, rows in bands(b, first, end, height):
             for blocks in cut:
                 for block in b.loop(blocks.count, name="block"):
-                    self._stage(
-                        frame, source, staged, blocks.first_channel(block) // self.op.multiplier, top, rows
-                    )
+                    channel = blocks.first_channel(block) // self.op.multiplier
+                    self._stage(frame, source, staged, channel, top, rows)
                     blocks.compute(block, staged, result, top, rows)
 
     @property

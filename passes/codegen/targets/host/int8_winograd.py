@@ -11,15 +11,9 @@ from irc_compiler.ir.loop.types import I8, I16, I32, INDEX
 from irc_compiler.ir.loop.values import Index, Pointer, Value
 from irc_compiler.ir.support.arithmetic import ceil_div, round_up
 from irc_compiler.passes.codegen.cost import Work
-from irc_compiler.passes.codegen.drivers.tiling import (
-    FIRST_CACHE_BYTES,
-    TileShape,
-    bands,
-    cut,
-    is_one_band,
-    parts,
-)
+from irc_compiler.passes.codegen.drivers.tiling import FIRST_CACHE_BYTES, TileShape, bands, is_one_band
 from irc_compiler.passes.codegen.kernel import Frame, Rows
+from irc_compiler.passes.codegen.nests import strips
 from irc_compiler.passes.codegen.targets.host.blocks import CACHE_LINE, aligned_scratch
 from irc_compiler.passes.codegen.targets.host.linear import TiledLinear
 from irc_compiler.passes.codegen.targets.host.requantization import Requantization
@@ -112,7 +106,7 @@ class VectorWinograd(Winograd, TiledLinear[Conv2D]):
             patch_rows = (rows + 1) // 2
             count = patch_rows * self.patches_across
             self.transform_inputs(frame, source, top, patch_rows, end, inputs, self.product.factors.lanes)
-            for channel, width in parts(b, cut(self.op.channels, tile.width), "channel"):
+            for channel, width in strips(b, self.op.channels, tile.width, "channel"):
                 block = channel // tile.width
                 for patch in b.loop(0, count, tile.pixels, name="patch"):
                     self._multiply(b, tile, inputs, patch, weights + block * packed[0].size, sums)

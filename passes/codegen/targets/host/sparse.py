@@ -5,7 +5,7 @@ zero, and the weights of those need not be fetched.
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -13,10 +13,10 @@ from irc_compiler.ir.graph.base import Clamped, View
 from irc_compiler.ir.graph.linear import Dense
 from irc_compiler.ir.loop.types import I32, INDEX
 from irc_compiler.passes.codegen.cost import Work
-from irc_compiler.passes.codegen.drivers.floats.layer import FloatLayer, filter_layouts
+from irc_compiler.passes.codegen.drivers.floats.layer import FloatLayer
 from irc_compiler.passes.codegen.drivers.floats.layouts import Layout, Packed
 from irc_compiler.passes.codegen.drivers.floats.tile import moved
-from irc_compiler.passes.codegen.drivers.tiling import FIRST_CACHE_BYTES
+from irc_compiler.passes.codegen.drivers.tiling import FIRST_CACHE_BYTES, scheduled_unroll
 from irc_compiler.passes.codegen.kernel import Frame
 from irc_compiler.passes.codegen.schedule import Schedule
 
@@ -48,8 +48,11 @@ class FloatSparseDense(FloatLayer[Dense]):
         return isinstance(producer, Clamped) and producer.bounds[0] == 0
 
     def layouts(self) -> Sequence[Layout]:
-        layouts = filter_layouts(self.op, replace(self.unit, unroll=1))
-        return [layout for layout in layouts if isinstance(layout, Packed)]
+        return [layout for layout in super().layouts() if isinstance(layout, Packed)]
+
+    @cached_property
+    def unroll(self) -> int:
+        return scheduled_unroll(self.op) or 1
 
     def schedule(self) -> Schedule:
         return {"tile": str(self.shape), "unroll": self.unroll}

@@ -96,7 +96,7 @@ class Int8Tile:
 
     def lane_channels(self, firsts: Sequence[Index]) -> Array:
         """For the blocks that start at these channels. Spare lanes repeat the last, and are not stored."""
-        return np.add.outer(np.array(firsts), np.minimum(np.arange(self.lanes), self.width - 1))
+        return np.asarray(np.add.outer(np.array(firsts), np.minimum(np.arange(self.lanes), self.width - 1)))
 
 
 def most_pixels(vectors: int, registers: int) -> int:

@@ -226,6 +226,7 @@ def test_row_ranges_over_rings(features, monkeypatch, kernel, chunk, result_ring
         ((2, 7, 9, 17), 35, {"pads": SAME_3X3, "clamp": (-20, 90)}),
         ((1, 11, 38, 16), 16, {}),
         ((1, 1, 2, 33), 3, {"pads": (3, 0, 0, 2)}),
+        ((1, 2, 3, 16), 5, {"pads": (5, 7, 0, 6)}),
     ],
 )
 def test_winograd(features, monkeypatch, shape, channels, properties):

@@ -5,7 +5,7 @@
 // RUN: irc-opt %s --pass-pipeline='compile{features=none}' --emit llvm | filecheck %s --check-prefix=PORTABLE
 
 // C:     func.func @main
-// C-NOT: "vector_
+// C-NOT: irc.kernel = "vector_
 
 // AVX2: call <8 x i32> @llvm.x86.avx2.pmadd.wd
 

@@ -17,8 +17,9 @@ from irc_compiler.backends.runner.run import _request
 from irc_compiler.backends.runner.tools import HARNESS
 from irc_compiler.cli.main import main as irc_main
 from irc_compiler.embed import opt_main
-from irc_compiler.ir.targets import TARGETS, detected_features
 from irc_compiler.ir.text import print_module
+from irc_compiler.passes.codegen.targets import TARGETS
+from irc_compiler.passes.codegen.targets.host.features import detected_features
 from support import int8_layers, stateful_layers
 from support.backends import assert_same
 from support.libm_program import libm_case
@@ -129,7 +130,7 @@ def test_a_float_model_matches_onnx_runtime(python, folder):
 def test_libm_stack_probes_and_cpu_features(python):
     found, features = python("""
 from irc_compiler.backends.llvm.jit import JitProgram
-from irc_compiler.ir.targets import detected_features
+from irc_compiler.passes.codegen.targets.host.features import detected_features
 from support.libm_program import libm_case
 program, operands, _ = libm_case()
 results = [*JitProgram(program)([operands]), sorted(detected_features())]

@@ -104,7 +104,7 @@ def test_the_header_leaves_room_for_the_widest_read_past_a_tensor():
 
 def test_a_feature_brings_those_that_it_builds_on():
     assert find_target("host", "dotprod").features == {"neon", "dotprod"}
-    assert find_target("host", "avx512vnni").has("avx2", "fma", "avx512vl", "avx512bw")
+    assert find_target("host", "avx512vnni").features >= {"avx2", "fma", "avx512vl", "avx512bw"}
 
 
 def test_features_of_two_architectures_are_refused():

@@ -1,6 +1,7 @@
 """LLVM text for one function. Text is several times quicker to make than llvmlite's object model."""
 
 import struct
+from functools import cache
 from itertools import count
 
 import numpy as np
@@ -30,6 +31,7 @@ def _bits(type: Type) -> int:
     return 64 if type == INDEX else type.bits
 
 
+@cache
 def type_text(type: Type) -> str:
     if type.lanes > 1:
         return f"<{type.lanes} x {type_text(type.scalar)}>"

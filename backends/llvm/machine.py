@@ -35,7 +35,6 @@ MSVC and MinGW name this routine differently. With a private copy, an object lin
 """
 
 
-@activity("Making machine code with LLVM")
 def compile_object(
     program: Program, name: str = "model", *, embed_data: bool = True, linking: Linking = DEFAULT_LINKING
 ) -> bytes:
@@ -43,12 +42,18 @@ def compile_object(
 
     Without `embed_data` it is for the JIT.
     """
+    text = emit_llvm(program, name, embed_data=embed_data, linking=linking)
+    return compile_text(text, program, for_jit=not embed_data, linking=linking)
+
+
+@activity("Making machine code with LLVM")
+def compile_text(text: str, program: Program, *, for_jit: bool = False, linking: Linking) -> bytes:
+    """`text` is what `emit_llvm` gave for the program."""
     triple = _triple(architecture_of(program.model.features.split("+")))
     if (linking.weights_section or linking.code_section) and "-linux-" not in triple:
         raise IrcError("the host's object file takes section names only on Linux; use the target c")
-    machine = _target_machine(triple, far=not embed_data and not uses_jitlink(triple))
+    machine = _target_machine(triple, far=for_jit and not uses_jitlink(triple))
     with binding.create_context() as context:  # LLVM's shared context would keep every model's constants
-        text = emit_llvm(program, name, embed_data=embed_data, linking=linking)
         if triple.startswith("x86_64") and "-windows-" in triple:
             binding.initialize_native_asmparser()
             text += "".join(f'module asm "{line}"\n' for line in _STACK_PROBE.splitlines())
@@ -85,8 +90,19 @@ def _triple(architecture: str) -> str:
 
 
 def _optimize(module: Any, machine: Any) -> None:
-    # Kernels arrive tiled and vectorised, so LLVM's own vectorisers would only cost time.
+    """Kernels arrive tiled, vectorised and free of repeated work, so they need only tidying and unrolling.
+
+    LLVM's own -O1 takes six times as long as this, and its code is no faster.
+    """
+    passes = binding.create_new_module_pass_manager()
+    passes.add_sroa_pass()
+    passes.add_always_inliner_pass()
+    passes.add_ipsccp_pass()
+    passes.add_dead_arg_elimination_pass()
+    passes.add_simplify_cfg_pass()
+    passes.add_instruction_combine_pass()
+    passes.add_loop_unroll_pass()
+    passes.add_simplify_cfg_pass()
+    passes.add_global_dead_code_eliminate_pass()
     options = binding.create_pipeline_tuning_options(speed_level=1)
-    options.loop_vectorization = options.slp_vectorization = False
-    builder = binding.create_pass_builder(machine, options)
-    builder.getModulePassManager().run(module, builder)
+    passes.run(module, binding.create_pass_builder(machine, options))

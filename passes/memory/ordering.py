@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import heapq
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import networkx as nx
 
-from irc_compiler.passes.memory.dataflow import Buffer, Dataflow, Step
+from irc_compiler.passes.memory.dataflow import Dataflow
+from irc_compiler.passes.memory.peaks import footprint, live_at_start, peak_floor, peak_of, run_step
 
 MOST_CHOICES = 16
 """The search tries this many of the ready steps, those that became ready last."""
@@ -19,9 +20,7 @@ SMALL_GRAPH_STATES = 20_000
 def low_peak_order(flow: Dataflow, beam: int) -> list[int]:
     """The best order found, as indices of steps. The present order stays unless another has a lower peak."""
     best = list(range(len(flow.steps)))
-    peak, floor = peak_of(flow, best), _peak_floor(flow)
-    if peak <= floor:
-        return best
+    peak, floor = peak_of(flow, best), peak_floor(flow)
     dependencies = dependency_graph(flow)
     for order in (_on_demand(flow, dependencies), _depth_first(flow, dependencies)):
         if (lower := peak_of(flow, order)) < peak:
@@ -40,44 +39,6 @@ def dependency_graph(flow: Dataflow) -> nx.DiGraph:
         graph.add_edges_from((index, reader) for buffer in step.results for reader in buffer.readers)
         graph.add_edges_from((earlier, index) for earlier in step.after)
     return graph
-
-
-def peak_of(flow: Dataflow, order: Sequence[int]) -> int:
-    """The most bytes live at once, scratch included. No placement of this order can use fewer."""
-    peak, live = sum(buffer.size for buffer in flow.initial), _live_at_start(flow)
-    done: set[int] = set()
-    for index in order:
-        done.add(index)
-        during, live = _run(flow.steps[index], live, done.__contains__)
-        peak = max(peak, during)
-    return peak
-
-
-def _kept(buffer: Buffer) -> int:
-    """What a buffer still occupies just after it is written."""
-    return buffer.size if buffer.readers or buffer.returned else 0
-
-
-def _live_at_start(flow: Dataflow) -> int:
-    return sum(map(_kept, flow.initial))
-
-
-def _run(step: Step, live: int, is_done: Callable[[int], bool]) -> tuple[int, int]:
-    """The bytes live during a step and after it. `is_done` already counts the step itself."""
-    dying = [read for read in step.reads if not read.returned and all(map(is_done, reversed(read.readers)))]
-    in_place = any(buffer in step.may_overwrite for buffer in dying)
-    during = live + step.scratch + sum(buffer.size for buffer in step.results[in_place:])
-    return during, live + sum(map(_kept, step.results)) - sum(buffer.size for buffer in dying)
-
-
-def _footprint(step: Step) -> int:
-    """What a step needs in any order."""
-    result = 0 if step.may_overwrite else step.writes.size
-    return sum(buffer.size for buffer in step.reads) + step.scratch + result
-
-
-def _peak_floor(flow: Dataflow) -> int:
-    return max([sum(buffer.size for buffer in flow.initial), *map(_footprint, flow.steps)])
 
 
 def _on_demand(flow: Dataflow, dependencies: nx.DiGraph) -> list[int]:
@@ -115,7 +76,7 @@ def _depth_first(flow: Dataflow, dependencies: nx.DiGraph) -> list[int]:
         return need
 
     for index, step in enumerate(flow.steps):
-        needs[index] = max(_footprint(step), demand(index, list(dependencies.predecessors(index))))
+        needs[index] = max(footprint(step), demand(index, list(dependencies.predecessors(index))))
     demands.add_node(end)
     demand(end, [index for index, users in dependencies.out_degree if not users])
     return list(nx.dfs_postorder_nodes(demands, end))[:-1]
@@ -158,7 +119,7 @@ class _BeamSearch:
     def order_below(self, ceiling: int, floor: int, width: int) -> list[int] | None:
         """An order whose peak is under `ceiling`. Peaks up to `floor` are unavoidable, so count as equal."""
         sources = tuple(index for index, before in enumerate(self.before) if not before)
-        states = [_State(floor, _live_at_start(self.flow), _Done(), sources)]
+        states = [_State(floor, live_at_start(self.flow), _Done(), sources)]
         history: list[list[tuple[int, int]]] = []
         for _ in self.flow.steps:
             reached: dict[_Done, tuple[int, int, int, int, _Done]] = {}
@@ -184,7 +145,7 @@ class _BeamSearch:
         moves = []
         for index in state.ready[:MOST_CHOICES]:
             done = state.done.plus(index)
-            during, live = _run(self.flow.steps[index], state.live, done.has)
+            during, live = run_step(self.flow.steps[index], state.live, done.has)
             move = max(state.peak, during), live, index, done
             if during <= state.peak and live <= state.live:
                 return [move]  # it costs nothing now and only helps later steps, so no other can be better

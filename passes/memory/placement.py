@@ -11,8 +11,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
 
-import networkx as nx
-
 from irc_compiler.ir.support.arithmetic import round_up
 from irc_compiler.passes.memory.lifetimes import Lifetime, Slot, Tenancy, load_of
 
@@ -21,6 +19,9 @@ SMALL_GRAPH_WORK = 100_000
 """A small graph gets further rounds of repair, until about this many nodes and edges have been visited."""
 MOST_WORK = 4_000_000
 """A search starts no further attempt once it has visited this many. That takes about a second."""
+
+_Placed = tuple[int, Lifetime]
+"""With the index of its slot."""
 
 
 @dataclass(frozen=True)
@@ -36,16 +37,14 @@ def place_apart(slots: Sequence[Slot], alignment: int) -> Placement:
     return Placement(slots, offsets, size)
 
 
-def interference_graph(slots: Sequence[Slot]) -> nx.Graph:
-    """Joins lifetimes of different slots that are live together. Each node knows the index of its `slot`."""
-    graph = nx.Graph()
-    graph.add_nodes_from((tenant, {"slot": index}) for index, slot in enumerate(slots) for tenant in slot)
-    live: list[tuple[Lifetime, int]] = []
-    for tenant, index in sorted(graph.nodes(data="slot"), key=lambda node: node[0].first):
-        live = [(other, slot) for other, slot in live if other.last >= tenant.first]
-        graph.add_edges_from((tenant, other) for other, slot in live if slot != index)
-        live.append((tenant, index))
-    return graph
+def interferences(slots: Sequence[Slot]) -> Iterator[tuple[_Placed, _Placed]]:
+    """The edges of the interference graph: pairs of lifetimes in different slots that are live together."""
+    tenants = [(index, tenant) for index, slot in enumerate(slots) for tenant in slot]
+    live: list[_Placed] = []
+    for index, tenant in sorted(tenants, key=lambda placed: placed[1].first):
+        live = [(slot, other) for slot, other in live if other.last >= tenant.first]
+        yield from (((index, tenant), (slot, other)) for slot, other in live if slot != index)
+        live.append((index, tenant))
 
 
 @dataclass
@@ -75,8 +74,6 @@ class Placer:
     @cached_property
     def conflicts(self) -> list[set[tuple[int, int, int]]]:
         """For each slot: another slot, and how far this one must stay below it or else above it."""
-        graph = interference_graph(self.slots)
-        slot_of = dict(graph.nodes(data="slot"))
         reach = {}
         for overlap in self._overlaps:
             result, source = overlap.result, overlap.source
@@ -92,14 +89,12 @@ class Placer:
             )
             return round_up(size + low.displacement - high.displacement, self._alignment)
 
-        return [
-            {
-                (slot_of[other], below(tenant, other), below(other, tenant))
-                for tenant in slot
-                for other in graph[tenant]
-            }
-            for slot in self.slots
-        ]
+        conflicts: list[set[tuple[int, int, int]]] = [set() for _ in self.slots]
+        for (slot, tenant), (other_slot, other) in interferences(self.slots):
+            under, over = below(tenant, other), below(other, tenant)
+            conflicts[slot].add((other_slot, under, over))
+            conflicts[other_slot].add((slot, over, under))
+        return conflicts
 
     @cached_property
     def _work_per_attempt(self) -> int:

@@ -1,6 +1,6 @@
 """The pass that puts ops in the order in which they will run."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -17,7 +17,7 @@ from irc_compiler.passes.codegen.lowering.select import SelectedKernels
 from irc_compiler.passes.graph.graphs_only import StraightLinePass
 from irc_compiler.passes.manager.base import option
 from irc_compiler.passes.memory.dataflow import Dataflow
-from irc_compiler.passes.memory.ordering import low_peak_order
+from irc_compiler.passes.memory.peaks import peak_floor, peak_of
 
 
 @dataclass(frozen=True)
@@ -37,9 +37,18 @@ class Schedule(StraightLinePass):
         Dataflow(function)  # refuses what is not a graph
         reorder(function, list(function.body.ops)[:-1])  # every write of a state after its readers
         flow = Dataflow(function)
-        ops = [flow.steps[index].op for index in low_peak_order(flow, self.beam)]
+        ops = [flow.steps[index].op for index in self._order(flow)]
         reorder(function, sorted(ops, key=lambda op: not isinstance(op, Receive)))  # it comes before the run
         clear_plan(function)
+
+    def _order(self, flow: Dataflow) -> Sequence[int]:
+        present = range(len(flow.steps))
+        if peak_of(flow, present) <= peak_floor(flow):
+            return present
+
+        from irc_compiler.passes.memory.ordering import low_peak_order  # networkx is slow to import
+
+        return low_peak_order(flow, self.beam)
 
 
 def reorder(function: FuncOp, first: list[Operation]) -> None:

@@ -9,8 +9,6 @@ the result is only one that no single offer improves.
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
 
-import networkx as nx
-
 from irc_compiler.ir.core.types import spec_of
 from irc_compiler.ir.graph.linear import Linear
 from irc_compiler.ir.graph.window import Windowed
@@ -106,6 +104,8 @@ class _Offer:
         """
         if not self.nodes:
             return False
+        import networkx as nx  # slow to import, and many models have no transpose
+
         flow: nx.DiGraph[Hashable] = nx.DiGraph()
         flow.add_nodes_from(["stay", "move"])
         at_stake = 0

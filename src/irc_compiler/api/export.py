@@ -82,11 +82,11 @@ def generated_files(
     if target_of(program).backend == "c":
         return files | {f"{name}.c": emit_c(program, name, linking)}
 
-    from irc_compiler.backends.llvm.machine import compile_object
+    from irc_compiler.backends.llvm.machine import compile_text
     from irc_compiler.backends.llvm.module import emit_llvm
 
-    files[f"{name}.ll"] = emit_llvm(program, name, linking=linking)
-    return files | {f"{name}.o": compile_object(program, name, linking=linking)}
+    text = emit_llvm(program, name, linking=linking)
+    return files | {f"{name}.ll": text, f"{name}.o": compile_text(text, program, linking=linking)}
 
 
 def export_model(

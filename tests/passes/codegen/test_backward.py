@@ -16,7 +16,7 @@ from irc_compiler.ir.graph.shape import Concat, Reshape
 from irc_compiler.ir.graph.window import Sweep
 from irc_compiler.passes.manager import PassManager
 from irc_compiler.passes.memory.dataflow import Dataflow
-from irc_compiler.passes.memory.ordering import peak_of
+from irc_compiler.passes.memory.peaks import peak_of
 from irc_compiler.passes.memory.schedule import Schedule
 from irc_compiler.passes.training.updates.fuse import FuseUpdate
 from irc_compiler.passes.training.updates.hoist import HoistUpdates

@@ -11,7 +11,8 @@ from irc_compiler.ir.schedule import plan
 from irc_compiler.ir.support.errors import OpError
 from irc_compiler.ir.text import parse_module, print_module
 from irc_compiler.passes.memory.dataflow import Dataflow
-from irc_compiler.passes.memory.ordering import dependency_graph, peak_of
+from irc_compiler.passes.memory.ordering import dependency_graph
+from irc_compiler.passes.memory.peaks import peak_of
 from support.execution import (
     BENCHMARKS,
     OPTIMIZE,

@@ -1,6 +1,7 @@
 """A function's native form in C: when a build can use it, and how it is kept safe from the build's flags."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 from irc_compiler.backends.c.expressions import Expressions
 from irc_compiler.backends.c.spare_r9 import uses_r9, without_r9
@@ -27,8 +28,7 @@ def condition(function: Func, render: Expressions) -> str:
             render.include(advice)
     # The prelude knows better than that macro whether unaligned loads are allowed.
     guard = function.guard.replace("defined(__ARM_FEATURE_UNALIGNED)", "IRC_UNALIGNED")
-    lines = function.assembly.splitlines()
-    if uses_r9(lines) and not without_r9(lines):
+    if uses_r9(function.assembly) and not _sparing_r9(function.assembly):
         render.include("advice_r9")
         guard += " && !defined(__ARM_RWPI)"
     return f"IRC_ASSEMBLES && {guard}"
@@ -40,7 +40,7 @@ def assembly_definition(function: Func, signature: str, render: Expressions) -> 
     # A compiler places its literals by an estimate of the code's size, for which it counts lines.
     lines, symbol = written_out(function.assembly), function.symbol
     probe, code = "", _strings(lines)
-    if uses_r9(lines) and (sparing := without_r9(lines)):
+    if uses_r9(function.assembly) and (sparing := _sparing_r9(function.assembly)):
         render.include("r9")
         probe = "  IRC_PROBE_R9;\n"
         code = _strings([".if .Lirc_r9_is_free", *lines, ".else", *sparing, ".endif"])
@@ -53,4 +53,16 @@ def assembly_definition(function: Func, signature: str, render: Expressions) -> 
 
 
 def _strings(lines: Sequence[str]) -> str:
-    return "".join(f"\n    {string_literal(line + chr(10))}" for line in lines)
+    return "".join(map(_string, lines))
+
+
+@lru_cache(4096)
+def _string(line: str) -> str:
+    """Unrolled code says the same many times."""
+    return "\n    " + string_literal(line + "\n")
+
+
+@lru_cache(1)
+def _sparing_r9(assembly: str) -> list[str] | None:
+    """Both a function's condition and its definition ask."""
+    return without_r9(written_out(assembly))

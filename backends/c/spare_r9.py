@@ -13,6 +13,7 @@ Loads and stores leave the flags alone, so they can stand anywhere but inside an
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 from irc_compiler.ir.loop.thumb import stack_growth
 
@@ -27,19 +28,19 @@ _LOOKAHEAD = 24
 _LOAD_REACH = 4095
 
 
-def uses_r9(lines: Sequence[str]) -> bool:
+def uses_r9(assembly: str) -> bool:
     """Pushing it and popping it again changes nothing, so a range of registers does not count."""
-    return any(map(_R9.search, lines))
+    return "r9" in assembly and bool(_R9.search(assembly))
 
 
 def without_r9(lines: Sequence[str]) -> list[str] | None:
     """None unless the function is of the kind that `dsp/assembler.py` writes."""
-    if (lines[0], lines[-1]) != (_ENTER, _LEAVE) or any(map(_HELIUM.search, lines)):
+    if (lines[0], lines[-1]) != (_ENTER, _LEAVE) or _HELIUM.search("\n".join(lines)):
         return None
     units = list(_units(lines[1:-1]))
     rewritten, depth = ["push {r4-r8, r10, r11, lr}", "sub sp, #8"], 0
     for index, unit in enumerate(units):
-        if not _R9.search(unit):
+        if not uses_r9(unit):
             rewritten += unit.splitlines()
             depth += stack_growth(unit)
             continue
@@ -47,7 +48,7 @@ def without_r9(lines: Sequence[str]) -> list[str] | None:
             return None
         kept, r9 = f"[sp, #{depth}]", f"[sp, #{depth + 4}]"
         dead = _dead_register(units[index : index + _LOOKAHEAD])
-        borrowed = dead or next(name for name in _OTHERS if name not in _REGISTER.findall(unit))
+        borrowed = dead or next(name for name in _OTHERS if name not in _registers(unit))
         if not dead:
             rewritten.append(f"str {borrowed}, {kept}")
         if _overwritten(unit) != "r9":
@@ -62,10 +63,16 @@ def _units(lines: Sequence[str]) -> Iterator[str]:
     """Single lines, and whole IT blocks."""
     rest = iter(lines)
     for line in rest:
-        conditions = re.match(r"i(t[te]*) ", line)
+        conditions = line.startswith("it") and re.match(r"i(t[te]*) ", line)
         yield "\n".join([line, *(next(rest) for _ in conditions[1])]) if conditions else line
 
 
+@lru_cache(4096)
+def _registers(unit: str) -> frozenset[str]:
+    return frozenset(_REGISTER.findall(unit))
+
+
+@lru_cache(4096)
 def _overwritten(unit: str) -> str | None:
     """The register that it surely writes and does not read."""
     written = _OVERWRITES.fullmatch(unit)
@@ -74,11 +81,11 @@ def _overwritten(unit: str) -> str | None:
 
 def _dead_register(units: Sequence[str]) -> str | None:
     """One that the first unit does not name, and that is overwritten before anything reads it."""
-    named = {"r9", *_REGISTER.findall(units[0])}
+    named = {"r9", *_registers(units[0])}
     for unit in units[1:]:
         if _ENDS_STRAIGHT_CODE.match(unit):
             break
         if (register := _overwritten(unit)) and register not in named:
             return register
-        named.update(_REGISTER.findall(unit))
+        named |= _registers(unit)
     return None

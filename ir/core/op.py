@@ -88,7 +88,7 @@ class Op(Operation, metaclass=_OpClass):
 
     @property
     def result(self) -> SSAValue:
-        return self.results[0]
+        return next(iter(self.results))  # xdsl's indexing is slow
 
     @property
     def layer(self) -> str:

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
 from irc_compiler.ir.core.op import require
 from irc_compiler.ir.core.properties import Ints
-from irc_compiler.ir.core.types import Array
+from irc_compiler.ir.core.types import Array, Shape
 from irc_compiler.ir.graph.base import GraphOp
 from irc_compiler.ir.support.arithmetic import ceil_div
 
@@ -51,6 +52,14 @@ class Sweep:
         )
 
 
+@lru_cache(1024)
+def _sweeps(shape: Shape, size: Shape, strides: Shape, dilations: Shape, pads: Shape) -> tuple[Sweep, Sweep]:
+    down, along = (
+        Sweep(shape[1 + i], size[i], strides[i], dilations[i], pads[i], pads[2 + i]) for i in (0, 1)
+    )
+    return down, along
+
+
 class Windowed(GraphOp):
     """Trait: each output pixel is computed from a window of the first operand."""
 
@@ -66,12 +75,7 @@ class Windowed(GraphOp):
     @property
     def sweeps(self) -> tuple[Sweep, Sweep]:
         """Down the rows, and along a row."""
-        shape, size, pads = self.input.shape, self.kernel_size, self.pads
-        down, along = (
-            Sweep(shape[1 + i], size[i], self.strides[i], self.dilations[i], pads[i], pads[2 + i])
-            for i in (0, 1)
-        )
-        return down, along
+        return _sweeps(self.input.shape, self.kernel_size, self.strides, self.dilations, self.pads)
 
     def window_shape(self) -> tuple[int, int, int]:
         """The result's batch, height and width."""

@@ -6,6 +6,8 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import lru_cache
+from operator import attrgetter
 from typing import Any, TypeVar, overload
 
 import numpy as np
@@ -15,11 +17,12 @@ from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from irc_compiler.ir.core.memo import once_per_attribute
 from irc_compiler.ir.core.types import Array, Spec
 from irc_compiler.ir.loop import ops
-from irc_compiler.ir.loop.structure import ENTRY_POINTS, Address, Call, For, Func, Global, If, Return
+from irc_compiler.ir.loop.structure import ENTRY_POINTS, Address, Call, For, Func, Global, If, Return, ops_in
 from irc_compiler.ir.loop.types import BOOL, CONST_PTR, I8, INDEX, PTR, U8, Type, VariableType, type_of
 from irc_compiler.ir.loop.values import Cursor, Index, Operand, Pointer, Value, Variable
 
 O = TypeVar("O", bound=Operation)  # noqa: E741
+_LANES = attrgetter("lanes")
 _RIGHT_IDENTITY = {"add": 0, "sub": 0, "shl": 0, "shr": 0, "or": 0, "xor": 0, "mul": 1, "div": 1}
 
 
@@ -84,7 +87,7 @@ class ProgramBuilder:
         used = set(ENTRY_POINTS)
         for function in reversed(self.functions.values()):
             if function.symbol in used:
-                used.update(op.symbol for op in function.walk() if isinstance(op, Call | Address))
+                used.update(op.symbol for op in ops_in(function.body) if isinstance(op, Call | Address))
         return [op for op in (*self.globals.values(), *self.functions.values()) if op.symbol in used]
 
 
@@ -108,15 +111,14 @@ class FunctionBuilder:
         return Value(self, self.insert(op).result, type)
 
     def pure(self, kind: type[ops.LoopOp], type: Type, *operands: Value, **properties: Any) -> Value:
-        key = (kind, type, *(operand.ssa for operand in operands), *properties.values())
+        key = (kind, type, *[operand.ssa for operand in operands], *properties.values())
         if (known := self._known.get(key)) is None:
             known = self._known[key] = self.effect(kind, type, *operands, **properties)
         return known
 
     def const(self, values: ArrayLike, type: Type) -> Value:
         """One value for all lanes, or one for each. Integers wrap to the type."""
-        array = np.asarray(values).astype(type.dtype)
-        data = np.broadcast_to(array, type.lanes).tobytes() if array.ndim else array.tobytes() * type.lanes
+        data = _integer_bytes(values, type) if isinstance(values, int) else _constant_bytes(values, type)
         if (known := self._constants.get((type, data))) is None:
             op = ops.Const.build([], type.attribute, data=data)
             first = self.entry.first_op
@@ -135,7 +137,7 @@ class FunctionBuilder:
 
     def apply(self, kind: str, *operands: Operand) -> Value:
         """Any op of `ops.ARITHMETIC`, such as `apply("exp", x)`."""
-        type = max((v.type for v in operands if isinstance(v, Value)), key=lambda type: type.lanes)
+        type = max([v.type for v in operands if isinstance(v, Value)], key=_LANES)
         first, last = operands[0], operands[-1]
         if type.is_integer and not isinstance(last, Value):
             if _RIGHT_IDENTITY.get(kind) == last:
@@ -144,7 +146,7 @@ class FunctionBuilder:
                 kind, operands = "sub", (first, -last)
         op = ops.ARITHMETIC[kind]
         result = BOOL.x(type.lanes) if issubclass(op, ops.Compare) else type
-        return self.pure(op, result, *(self.coerce(operand, type) for operand in operands))
+        return self.pure(op, result, *[self.coerce(operand, type) for operand in operands])
 
     def minimum(self, a: Index, b: Index) -> Index:
         return self.apply("min", a, b) if isinstance(a, Value) or isinstance(b, Value) else min(a, b)
@@ -256,6 +258,14 @@ class FunctionBuilder:
         self.block, self._known = outer
 
 
+def _constant_bytes(values: ArrayLike, type: Type) -> bytes:
+    array = np.asarray(values).astype(type.dtype)
+    return np.broadcast_to(array, type.lanes).tobytes() if array.ndim else array.tobytes() * type.lanes
+
+
+_integer_bytes = lru_cache(4096)(_constant_bytes)
+
+
 def _drop_dead(block: Block) -> bool:
     """Returns whether a read of a variable went, since the writes that were passed may now be dead."""
     again = False
@@ -280,19 +290,27 @@ def _hashed_once(attribute: Attribute) -> Hashable:
     return frozenset([attribute])
 
 
-def _fingerprint(block: Block) -> Hashable:
-    numbers: dict[SSAValue, int] = {}
+def _fingerprint(entry: Block) -> Hashable:
+    """Equal for bodies that differ only in the names of their values."""
+    numbers: dict[int, int] = {}
+    parts: list[Hashable] = []
 
-    def number(values: Sequence[SSAValue]) -> Hashable:
-        return tuple(numbers.setdefault(value, len(numbers)) for value in values)
+    def define(values: Sequence[SSAValue]) -> None:
+        for value in values:
+            numbers[id(value)] = len(numbers)
+            parts.append(_hashed_once(value.type))
 
-    def of_op(op: Operation) -> Hashable:
-        types = [_hashed_once(result.type) for result in op.results]
-        properties = [(name, _hashed_once(stored)) for name, stored in op.properties.items()]
-        own = (op.name, number(op.operands), number(op.results), *types, *properties)
-        return own, *(of_block(region.block) for region in op.regions)
+    def visit(block: Block) -> None:
+        define(block.args)
+        for op in block.ops:
+            parts.append(op.name)
+            parts.extend([numbers[id(operand)] for operand in op.operands])
+            define(op.results)
+            for name, stored in op.properties.items():
+                parts.append((name, _hashed_once(stored)))
+            for region in op.regions:
+                visit(region.block)
+        parts.append("end")
 
-    def of_block(block: Block) -> Hashable:
-        return number(block.args), block.arg_types, *map(of_op, block.ops)
-
-    return of_block(block)
+    visit(entry)
+    return tuple(parts)

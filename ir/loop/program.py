@@ -23,6 +23,7 @@ from irc_compiler.ir.loop.structure import (
     Symbol,
     TopLevel,
     Watch,
+    ops_in,
 )
 from irc_compiler.ir.support.errors import IrcError, OpError
 from irc_compiler.ir.support.limits import MOST_ARENA_BYTES
@@ -123,7 +124,7 @@ class Program:
     def build_id(self) -> int:
         """32 bits that tell this program from another."""
         digest = hashlib.sha256(str(self.weights_id).encode())
-        code = (op for function in self.functions for op in function.walk())
+        code = (op for function in self.functions for op in (function, *ops_in(function.body)))
         for op in (self.model, *self.inputs, *self.outputs, *self.watches, *code):
             assert isinstance(op, LoopOp)
             digest.update(f"{op.name} {[getattr(op, name) for name in sorted(op.properties)]}".encode())

@@ -6,13 +6,14 @@ from `-fstack-usage` on Cortex-M cores, and tests hold emulated runs to the resu
 """
 
 import math
+from functools import cache
 from itertools import accumulate
 
 from xdsl.ir import Operation
 
 from irc_compiler.ir.loop import ops
 from irc_compiler.ir.loop.program import Program
-from irc_compiler.ir.loop.structure import Address, Call, For, Func
+from irc_compiler.ir.loop.structure import Address, Call, For, Func, ops_in
 from irc_compiler.ir.loop.thumb import stack_growth
 from irc_compiler.ir.loop.types import Type, held_type, type_of
 
@@ -37,6 +38,7 @@ _WIDE_RUNTIME = 80
 _MATH = {32: 224, 64: 384}
 _TRIGONOMETRY = {32: 640, 64: 896}
 """Reducing a large angle takes arrays."""
+_WITH_HELPERS = (ops.Arithmetic, ops.Cast, ops.Bitcast, ops.Select, ops.Load, ops.Store)
 
 
 def stack_bytes(program: Program) -> int:
@@ -44,7 +46,7 @@ def stack_bytes(program: Program) -> int:
     always_optimized = program.model.target == "host"
     depths: dict[str, int] = {}
     for function in program.functions:  # each comes after those that it calls
-        body = list(function.body.walk())
+        body = ops_in(function.body)
         frame = _frame(function, body, always_optimized)
         below = max(
             (depths[op.symbol] if isinstance(op, Call) else _hidden_calls(op) for op in body), default=0
@@ -96,12 +98,17 @@ def _value_bytes(op: ops.LoopOp) -> int:
 
 def _hidden_calls(op: Operation) -> int:
     """The stack under the functions that C calls for an op."""
-    if not isinstance(op, ops.Arithmetic | ops.Cast | ops.Bitcast | ops.Select | ops.Load | ops.Store):
+    if not isinstance(op, _WITH_HELPERS):
         return _RUNTIME if isinstance(op, ops.Copy | ops.Fill) else 0
-    types = [type for type in map(type_of, (*op.operands, *op.results)) if not type.is_pointer]
+    return _helper_bytes(type(op), *map(type_of, op.operands), *map(type_of, op.results))
+
+
+@cache
+def _helper_bytes(kind: type[ops.LoopOp], *signature: Type) -> int:
+    types = [type for type in signature if not type.is_pointer]
     vector = max((_slot(type) for type in types if type.lanes > 1), default=0)
     helpers = _HELPER + (_HELPER + _VECTORS_IN_HELPER * vector if vector else 0)
-    if isinstance(op, ops.Math):
-        return helpers + (_TRIGONOMETRY if op.kind in ("sin", "cos", "tan") else _MATH)[op.type.bits]
+    if issubclass(kind, ops.Math):
+        return helpers + (_TRIGONOMETRY if kind.kind in ("sin", "cos", "tan") else _MATH)[types[-1].bits]
     is_wide = any(type.kind == "f" or (type.kind in ("i", "u") and type.bits == 64) for type in types)
-    return helpers + (_WIDE_RUNTIME if is_wide and isinstance(op, ops.Arithmetic | ops.Cast) else _RUNTIME)
+    return helpers + (_WIDE_RUNTIME if is_wide and issubclass(kind, ops.Arithmetic | ops.Cast) else _RUNTIME)

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 from xdsl.dialects.builtin import IndexType
-from xdsl.ir import Block, OpTraits, Region, SSAValue
+from xdsl.ir import Block, Operation, OpTraits, Region, SSAValue
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import IsolatedFromAbove, IsTerminator, NoTerminator
@@ -330,3 +330,13 @@ class Watch(TopLevel):
 
 
 OPS: list[type[LoopOp]] = [For, If, Global, Return, Func, Call, Address, Port, Watch]
+
+
+def ops_in(block: Block) -> list[Operation]:
+    """With those in their regions, as `Block.walk` gives them, but several times quicker."""
+    found: list[Operation] = []
+    for op in block.ops:
+        found.append(op)
+        for region in op.regions:
+            found += ops_in(region.block)
+    return found

@@ -4,6 +4,7 @@ import re
 
 _REPEATED = re.compile(r"^\.rept (\d+)\n(.*?)^\.endr$\n?", re.MULTILINE | re.DOTALL)
 _MOVES_SP = re.compile(r"(add|sub) sp, (?:sp, )?#(\d+)")
+_MOVING_SP = ("add sp", "sub sp", "push", "pop", "vpush", "vpop")
 _TRANSFERS = re.compile(r"v?(push|pop) \{(.*)\}")
 
 
@@ -14,6 +15,8 @@ def written_out(assembly: str) -> list[str]:
 
 def stack_growth(line: str) -> int:
     """The bytes that an instruction takes from the stack. It is negative where they are given back."""
+    if not line.startswith(_MOVING_SP):
+        return 0
     if moved := _MOVES_SP.fullmatch(line):
         return int(moved[2]) if moved[1] == "sub" else -int(moved[2])
     if transfer := _TRANSFERS.fullmatch(line):

@@ -48,6 +48,9 @@ class Type:
     bits: int = 32
     lanes: int = 1
 
+    def __hash__(self) -> int:
+        return self.bits + 128 * self.lanes  # the builder hashes several for each op
+
     @classmethod
     def of(cls, dtype: DTypeLike) -> "Type":
         return _BY_DTYPE[np.dtype(dtype)]
@@ -66,15 +69,15 @@ class Type:
             return np.dtype(bool)
         return np.dtype(np.int32 if self.kind == "index" else f"{self.kind}{self.bits // 8}")
 
-    @property
+    @cached_property
     def bytes(self) -> int:
         return self.bits // 8 * self.lanes
 
-    @property
+    @cached_property
     def is_pointer(self) -> bool:
         return self.kind in ("ptr", "const_ptr")
 
-    @property
+    @cached_property
     def is_integer(self) -> bool:
         return self.kind in ("i", "u", "index")
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar, overload
 
 from numpy.typing import ArrayLike
@@ -43,7 +43,7 @@ class Builder(Protocol):
     def otherwise(self) -> AbstractContextManager[None]: ...
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)  # not frozen, which would make each three times slower to create
 class Value:
     """Python numbers take the other operand's type, and scalars spread over its lanes."""
 
@@ -169,7 +169,7 @@ Operand = Value | int | float
 Index = Value | int
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Pointer:
     """An address that counts in elements. Constant steps cost no op until the address is needed."""
 
@@ -179,11 +179,11 @@ class Pointer:
     """In bytes."""
 
     def view(self, element: Type) -> Pointer:
-        return replace(self, element=element)
+        return Pointer(self.base, element, self.displacement)
 
     def __add__(self, count: Index) -> Pointer:
         if not isinstance(count, Value):
-            return replace(self, displacement=self.displacement + int(count) * self.element.bytes)
+            return Pointer(self.base, self.element, self.displacement + int(count) * self.element.bytes)
         return Pointer(self._moved(self._bytes(count)), self.element)
 
     @property

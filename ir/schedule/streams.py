@@ -10,6 +10,7 @@ a ring is in slot y % ring. A stream of one op exists so that its result can ove
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 from itertools import groupby
 
 import numpy as np
@@ -65,7 +66,8 @@ class Member:
 
 
 def _lasting(done: Array, ticks: int) -> Array:
-    return done if len(done) >= ticks else np.concatenate([done, np.full(ticks - len(done), done[-1])])
+    """With its last entry repeated, up to `ticks`."""
+    return done if len(done) >= ticks else done.take(np.arange(ticks), mode="clip")
 
 
 class Timetable:
@@ -94,9 +96,8 @@ class Timetable:
         if inner:
             rate = ceil_div(steps, self._ticks)
             ticks = max(len(done) for done, _ in inner) + ceil_div(steps, rate)
-            possible = np.min(
-                [_lasting(reach.end.searchsorted(d, "right"), ticks) for d, reach in inner], axis=0
-            )
+            by_operand = [_lasting(reach.end.searchsorted(d, "right"), ticks) for d, reach in inner]
+            possible = reduce(np.minimum, by_operand)
             possible[0] = 0
             allowance = rate * np.arange(ticks)
             done = np.minimum.accumulate(possible - allowance) + allowance
@@ -120,8 +121,8 @@ class Timetable:
                 return np.zeros(ticks - 1, int)
             done, spec = _lasting(self.done[reader], ticks), spec_of(operand)
             so_far = done[1:ticks] if order.index(reader) < order.index(writer) else done[: ticks - 1]
-            finished.append(np.append(reach.first, spec.shape[1])[so_far] * row_bytes(spec))
-        return np.asarray(np.min(finished, axis=0))
+            finished.append(np.concatenate([reach.first, spec.shape[1:2]])[so_far] * row_bytes(spec))
+        return np.asarray(reduce(np.minimum, finished))
 
     def ring(self, value: SSAValue) -> int:
         """The rows of a result that must be kept for the ops of the stream."""

@@ -110,7 +110,9 @@ class Cost:
             tiles of 2 pixels, rows of 3      contiguous   [a a][a b][b b]
                                               in a ring    [a a][a -][b b][b -]
         """
-        if rings:
+        if self.row_pixels % self.tile_pixels == 0:
+            missing = 0
+        elif rings:
             missing = rows_per_call.sum() * (-self.row_pixels % self.tile_pixels)
         else:
             missing = (-rows_per_call * self.row_pixels % self.tile_pixels).sum()

@@ -83,7 +83,7 @@ def test_a_position_independent_build_keeps_its_static_base(tmp_path):
 def test_r9_is_not_moved_into_an_it_block_or_a_live_register():
     body = ["sub sp, sp, #4", "it gt", "movgt r9, r0", "add r9, r1", "ldr r1, [r2, #0]", "ldr r2, [r0, #0]"]
     lines = without_r9(["push {r4-r11, lr}", *body, "add sp, sp, #4", "pop {r4-r11, pc}"])
-    assert not uses_r9(lines)
+    assert not uses_r9("\n".join(lines))
     assert lines[3:-5] == [
         *("str r1, [sp, #4]", "ldr r1, [sp, #8]", "it gt", "movgt r1, r0", "str r1, [sp, #8]"),
         *("ldr r1, [sp, #4]", "str r0, [sp, #4]", "ldr r0, [sp, #8]", "add r0, r1", "str r0, [sp, #8]"),

@@ -1,6 +1,7 @@
 """Single DSP instructions for loop IR, each beside its meaning. All values are int32."""
 
 from collections.abc import Callable
+from functools import cache
 
 from irc_compiler.ir.loop.builder import FunctionBuilder, Routine
 from irc_compiler.ir.loop.types import I8, I16, I32, I64
@@ -71,6 +72,7 @@ def _add_byte(index: int) -> Routine:
     return _intrinsic("add_byte", f"sxtab %0, %1, %2, ror #{8 * index}", meaning, "total", "word")
 
 
+@cache
 def saturate(shift: int) -> Routine:
     """x >> shift, limited to int8. The shift is 1 to 31."""
 

@@ -49,8 +49,8 @@ class Thumb2Assembler(Assembler):
         self.cycles = cycles
 
     def __call__(self, mnemonic: str, *arguments: Argument) -> None:
-        texts = (f"#{argument}" if isinstance(argument, int) else argument for argument in arguments)
-        self.write(f"{mnemonic} {', '.join(texts)}")
+        texts = [f"#{argument}" if isinstance(argument, int) else argument for argument in arguments]
+        self.lines.append(f"{mnemonic} {', '.join(texts)}")
         if self.is_float(mnemonic):
             self.guard = self.float_guard
         is_load = mnemonic.startswith(("ldr", "vldr"))

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
-import numpy as np
 from xdsl.ir import SSAValue
 
 from irc_compiler.ir.core.types import Array, spec_of
@@ -47,7 +46,7 @@ def _least_pace(rows: int) -> int:
 def _price(cost: Cost, done: Array, *, rings: bool) -> float:
     """The extra cycles and flash of streaming an op, given its column of a timetable."""
     code_bytes = _CALL_CODE_BYTES + len(done)
-    return cost.extra(np.diff(done), rings=rings) + code_bytes * _CYCLES_PER_CODE_BYTE
+    return cost.extra(done[1:] - done[:-1], rings=rings) + code_bytes * _CYCLES_PER_CODE_BYTE
 
 
 def ring_for(table: Timetable, value: SSAValue) -> int | None:

@@ -38,7 +38,9 @@ class GroupCode(Protocol):
 def _as_steps(stored: Array, channels: int) -> Array:
     """At [step, half, channel], filled up with zeros."""
     count, depth = stored.shape
-    return np.pad(stored, ((0, channels - count), (0, depth % 2))).T.reshape(-1, 2, channels)
+    filled = np.zeros((depth + depth % 2, channels), stored.dtype)
+    filled[:depth, :count] = stored.T
+    return filled.reshape(-1, 2, channels)
 
 
 class Coding(ABC):

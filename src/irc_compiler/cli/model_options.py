@@ -2,21 +2,22 @@
 
 from argparse import Namespace
 from dataclasses import asdict, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from xdsl.dialects.builtin import ModuleOp
 
 from irc_compiler.api.compilation import Compilation
 from irc_compiler.api.compiled import CompiledModel
 from irc_compiler.api.entry import lower, warn_of_idle_options
-from irc_compiler.api.loss_report import QuantizationReport
 from irc_compiler.api.sources import import_source, lower_foreign_ops
-from irc_compiler.api.training import add_training, reading_for_training
 from irc_compiler.cli.output import show
 from irc_compiler.frontends.common.options import ReadOptions
 from irc_compiler.ir.graph.layers import also_return, layer_results
 from irc_compiler.ir.support.outputs import Source
 from irc_compiler.passes.pipelines.standard import Compile
+
+if TYPE_CHECKING:
+    from irc_compiler.api.loss_report import QuantizationReport
 
 
 def pipeline_of(arguments: Namespace, **changes: Any) -> Compile:
@@ -43,7 +44,7 @@ def files_read(arguments: Namespace) -> list[Source]:
     return [arguments.model, arguments.params, arguments.scales, arguments.calibration, capabilities]
 
 
-def _quantization_fields(report: QuantizationReport) -> dict[str, object]:
+def _quantization_fields(report: "QuantizationReport") -> dict[str, object]:
     layers = [asdict(layer) for layer in report.layers]
     for layer in layers:
         layer["snr_db"] = layer.pop("snr")
@@ -54,9 +55,12 @@ def read_graph(arguments: Namespace, compilation: Compilation) -> ModuleOp:
     """Imported, and quantised if there is calibration data."""
     options = read_options(arguments)
     if arguments.train and not arguments.calibration:
+        from irc_compiler.api.training import reading_for_training
+
         options = reading_for_training(options, arguments.training)
     module = import_source(arguments.model, compilation, None, options)
     if arguments.calibration:
+        from irc_compiler.api.loss_report import QuantizationReport
         from irc_compiler.passes.pipelines.quantize import Quantize
 
         lower_foreign_ops(module, arguments.target, compilation)
@@ -73,6 +77,8 @@ def compiled_model(arguments: Namespace, *, every_layer: bool = False) -> Compil
     with Compilation(arguments.artifacts, origin=str(arguments.model)) as compilation:
         module = read_graph(arguments, compilation)
         if arguments.train:
+            from irc_compiler.api.training import add_training
+
             pipeline = add_training(module, compilation, pipeline, arguments.training)
         if every_layer:
             also_return(module, layer_results(module))

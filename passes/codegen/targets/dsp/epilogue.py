@@ -65,9 +65,14 @@ class Epilogue(OutputRange):
                 asm("it", beyond)
                 asm(f"mov{beyond}" if bound >= 0 else f"mvn{beyond}", acc, max(bound, ~bound))
 
+    @property
+    def canonical(self) -> "Epilogue":
+        """One for all that have the same code. The short form has its zero point in each channel's addend."""
+        return replace(self, zero_point=self.low + self.keeps_negatives) if self.short else self
+
     def portable(self, acc: Value, multiplier: Value, extra: Value, shift: Value) -> Value:
         """The same in loop IR."""
-        return acc.b.compute(_portable_routine(self), acc, multiplier, extra, shift)
+        return acc.b.compute(_portable_routine(self.canonical), acc, multiplier, extra, shift)
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ and four int16 offsets if the weights have any. An offset is multiplied by the s
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
@@ -19,7 +19,6 @@ from irc_compiler.ir.loop.values import Index, Pointer, Value
 from irc_compiler.ir.support.arithmetic import ceil_div, round_up
 from irc_compiler.passes.codegen.arm.thumb2 import FLOAT_OFFSETS, REGISTERS, Base, Thumb2Assembler
 from irc_compiler.passes.codegen.native import NativeForm
-from irc_compiler.passes.codegen.nests import strips
 from irc_compiler.passes.codegen.targets.dsp.codings import GROUP, TABLE, Coding, Lookup, Ones, Pairs, Stored
 from irc_compiler.passes.codegen.targets.dsp.epilogue import (
     Channels,
@@ -103,6 +102,15 @@ class Product:
     def cycles(self) -> int:
         return _assembled(self)[1]
 
+    @property
+    def sizeless(self) -> "Product":
+        """What it has in common with the products that differ only in their sizes."""
+        pitch = None if self.pitch is None else 0
+        epilogue = self.epilogue.canonical if self.epilogue else None
+        return replace(
+            self, depth=0, channels=0, pixels=0, pitch=pitch, epilogue=epilogue, output_pitch=0, unroll=0
+        )
+
     def layout(self, channels: int) -> Parts:
         constants = round_up(self.steps * self.coding.step_bytes(channels), 4)
         shifts = constants + channels * constant_bytes(self.epilogue)
@@ -118,10 +126,13 @@ class Product:
 @lru_cache
 def _routine(product: Product) -> Routine:
     def portable(b: FunctionBuilder, inputs: Pointer, packed: Pointer, out: Pointer, *table: Pointer) -> None:
-        for first, channels in strips(b, product.channels, GROUP, "first"):
-            data = packed + first // GROUP * product.layout(GROUP).end
-            output = out + first * product.output_bytes
-            _portable_group(b, product, channels, inputs, data, output, table[0] if table else packed)
+        groups, rest = divmod(product.channels, GROUP)
+        for count, channels in ((groups, GROUP), (1, rest)):
+            if count and channels:
+                sizes = count, product.depth, product.pixels, product.pitch or 0, product.output_pitch
+                b.call(_portable_groups(product.sizeless, channels), inputs, packed, out, *sizes, *table)
+            packed += groups * product.layout(GROUP).end
+            out += groups * GROUP * product.output_bytes
 
     parameters = {"inputs": CONST_PTR, "packed": CONST_PTR, "output": PTR}
     if isinstance(product.coding, Lookup):
@@ -129,39 +140,57 @@ def _routine(product: Product) -> Routine:
     return Routine("dsp_product", parameters, portable, _assembled(product)[0])
 
 
-def _portable_group(
-    b: FunctionBuilder,
-    product: Product,
-    channels: int,
-    inputs: Pointer,
-    data: Pointer,
-    out: Pointer,
-    table: Pointer,
-) -> None:
-    def input_at(pixel: Index, k: Value) -> Value:
-        if product.pitch is not None:
-            return inputs.view(I16)[(k // 2 * product.pitch + pixel) * 2 + k % 2]
-        swapped = k // 4 * 4 + k % 2 * 2 + k // 2 % 2
-        return inputs.view(U8 if product.unsigned else I8)[b.select(k < product.depth // 4 * 4, swapped, k)]
+@lru_cache
+def _portable_groups(product: Product, channels: int) -> Routine:
+    """For a `sizeless` product and groups of so many channels. A model's layers share a few of these."""
+    coding, epilogue = product.coding, product.epilogue
+    step_bytes, tail = coding.step_bytes(channels), product.layout(channels)
 
-    coding, epilogue, layout = product.coding, product.epilogue, product.layout(channels)
-    for index in b.loop(channels, name="channel"):
-        channel = b.coerce(index, INDEX)
-        constants = (data + layout.constants + channel * constant_bytes(epilogue)).view(I32)
-        offset = (data + layout.offsets).view(I16)[channel].to(I32) if product.has_offsets else 0
-        for pixel in b.loop(product.pixels, name="pixel"):
-            total = b.var(constants[0], "total")
-            for step in b.loop(product.depth, name="k"):
-                k = b.coerce(step, INDEX)
-                weight = coding.weight(data + k // 2 * coding.step_bytes(channels), channel, k % 2, table)
-                total.add(((weight << doublings(epilogue)) + offset) * input_at(pixel, k).to(I32))
-            place = channel + pixel * product.output_pitch
-            if epilogue:
-                shift = (data + layout.shifts)[channel].to(I32)
-                stored = epilogue.portable(total.get(), constants[1], constants[2], shift)
-                out.view(epilogue.stored)[place] = stored
-            else:
-                out.view(I32)[place] = total.get()
+    def body(
+        b: FunctionBuilder,
+        inputs: Pointer,
+        packed: Pointer,
+        output: Pointer,
+        groups: Value,
+        depth: Value,
+        pixels: Value,
+        pitch: Value,
+        output_pitch: Value,
+        *table: Pointer,
+    ) -> None:
+        def input_at(pixel: Index, k: Value) -> Value:
+            if product.pitch is not None:
+                return inputs.view(I16)[(k // 2 * pitch + pixel) * 2 + k % 2]
+            swapped = k // 4 * 4 + k % 2 * 2 + k // 2 % 2
+            return inputs.view(U8 if product.unsigned else I8)[b.select(k < depth // 4 * 4, swapped, k)]
+
+        weight_bytes = ((depth + 1) // 2 * step_bytes + 3) // 4 * 4
+        for index in b.loop(groups * channels):
+            group, channel = index // channels, b.coerce(index % channels, INDEX)
+            weights = packed + group * (weight_bytes + tail.end)
+            rest = weights + weight_bytes
+            constants = (rest + channel * constant_bytes(epilogue)).view(I32)
+            offset = (rest + tail.offsets).view(I16)[channel].to(I32) if product.has_offsets else 0
+            for pixel in b.loop(pixels, name="pixel"):
+                total = b.var(constants[0], "total")
+                for step in b.loop(depth, name="k"):
+                    k = b.coerce(step, INDEX)
+                    pair = weights + k // 2 * step_bytes
+                    weight = coding.weight(pair, channel, k % 2, table[0] if table else packed)
+                    total.add(((weight << doublings(epilogue)) + offset) * input_at(pixel, k).to(I32))
+                place = index + pixel * output_pitch
+                if epilogue:
+                    shift = (rest + tail.shifts)[channel].to(I32)
+                    stored = epilogue.portable(total.get(), constants[1], constants[2], shift)
+                    output.view(epilogue.stored)[place] = stored
+                else:
+                    output.view(I32)[place] = total.get()
+
+    parameters = {"inputs": CONST_PTR, "packed": CONST_PTR, "output": PTR}
+    parameters |= dict.fromkeys(("groups", "depth", "pixels", "pitch", "output_pitch"), INDEX)
+    if isinstance(coding, Lookup):
+        parameters["table"] = CONST_PTR
+    return Routine("dsp_product_groups", parameters, body)
 
 
 @lru_cache

@@ -11,11 +11,13 @@ The weights bound each channel's x, and those bounds decide which form is safe.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
+from functools import cache
 from itertools import groupby
 
 import numpy as np
 
 from irc_compiler.ir.core.types import Array
+from irc_compiler.ir.loop.builder import FunctionBuilder, Routine
 from irc_compiler.ir.loop.types import I8, I32, I64, Type
 from irc_compiler.ir.loop.values import Pointer, Value
 from irc_compiler.ir.numerics.rescale import Rescale
@@ -78,12 +80,17 @@ class Requantization:
             bias, left, mantissa, right, zero_point = constants.take(5, I32)
             results = (tflite_product(x + bias, mantissa, left, right) + zero_point for x in sums)
             return [y.shuffle(swapped_lanes(self.isa.lanes)) for y in results]
-        factors = constants.take(4, I64)
+        factors = [_low_words(factor) for factor in constants.take(2, I64)]
+        addends = constants.take(2, I64)
+
+        def high_words(x: Value) -> Value:
+            return x.b.compute(_high_words(self.isa.lanes), x, *factors, *addends)
+
         if self.form is Form.FOLDED:
             (right,) = constants.take(1, I32)
-            return [_high_words(x, *factors) >> right for x in sums]
+            return [high_words(x) >> right for x in sums]
         left, half_below, half_above, right, zero_point = constants.take(5, I32)
-        highs = (_high_words(x << left, *factors) for x in sums)
+        highs = (high_words(x << left) for x in sums)
         return [((t + t.b.select(t < 0, half_below, half_above)) >> right) + zero_point for t in highs]
 
 
@@ -100,21 +107,32 @@ class _Reader:
         return rows
 
 
-def _high_words(
-    x: Value, even_factor: Value, odd_factor: Value, even_addend: Value, odd_addend: Value
-) -> Value:
-    """(x * factor + addend) >> 32 in each lane, with the lanes swapped."""
+def _low_words(pairs: Value) -> Value:
+    """From this pattern LLVM makes a multiply of 32 by 32 bits."""
+    return (pairs << 32) >> 32
 
-    def low_word(pairs: Value) -> Value:
-        # From this pattern LLVM makes a multiply of 32 by 32 bits.
-        return (pairs << 32) >> 32
 
-    lanes = x.type.lanes
-    odd_first = x.shuffle([lane | 1 for lane in range(lanes)])
-    even = low_word(x.bitcast(even_factor.type)) * low_word(even_factor) + even_addend
-    odd = low_word(odd_first.bitcast(odd_factor.type)) * low_word(odd_factor) + odd_addend
-    picks = [(lane | 1) + lanes * (lane & 1) for lane in swapped_lanes(lanes)]
-    return even.bitcast(x.type).shuffle(picks, odd.bitcast(x.type))
+@cache
+def _high_words(lanes: int) -> Routine:
+    """(x * factor + addend) >> 32 in each lane, with the lanes swapped. Factors are `_low_words`."""
+    words, pairs = I32.x(lanes), I64.x(lanes // 2)
+
+    def body(
+        b: FunctionBuilder,
+        x: Value,
+        even_factor: Value,
+        odd_factor: Value,
+        even_addend: Value,
+        odd_addend: Value,
+    ) -> Value:
+        odd_first = x.shuffle([lane | 1 for lane in range(lanes)])
+        even = _low_words(x.bitcast(pairs)) * even_factor + even_addend
+        odd = _low_words(odd_first.bitcast(pairs)) * odd_factor + odd_addend
+        picks = [(lane | 1) + lanes * (lane & 1) for lane in swapped_lanes(lanes)]
+        return even.bitcast(words).shuffle(picks, odd.bitcast(words))
+
+    constants = dict.fromkeys(("even_factor", "odd_factor", "even_addend", "odd_addend"), pairs)
+    return Routine("high_words", {"x": words, **constants}, body)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """The source file."""
 
 import re
+from functools import cache
 
 import numpy as np
 
@@ -11,10 +12,11 @@ from irc_compiler.backends.c.templates import fill_template
 from irc_compiler.backends.c.text import comment
 from irc_compiler.backends.common.linking import DEFAULT_LINKING, Linking
 from irc_compiler.backends.common.stamps import bound_init
-from irc_compiler.ir.core.types import Array
+from irc_compiler.ir.core.types import Array, DType
 from irc_compiler.ir.loop.program import Program
 from irc_compiler.ir.loop.structure import ENTRY_POINTS, Global
 from irc_compiler.ir.loop.types import Type
+from irc_compiler.ir.support.arithmetic import ceil_div
 from irc_compiler.passes.codegen.targets import target_of
 
 _LINE = 110
@@ -28,16 +30,28 @@ _UNUSED_HELPERS = """\
 """
 
 
+@cache
+def _spellings(dtype: DType) -> Array:
+    values = np.arange(256, dtype=np.uint8).view(dtype)
+    return np.array([f"{value}," for value in values.tolist()], "S5")
+
+
+def _byte_rows(array: Array) -> str:
+    """The bulk of a quantised model, so NumPy spells it. Zero bytes pad each spelling, and are dropped."""
+    count = _LINE // max(len(f"{value},") for value in (array.min(), array.max()))
+    items = np.zeros((ceil_div(array.size, count), count), "S5")
+    items.reshape(-1)[: array.size] = _spellings(array.dtype)[array.view(np.uint8)]
+    indents, ends = np.full(len(items), b"  "), np.full(len(items), b"\n")
+    return np.column_stack([indents, items, ends]).tobytes().translate(None, b"\0").decode()
+
+
 def _rows(array: Array, element: Type) -> str:
+    if array.dtype in (np.int8, np.uint8):
+        return _byte_rows(array)
     if array.dtype == np.float32 and np.isfinite(array).all():  # the bulk of a model, so it must be quick
         items = [f"{value:#.9g}f" for value in array.tolist()]
     elif array.dtype.kind == "f" or array.itemsize >= 4:
         items = [number(value, element).text for value in array]
-    elif array.itemsize == 1:
-        spellings = np.array(
-            [str(n) for n in np.arange(256, dtype=np.uint8).view(array.dtype).tolist()], object
-        )
-        items = spellings[array.view(np.uint8)].tolist()
     else:
         items = list(map(str, array.tolist()))
     count = max(1, _LINE // (1 + max(map(len, items))))

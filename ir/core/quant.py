@@ -86,11 +86,11 @@ class Quant:
         if self.axis is not None and not 0 <= self.axis < len(shape):
             return f"quantised axis {self.axis} is outside a tensor of rank {len(shape)}"
         count = 1 if self.axis is None else shape[self.axis]
-        if len(self.scales) != count or len(self.zero_points) != count:
+        if not count or len(self.scales) != count or len(self.zero_points) != count:
             return f"expected {count} scales and zero points, found {len(self.scales)}"
-        if not all(math.isfinite(scale) and scale > 0 for scale in self.scales):
+        if not all(map(math.isfinite, self.scales)) or min(self.scales) <= 0:
             return "scales must be finite and above zero"
-        if not all(low <= point <= high for point in self.zero_points):
+        if min(self.zero_points) < low or max(self.zero_points) > high:
             return f"zero points must lie within {low}..{high}"
         if not low <= self.range[0] < self.range[1] <= high:
             return f"storage limits must rise within {low}..{high}"

@@ -4,7 +4,7 @@ import numpy as np
 
 from irc_compiler.ir.core.op import require
 from irc_compiler.ir.core.properties import Choice, Float, Int, Ints
-from irc_compiler.ir.core.types import Array, Shape, Spec
+from irc_compiler.ir.core.types import Array, Shape, Spec, spec_of
 from irc_compiler.ir.graph.base import Clamped, Rounded, constant_of
 from irc_compiler.ir.graph.window import Windowed
 from irc_compiler.ir.numerics.fixed_point import wrap32
@@ -36,7 +36,7 @@ class Linear(Clamped, Rounded):
 
     @property
     def weights(self) -> Spec:
-        return self.inputs[1]
+        return spec_of(self.operands[1])
 
     @property
     def channels(self) -> int:

@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import cached_property
 from typing import Any, ClassVar, Generic, TypeVar, final
 
 from xdsl.ir import SSAValue
@@ -125,18 +126,22 @@ class Kernel(ABC, Generic[G]):
         """Whether the op asks for weights of under 8 bits, and it stores them so."""
         return False
 
+    @cached_property
+    def _work(self) -> Work:
+        return self.work()
+
     @final
     def is_tuned(self) -> bool:
-        return self.work().loop_cycles > 0
+        return self._work.loop_cycles > 0
 
     @final
     def cost(self) -> Cost:
-        return Cost.of(self.op, self.work(), self.target.prices)
+        return Cost.of(self.op, self._work, self.target.prices)
 
     @final
     def rank(self) -> tuple[Preference, float]:
         """The lowest is chosen."""
-        work = self.work()
+        work = self._work
         preference = Preference.TUNED if work.loop_cycles else Preference.PLAIN
         if self.keeps_weights_packed():
             preference = Preference.PACKED

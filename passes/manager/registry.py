@@ -79,9 +79,13 @@ class Registry:
         self._loaders[name] = loader
 
     def discover(self, package: ModuleType) -> None:
-        """Register the table `PASSES = {"name": "module:Class"}` of each subpackage that has one."""
+        """Register the table `PASSES = {"name": "module:Class"}` of each subpackage that has one.
+
+        Those that a package names in its `WITHOUT_PASSES` are not even imported.
+        """
+        skipped = getattr(package, "WITHOUT_PASSES", ())
         for found in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
-            if found.ispkg:
+            if found.ispkg and found.name.rpartition(".")[2] not in skipped:
                 subpackage = importlib.import_module(found.name)
                 for name, reference in getattr(subpackage, "PASSES", {}).items():
                     self.register_lazily(name, partial(pkgutil.resolve_name, f"{found.name}.{reference}"))

@@ -5,3 +5,4 @@ PASSES = {
     "fingerprint-model": "identity:FingerprintModel",
     "name-parameters": "naming:NameParameters",
 }
+WITHOUT_PASSES = ("rules",)

@@ -12,7 +12,7 @@ or in tiles of several pixels, with code of its own for each stretch of tiles th
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import groupby
 from typing import ClassVar, TypeVar
 
@@ -45,7 +45,8 @@ def _section(along: Sweep, first: int, end: int) -> Sweep:
     return replace(along, extent=stop - start - before - after, before=before, after=after)
 
 
-def cut_row(along: Sweep, pixels: int) -> list[Stretch]:
+@lru_cache(1024)
+def cut_row(along: Sweep, pixels: int) -> Sequence[Stretch]:
     """Into tiles of so many pixels. The last may be narrower."""
     stretches = []
     starts = range(0, along.outputs, pixels)

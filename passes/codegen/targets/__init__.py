@@ -1,12 +1,17 @@
 """One folder for each instruction set. A folder is imported only when one of its targets is asked for."""
 
+from __future__ import annotations
+
 import pkgutil
 from dataclasses import replace
+from typing import TYPE_CHECKING, cast
 
-from irc_compiler.ir.loop.program import Program
 from irc_compiler.ir.support.errors import IrcError
 from irc_compiler.ir.support.plugins import Chip, added, by_name
-from irc_compiler.passes.codegen.target import Target
+
+if TYPE_CHECKING:  # `irc --help` lists the names, and must not wait for xdsl
+    from irc_compiler.ir.loop.program import Program
+    from irc_compiler.passes.codegen.target import Target
 
 TARGETS = {
     "host": "host:HOST",
@@ -35,8 +40,7 @@ def named_target(name: str) -> Target:
         if chip:
             raise IrcError(f"the core of {name!r} must be one of {known}, found {core!r}")
         raise IrcError(f"unknown target {name!r}; the targets are {', '.join([known, *chips])}")
-    target = built_in(core) if core in TARGETS else cores[core]
-    assert isinstance(target, Target)
+    target = built_in(core) if core in TARGETS else cast("Target", cores[core])
     return replace(target, chip=chip)
 
 

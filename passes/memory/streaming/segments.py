@@ -81,23 +81,23 @@ class Segments:
         written = sum(buffer.size for buffer in step.results[in_place:])
         return Segment(index, index + 1, 0, self.live[index] + written + step.scratch, 0)
 
-    def all(self) -> list[Segment]:
-        """Every segment that might lower the peak."""
+    def all(self, most_cycles: float = math.inf) -> list[Segment]:
+        """Every segment that might lower the peak. Some that take over `most_cycles` are left out."""
         found: list[Segment] = []
         peak = max((segment.bytes for segment in self.whole), default=0)
         for start, step in enumerate(self.steps):
             if isinstance(step.op, Receive):  # rows come one by one, so this must be a stream
-                found += self._from(start, _least_pace(step_count(step.op)), None)
+                found += self._from(start, _least_pace(step_count(step.op)), None, math.inf)
                 continue
             found.append(self.whole[start])
             nearby = self.whole[start : start + MOST_OPS]
             if (first := self.members[start]) and self.live[start] < peak:
                 paces = [pace * _least_pace(first.steps) for pace in _PACES if 2 * pace <= first.steps]
                 for pace in paces if any(segment.bytes > self.floor for segment in nearby) else ():
-                    found += self._from(start, pace, peak)
+                    found += self._from(start, pace, peak, most_cycles)
         return found
 
-    def _from(self, start: int, pace: int, ceiling: int | None) -> Iterator[Segment]:
+    def _from(self, start: int, pace: int, ceiling: int | None, most_cycles: float) -> Iterator[Segment]:
         table, held = None, dict[Buffer, int]()
         dying: list[Buffer] = []
         cycles, scratch, sums, rings, whole_peak = 0.0, 0, 0, 0, 0
@@ -110,6 +110,8 @@ class Segments:
             table = table or Timetable(member, pace)
             cost, done = self.costs[index], table.done[step.op.result]
             cycles += _price(cost, done, rings=True)
+            if cycles > most_cycles and index > start:
+                return
             sums += running_sum_bytes(step.op)
             scratch = max(scratch, 0 if is_running_sum(step.op) else step.scratch)
             whole_peak = max(whole_peak, self.whole[index].bytes)

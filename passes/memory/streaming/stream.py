@@ -131,15 +131,18 @@ class _Planner:
         self.target = selected_target(module)
         self.segments = Segments(self.flow, self.target)
         self.whole_cycles = sum(cost.whole for cost in self.segments.costs)
-        self._search: Search | None = None
+        self._searches: dict[float, Search] = {}
 
     def runs_whole(self, optimize: str) -> bool:
         return optimize == "speed" and not self.target.streams_for_speed
 
-    @property
-    def search(self) -> Search:
-        self._search = self._search or Search(self.segments.all(), len(self.ops), self.segments.floor)
-        return self._search
+    def search(self, most_cycles: float = math.inf) -> Search:
+        if isinstance(self.ops[0], Receive):
+            most_cycles = math.inf  # its stream cannot be avoided, and the allowance comes on top
+        if most_cycles not in self._searches:
+            segments = self.segments.all(most_cycles)
+            self._searches[most_cycles] = Search(segments, len(self.ops), self.segments.floor)
+        return self._searches[most_cycles]
 
     def take(self, chosen: Sequence[Segment]) -> int:
         """Mark the segments in the IR. Returns the arena that they really need."""
@@ -168,9 +171,10 @@ class _Planner:
     def take_smallest(self, allowed: float) -> int:
         if not allowed and not isinstance(self.ops[0], Receive):
             return 0
-        lowest = self.search.lowest_limit(allowed)
+        search = self.search(allowed)
+        lowest = search.lowest_limit(allowed)
         limits = [lowest * slack for slack in _SLACKS] + [math.inf]
-        plans = list(dict.fromkeys(tuple(self.search.quickest(limit)[1]) for limit in limits))
+        plans = list(dict.fromkeys(tuple(search.quickest(limit)[1]) for limit in limits))
         sizes: list[int] = []
         for chosen in plans:
             if sizes and min(sizes) <= max(segment.bytes for segment in chosen):
@@ -184,7 +188,7 @@ class _Planner:
             return
         limit = room
         for _ in range(8):
-            cycles, chosen = self.search.quickest(limit)
+            cycles, chosen = self.search().quickest(limit)
             if cycles == math.inf:
                 break
             if (size := self.take(chosen)) <= room:

@@ -48,7 +48,7 @@ class DspDepthwise(RowWalker[DepthwiseConv2D]):
         unpacked = self.op.multiplier * self.records.bytes_each if self.records.is_packed else 0
         return self._sum_bytes_each + unpacked
 
-    @property
+    @cached_property
     def block(self) -> int:
         """How many input channels go together."""
         depth = self.op.input.shape[3]
@@ -70,7 +70,7 @@ class DspDepthwise(RowWalker[DepthwiseConv2D]):
         down, _ = self._sweeps
         unpacking = self.records.unpacking_cycles * (down.outputs if self._blocks > 1 else 1)
         finishing = 0 if self.channels.epilogue else CYCLES_PER_SUM * self.op.output.size
-        image = self._cycles(self.best_tile()) + unpacking
+        image = self._cycles_by_tile[self.best_tile()] + unpacking
         return Work(self.op.input.shape[0] * image + finishing)
 
     def keeps_weights_packed(self) -> bool:
@@ -84,7 +84,7 @@ class DspDepthwise(RowWalker[DepthwiseConv2D]):
     def _taps(self) -> int:
         return self.op.weights.size // self.op.channels
 
-    @property
+    @cached_property
     def _sweeps(self) -> tuple[Sweep, Sweep]:
         """As the walker takes the whole image."""
         down, along = self.op.sweeps
@@ -94,7 +94,11 @@ class DspDepthwise(RowWalker[DepthwiseConv2D]):
         return [TileShape(pixels, 1) for pixels in range(1, MOST_OUTPUTS + 1)]
 
     def best_tile(self) -> TileShape:
-        return min(self.tiles()[: self._sweeps[1].outputs], key=self._cycles)
+        return min(self._cycles_by_tile, key=lambda tile: self._cycles_by_tile[tile])
+
+    @cached_property
+    def _cycles_by_tile(self) -> dict[TileShape, int]:
+        return {tile: self._cycles(tile) for tile in self.tiles()[: self._sweeps[1].outputs]}
 
     def unrollings(self) -> Sequence[int]:
         return [self._taps]

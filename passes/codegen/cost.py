@@ -24,6 +24,8 @@ class Prices:
     depthwise_mac: float = 2
     element: float = 7
     """Loading, finishing and storing one."""
+    reduced_element: float = 7
+    """Loading one that has no result of its own, as in a pool or a sum."""
     quantized_element: float = 37
     """That takes a division."""
     copy: float = 60
@@ -48,6 +50,7 @@ class Work:
     macs: int = 0
     depthwise_macs: int = 0
     elements: int = 0
+    reduced_elements: int = 0
     quantized_elements: int = 0
     copies: int = 0
     copied_bytes: int = 0
@@ -65,7 +68,7 @@ class Work:
             return cls(depthwise_macs=op.macs(), elements=op.output.size)
         if op.macs() or not op.operands:
             return cls(macs=op.macs(), elements=op.output.size)
-        return cls(elements=max(op.input.size, op.output.size))
+        return cls(elements=op.output.size, reduced_elements=max(op.input.size - op.output.size, 0))
 
     def cycles(self, prices: Prices) -> float:
         return (
@@ -73,6 +76,7 @@ class Work:
             + self.macs * prices.mac
             + self.depthwise_macs * prices.depthwise_mac
             + self.elements * prices.element
+            + self.reduced_elements * prices.reduced_element
             + self.quantized_elements * prices.quantized_element
             + self.copies * prices.copy
             + self.copied_bytes * prices.copied_byte

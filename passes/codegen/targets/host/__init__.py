@@ -32,6 +32,7 @@ HOST = Host(
         mac=1 / 32,
         depthwise_mac=1 / 16,
         element=1,
+        reduced_element=1 / 8,
         quantized_element=1,
         copy=20,
         copied_byte=1 / 16,

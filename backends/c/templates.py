@@ -22,6 +22,7 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
         keep_trailing_newline=True,
+        optimized=False,  # a template is filled in once
     )
     environment.filters["comment"] = comment
     return environment

@@ -4,12 +4,11 @@ import math
 from functools import partial
 
 import numpy as np
-import tflite
 from xdsl.ir import SSAValue
 
 from irc_compiler.frontends.common.composite import move_axis
 from irc_compiler.frontends.common.refusals import refuse_unless
-from irc_compiler.frontends.tflite import hybrid
+from irc_compiler.frontends.tflite import hybrid, schema
 from irc_compiler.frontends.tflite.floats import nan_rule
 from irc_compiler.frontends.tflite.node import Converter, Node
 from irc_compiler.ir.core.types import Shape, Spec, spec_of
@@ -35,8 +34,8 @@ def _window(node: Node, x: Spec, size: Shape) -> dict[str, tuple[int, ...]]:
     refuse_unless(x.rank == 4, f"the input must have rank 4, found {x.rank}")
     refuse_unless(min(*strides, *dilations, *size) >= 1, "strides, dilations and window must be at least 1")
     totals = [0, 0]
-    if options["padding"] != tflite.Padding.VALID:
-        refuse_unless(options["padding"] == tflite.Padding.SAME, f"padding {options['padding']} is not known")
+    if options["padding"] != schema.Padding.VALID:
+        refuse_unless(options["padding"] == schema.Padding.SAME, f"padding {options['padding']} is not known")
         for i, extent in enumerate(x.shape[1:3]):
             last_start = (extent - 1) // strides[i] * strides[i]
             totals[i] = max(last_start + (size[i] - 1) * dilations[i] + 1 - extent, 0)
@@ -66,8 +65,8 @@ def _linear_operands(node: Node, weight_rank: int, source: int = 0, bias: int = 
     if w.quant and (weight_rank == 4 or w.q.axis is not None):  # here the reference would ignore them
         refuse_unless(not any(w.q.zero_points), "the weights' zero points must be 0")
     accumulator = node.options.get("quantized_bias_type", 0)
-    known = accumulator in (0, tflite.TensorType.INT32) or (
-        is_int16 and accumulator == tflite.TensorType.INT64
+    known = accumulator in (0, schema.TensorType.INT32) or (
+        is_int16 and accumulator == schema.TensorType.INT64
     )
     refuse_unless(known, "accumulators must be int32, or int64 for an int16 input")
     return operands

@@ -4,11 +4,11 @@ import math
 from functools import partial
 
 import numpy as np
-import tflite
 from xdsl.ir import SSAValue
 
 from irc_compiler.frontends.common.composite import pad, reshape, shape_of
 from irc_compiler.frontends.common.refusals import refuse_unless
+from irc_compiler.frontends.tflite import schema
 from irc_compiler.frontends.tflite.node import Converter, Node, normalized_axis
 from irc_compiler.ir.core.types import Array, spec_of
 from irc_compiler.ir.graph.indexing import Broadcast, ResizeLinear
@@ -171,7 +171,7 @@ def _pack(node: Node) -> SSAValue | Array:
 
 def _mirror_pad(node: Node) -> SSAValue:
     x, widths = node.input(), node.integers(1, "the paddings")
-    reflects = node.options["mode"] == tflite.MirrorPadMode.REFLECT
+    reflects = node.options["mode"] == schema.MirrorPadMode.REFLECT
     limits = [extent - reflects for extent in shape_of(x) for _ in range(2)]
     fits = len(widths) == len(limits) and all(0 <= a <= b for a, b in zip(widths, limits, strict=True))
     refuse_unless(fits, f"the paddings {widths} do not fit an input of shape {list(shape_of(x))}")

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import tflite
 from xdsl.ir import SSAValue
 
 from irc_compiler.frontends.common.refusals import refuse_unless
+from irc_compiler.frontends.tflite import schema
 from irc_compiler.frontends.tflite.reader import Operator, Tensor, enum_names
 from irc_compiler.frontends.tflite.tensors import contents, declared_spec
 from irc_compiler.frontends.tflite.variables import Variables
@@ -22,7 +22,7 @@ from irc_compiler.ir.numerics.real import quantize
 from irc_compiler.ir.support.errors import IrcError
 
 ACTIVATIONS = {"RELU": (0.0, math.inf), "RELU6": (0.0, 6.0), "RELU_N1_TO_1": (-1.0, 1.0)}
-_ACTIVATION_NAMES = enum_names(tflite.ActivationFunctionType)
+_ACTIVATION_NAMES = enum_names(schema.ActivationFunctionType)
 _MOST_REUSE = 16
 """Converters merge equal buffers, but each tensor on one costs us a copy."""
 

@@ -9,9 +9,9 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-import tflite
 from flatbuffers import number_types
 
+from irc_compiler.frontends.tflite import schema
 from irc_compiler.ir.core.types import Array, Shape
 from irc_compiler.ir.support.errors import IrcError
 from irc_compiler.ir.support.limits import MOST_OPS, MOST_TFLITE_RANK
@@ -25,9 +25,9 @@ def enum_names(enum: type) -> dict[int, str]:
     return {value: name for name, value in vars(enum).items() if not name.startswith("_")}
 
 
-_TENSOR_TYPES = enum_names(tflite.TensorType)
-_OPERATORS = enum_names(tflite.BuiltinOperator)
-_OPTION_TABLES = enum_names(tflite.BuiltinOptions)
+_TENSOR_TYPES = enum_names(schema.TensorType)
+_OPERATORS = enum_names(schema.BuiltinOperator)
+_OPTION_TABLES = enum_names(schema.BuiltinOptions)
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +85,7 @@ def read_model(data: bytes, signature: str | None = None) -> Model:
     """A signature gives inputs and outputs its names and order. Otherwise they are the first subgraph's."""
     if len(data) < 8:
         raise IrcError(f"the file is truncated: it has only {len(data)} bytes")
-    if not tflite.Model.ModelBufferHasIdentifier(data, 0):
+    if not schema.Model.ModelBufferHasIdentifier(data, 0):
         raise IrcError("this is not a TFLite model: the identifier TFL3 is missing")
     try:
         return _Reader(data).model(signature)
@@ -113,7 +113,7 @@ def _corrupt(reason: str) -> IrcError:
 @cache
 def _option_fields(table: str) -> dict[str, Callable[[Any], Any]]:
     """The getters of an options table, by the schema's names. Vectors are read whole."""
-    methods = inspect.getmembers(getattr(tflite, table), inspect.isfunction)
+    methods = inspect.getmembers(getattr(schema, table), inspect.isfunction)
     return {
         re.sub(r"(?<!^)(?=[A-Z])", "_", name.removesuffix("AsNumpy")).lower(): method
         for name, method in methods
@@ -122,7 +122,7 @@ def _option_fields(table: str) -> dict[str, Callable[[Any], Any]]:
 
 
 def _read_options(table: str, data: bytes, position: int) -> dict[str, Any]:
-    options = getattr(tflite, table)()
+    options = getattr(schema, table)()
     options.Init(data, position)
     return {name: getter(options) for name, getter in _option_fields(table).items()}
 
@@ -130,7 +130,7 @@ def _read_options(table: str, data: bytes, position: int) -> dict[str, Any]:
 class _Reader:
     def __init__(self, data: bytes) -> None:
         self.data = data
-        self.root = tflite.Model.GetRootAs(data, 0)
+        self.root = schema.Model.GetRootAs(data, 0)
         # Tables may share one long vector, so a small file could otherwise expand without bound.
         self.allowance = 4 * len(data) + (1 << 16)
         self.tensors: tuple[Tensor, ...] = ()
@@ -263,7 +263,7 @@ class _Reader:
         # the new one when it is small, which misreads files that set only that.
         newer = code._tab.GetSlot(10, 0, number_types.Int32Flags)
         number = max(code.DeprecatedBuiltinCode(), newer)
-        if number == tflite.BuiltinOperator.CUSTOM:
+        if number == schema.BuiltinOperator.CUSTOM:
             return f"custom operator {self.text(code.CustomCode())!r}"
         return _OPERATORS.get(number, f"built-in operator {number}")
 
@@ -276,5 +276,5 @@ class _Reader:
         if not (stored and number):
             return Operator(kind, layer, inputs, outputs, "", {})
         name = _OPTION_TABLES.get(number, f"options table {number}")
-        options = _read_options(name, self.data, stored.Pos) if hasattr(tflite, name) else {}
+        options = _read_options(name, self.data, stored.Pos) if hasattr(schema, name) else {}
         return Operator(kind, layer, inputs, outputs, name, options)

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
-import tflite
 from xdsl.ir import SSAValue
 
 from irc_compiler.frontends.common.composite import reshape, shape_of, sliced
 from irc_compiler.frontends.common.recurrence import check_steps, gate_sum, item, joined, lstm_step
 from irc_compiler.frontends.common.refusals import refuse_unless
+from irc_compiler.frontends.tflite import schema
 from irc_compiler.frontends.tflite.layers import with_wide_bias
 from irc_compiler.frontends.tflite.node import Converter, Node
 from irc_compiler.frontends.tflite.tensors import declared_spec
@@ -85,7 +85,7 @@ def _lstm(node: Node) -> SSAValue:
         refuse_unless(not any(map(node.has, indices)), f"an LSTM with {variant} is not supported")
     refuse_unless(node.has(1), "an LSTM without an input gate is not supported")
     activation = node.options["fused_activation_function"]
-    refuse_unless(activation == tflite.ActivationFunctionType.TANH, "the activation must be tanh")
+    refuse_unless(activation == schema.ActivationFunctionType.TANH, "the activation must be tanh")
     b, x, time = node.b, node.input(), 0 if node.options["time_major"] else 1
     spec = spec_of(x)
     refuse_unless(spec.rank == 3, f"the input must have rank 3, found {spec.rank}")

@@ -9,8 +9,8 @@ from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, ClassVar, Self
 
-from xdsl.dialects.builtin import BytesAttr, DenseIntOrFPElementsAttr, StringAttr, UnitAttr
-from xdsl.ir import Attribute, Operation, OpTraits, Region, SSAValue
+from xdsl.dialects.builtin import BytesAttr, DenseIntOrFPElementsAttr, StringAttr, UnitAttr, UnknownLoc
+from xdsl.ir import Attribute, Operation, OpResult, OpTraits, Region, SSAValue, SSAValues
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
@@ -18,6 +18,8 @@ from xdsl.utils.exceptions import VerifyException
 from irc_compiler.ir.core.properties import Property, expect, text_of
 from irc_compiler.ir.core.types import Spec
 from irc_compiler.ir.support.errors import LAYER
+
+_NOWHERE = UnknownLoc()
 
 
 def require(holds: object, otherwise: str) -> None:
@@ -69,6 +71,23 @@ class Op(Operation, metaclass=_OpClass):
         super().__init_subclass__()
         members = {name: member for base in reversed(cls.__mro__) for name, member in vars(base).items()}
         cls.declared = {name: member for name, member in members.items() if isinstance(member, Property)}
+
+    def __init__(
+        self,
+        *,
+        operands: Sequence[SSAValue] = (),
+        result_types: Sequence[Attribute] = (),
+        regions: Sequence[Region] = (),
+        **others: Any,
+    ) -> None:
+        """Most ops have only operands and results. For those, this does half the work of xdsl's."""
+        if regions or others:
+            super().__init__(operands=operands, result_types=result_types, regions=regions, **others)
+            return
+        if operands:
+            self.operands = operands
+        self.results = SSAValues([OpResult(type, self, index) for index, type in enumerate(result_types)])
+        self.properties, self.attributes, self.location = {}, {}, _NOWHERE
 
     @classmethod
     def build(

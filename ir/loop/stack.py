@@ -60,6 +60,7 @@ def _assembly_depth(function: Func) -> int:
     return max(accumulate(map(stack_growth, function.assembly.splitlines()), initial=0)) + _SPARING_R9
 
 
+@cache
 def _slot(type: Type) -> int:
     if type.kind in ("i", "u", "f"):
         return max(type.bytes, _WORD)

@@ -16,7 +16,6 @@ from xdsl.dialects.builtin import ModuleOp
 from irc_compiler.api.batches import one_or_tuple, sample_count
 from irc_compiler.api.export import ExportOptions, export_model
 from irc_compiler.api.tensors import TensorInfo, as_array, checked_input
-from irc_compiler.backends.runner import RunResult, run_c
 from irc_compiler.ir.core.status import raise_first
 from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.loop.program import Program
@@ -26,6 +25,7 @@ from irc_compiler.passes.codegen.targets import target_of
 if TYPE_CHECKING:
     from irc_compiler.backends.llvm.image import Image
     from irc_compiler.backends.llvm.jit import JitProgram
+    from irc_compiler.backends.runner import RunResult
 
 
 class CompiledModel:
@@ -142,14 +142,16 @@ class CompiledModel:
             for index, info in enumerate(self.outputs)
         ]
 
-    def _run(self, runs: Sequence[Sequence[Any]]) -> RunResult:
+    def _run(self, runs: Sequence[Sequence[Any]]) -> "RunResult":
         """Several runs in turn. Away from the host they share one build."""
         result = self._run_regardless(runs)
         raise_first(result.statuses, self._subjects)
         return result
 
-    def _run_regardless(self, runs: Sequence[Sequence[Any]]) -> RunResult:
+    def _run_regardless(self, runs: Sequence[Sequence[Any]]) -> "RunResult":
         """Failed checks are left in the result's statuses."""
+        from irc_compiler.backends.runner import RunResult, run_c
+
         checked = [self._checked(inputs) for inputs in runs]
         with self._turn:
             if not self._uses_llvm:

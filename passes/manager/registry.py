@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 import pkgutil
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
@@ -16,6 +15,7 @@ import irc_compiler.passes
 from irc_compiler.ir.support.errors import IrcError
 from irc_compiler.ir.support.foreign_code import class_problem
 from irc_compiler.ir.support.plugins import Plugin, active_plugins, added, by_name, plugins_in_use
+from irc_compiler.passes.discovery import passes_under
 from irc_compiler.passes.manager.base import XDSL_PREFIX
 from irc_compiler.passes.manager.errors import PipelineError
 
@@ -79,17 +79,9 @@ class Registry:
         self._loaders[name] = loader
 
     def discover(self, package: ModuleType) -> None:
-        """Register the table `PASSES = {"name": "module:Class"}` of each subpackage that has one.
-
-        Those that a package names in its `WITHOUT_PASSES` are not even imported.
-        """
-        skipped = getattr(package, "WITHOUT_PASSES", ())
-        for found in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
-            if found.ispkg and found.name.rpartition(".")[2] not in skipped:
-                subpackage = importlib.import_module(found.name)
-                for name, reference in getattr(subpackage, "PASSES", {}).items():
-                    self.register_lazily(name, partial(pkgutil.resolve_name, f"{found.name}.{reference}"))
-                self.discover(subpackage)
+        """Register the table `PASSES = {"name": "module:Class"}` of each subpackage that has one."""
+        for name, reference in passes_under(package):
+            self.register_lazily(name, partial(pkgutil.resolve_name, reference))
 
     def xdsl_names(self) -> list[str]:
         return [XDSL_PREFIX + name for name in sorted(self._xdsl)]

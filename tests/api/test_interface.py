@@ -156,6 +156,6 @@ def test_strided_arrays_lists_and_threads():
 
 
 def test_lowered_ir_refuses_options_that_come_too_late():
-    lowered = Path(__file__).parent / "released/version-1/loops.mlir"
+    lowered = Path(__file__).parents[1] / "released/version-1/loops.mlir"
     with pytest.raises(irc.IrcError, match="already lowered, so ram-budget cannot be applied"):
         irc.compile(lowered, target="c", ram_budget="1K")

@@ -120,7 +120,8 @@ def test_state_is_checked_though_no_output_shows_it(tmp_path):
 
 
 def test_a_step_that_learns_nothing_is_caught(tmp_path):
-    irc.compile_trainer(STROKES, "all", target="c", learning_rate=0.05).export(tmp_path, self_test=True)
+    rate = 1.0  # The weights are 0.5 apart, so a small rate may round every change to nothing.
+    irc.compile_trainer(STROKES, "all", target="c", learning_rate=rate).export(tmp_path, self_test=True)
     assert run_self_test(tmp_path)["status"] == PASSED
     sabotage(tmp_path, "init", "model_set_learning_rate(arena, 0);")
     assert run_self_test(tmp_path).items() >= {"status": BAD_LOSS, "run": 5}.items()

@@ -1,6 +1,7 @@
 """Stock xdsl-opt runs our passes, and xdsl's passes leave our IR's meaning alone."""
 
 import io
+import re
 import subprocess
 import sys
 
@@ -45,6 +46,12 @@ def both(capsys):
 def source(tmp_path):
     (path := tmp_path / "model.mlir").write_text(ODD_NAMES)
     return path
+
+
+def without_source(code):
+    """xdsl-opt parses the file itself, so we never see its name or bytes."""
+    code = re.sub(r"(?m)^(;|/\*) (Source|SHA-256): .*\n", "", code)
+    return re.sub(r" Source: \S+ SHA-256: \w+", "", code)
 
 
 def parsed(pipeline):
@@ -107,14 +114,14 @@ def test_lowered_text_becomes_code(language, source, both):
     source.write_text(print_module(module))
     output = f"{language}{{prefix=net}}"
     found, expected = both([source, "-t", f"irc-{output}"], [source, "--emit", output])
-    assert found == expected and "net_run" in found
+    assert without_source(found) == without_source(expected) and "net_run" in found
 
 
 def test_a_model_is_read_from_standard_input(tmp_path, both, monkeypatch):
     (path := tmp_path / "model.tflite").write_bytes(random_model(3))
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(path.read_bytes())))
     found, expected = both(["-f", "irc-tflite"], [path])
-    assert found == expected
+    assert found == re.sub(r', irc.source(_sha256)? = "[^"]*"', "", expected)
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test test-fhe test-windows test-install lint benchmark
+.PHONY: demo test test-slow test-fhe test-windows test-install lint benchmark
 
 demo: $(VENV)/.base
 	$(BIN)/python examples/strokes/classify.py
@@ -10,7 +10,10 @@ demo: $(VENV)/.base
 
 test: $(VENV)/.test
 	$(BIN)/lit -sv lit_tests
-	$(BIN)/pytest -q -n auto
+	$(BIN)/pytest -q -n auto --dist worksteal -m 'not (slow or concrete or windows)'
+
+test-slow: $(VENV)/.test
+	$(BIN)/pytest -q -n auto --dist worksteal -m slow
 
 # Concrete needs NumPy 1 and Python 3.12 or older, so it has an environment of its own.
 CONCRETE_VENV ?= .venv-concrete

@@ -1,4 +1,19 @@
+from collections import Counter
+
 import pytest
+
+QUICK_SHARE_OF_A_SWEEP = 8
+
+
+@pytest.hookimpl(tryfirst=True)  # before -m selects
+def pytest_collection_modifyitems(items):
+    """Leaves every eighth case of a sweep to `make test`, and marks the others slow."""
+    seen = Counter()
+    for item in items:
+        if item.get_closest_marker("sweep"):
+            if seen[item.function] % QUICK_SHARE_OF_A_SWEEP:
+                item.add_marker("slow")
+            seen[item.function] += 1
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -49,6 +49,7 @@ def models_for(target):
     return ["kws", "resnet8", "wakeword"] if target in ("cortex-m7", "cortex-m33") else MODELS
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(("name", "target"), [(name, t) for t in TARGETS for name in models_for(t)])
 def test_outputs_and_inner_tensors_are_exact(name, target):
     module, inputs, expected = case(name)
@@ -58,6 +59,7 @@ def test_outputs_and_inner_tensors_are_exact(name, target):
     assert_same(found, interpret(probed, inputs))
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("name", MODELS)
 def test_needs_less_ram_and_flash_than_the_reference(name):
     need_tool("arm-none-eabi-gcc"), need_tool("qemu-system-arm")

@@ -91,6 +91,7 @@ class Reader:
             irc.load_capabilities("snippet.toml")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks_of(page)], ids=lambda page: page.name)
 def test_snippets_run(page, tmp_path, monkeypatch):
     write_readers_files(tmp_path)

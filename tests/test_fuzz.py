@@ -5,6 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from irc_compiler import frontends
 from irc_compiler.ir.core.function import main_function
 from support import fuzz_seeds
@@ -22,6 +24,7 @@ def test_the_seeds_are_sound(tmp_path):
             assert main_function(frontends.load(path)).args
 
 
+@pytest.mark.slow
 def test_damaged_files_load_or_are_refused():
     need_module("onnx"), need_module("torch")
     command = [sys.executable, FUZZ, "--cases", "20", "--variety", "1", "--compile-share", "0.05"]

@@ -26,6 +26,7 @@ def case(seed):
     return from_tflite(model), inputs, run_tflm(model, inputs)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(("way", "seed"), [(way, seed) for way in WAYS for seed in WAYS[way][2]])
 def test_back_ends_equal_the_reference(way, seed):
     target, options, _ = WAYS[way]
@@ -34,6 +35,7 @@ def test_back_ends_equal_the_reference(way, seed):
     assert_same(run_on(module, target, inputs, **options), expected)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("target", ["host", "cortex-m4"])
 @pytest.mark.parametrize("seed", [3, *range(800, 803)])  # in the first, a host kernel reads past a constant
 def test_portable_definitions_of_native_code_equal_the_reference(target, seed):

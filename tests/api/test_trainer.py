@@ -102,6 +102,7 @@ def test_the_command_runs_a_training_graph(tmp_path):
         np.testing.assert_allclose(found[name], array, 0, 1e-4 * np.abs(array).max(), err_msg=name)
 
 
+@pytest.mark.slow
 def test_the_example_recovers(monkeypatch, capsys):
     need_module("torch"), need_module("sklearn"), need_tool("arm-none-eabi-gcc"), need_tool("qemu-system-arm")
     monkeypatch.syspath_prepend(ROOT / "examples/digits")

@@ -12,6 +12,7 @@ from support.c_programs import STROKES, tool
 from support.random_models import random_model
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("target", ["c", "cortex-m0", "cortex-m4"])
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
 def test_no_warnings(tmp_path, compiler, target):

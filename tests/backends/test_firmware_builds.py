@@ -83,6 +83,7 @@ def test_the_outputs_vary(kind):
     assert len(np.unique(output)) > 0.7 * output.size
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("flags", BUILDS)
 @pytest.mark.parametrize("compiler", [GCC, CLANG])
 @pytest.mark.parametrize(("kind", "core"), INSTRUCTIONS)
@@ -93,6 +94,7 @@ def test_usual_builds_are_right_and_fast(kind, core, compiler, flags):
     assert result.figures.stack_bytes <= stack_bytes(compiled(kind, core)[0])
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("compiler", "flags", "core"), [(*build, core) for *build, cores in RARER_BUILDS for core in cores]
 )

@@ -35,6 +35,7 @@ def awkward_reals(scale, zero_point, low, high):
     return np.concatenate([reals, others * scale]).astype(np.float32)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     "storage, scale, zero_point, low, high, rounding, compiler",
     [

@@ -50,6 +50,7 @@ def check(x, y, type, cases, lanes, tolerance=0.0):
         assert_same(run(Program.of(module), [x, y]), arrays[2:], tolerance)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("lanes", [1, 4])
 @pytest.mark.parametrize("type", INTEGERS, ids=str)
 def test_integers_wrap(type, lanes):
@@ -76,6 +77,7 @@ def test_integers_wrap(type, lanes):
     check(x, y, type, cases, lanes)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("lanes", [1, 4])
 @pytest.mark.parametrize("type", [F32, F64], ids=str)
 def test_math_is_numpys(type, lanes):

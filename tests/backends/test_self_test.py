@@ -127,6 +127,7 @@ def test_a_step_that_learns_nothing_is_caught(tmp_path):
     assert run_self_test(tmp_path).items() >= {"status": BAD_LOSS, "run": 5}.items()
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("target, source", [("cortex-m4", "built by LLVM"), ("host", "built as C")])
 def test_without_the_graph_the_other_back_end_answers(tmp_path, target, source):
     PassManager([Compile(target=target)]).run(module := parse_module(STROKES.read_text()))

@@ -51,6 +51,7 @@ MODELS = {
 }
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("name", MODELS)
 def test_the_allowance_is_enough_and_not_far_more(name):
     make, target, options = MODELS[name]
@@ -70,6 +71,7 @@ def test_the_header_and_the_report_give_the_allowance(tmp_path, capsys):
     assert parts == {"arena": int(macros["ARENA"]), "stack": int(macros["STACK"])}
 
 
+@pytest.mark.slow
 def test_a_training_step():
     program = irc.compile_trainer(STROKES, "all", target="cortex-m4")._model._lowered()[0]
     inputs = [np.ones(port.spec.shape, port.spec.dtype) for port in program.inputs]
@@ -86,6 +88,7 @@ def test_kernels_that_fall_back_to_their_bodies():
     assert deepest(program, [inputs], levels=["-O0"], flags=["-mfloat-abi=soft"]) <= stack_bytes(program)
 
 
+@pytest.mark.slow
 def test_a_long_recurrence():
     module = from_tflite(shared_model("tflite/mnist_lstm_int8.tflite").read_bytes())
     program = lower(module, "cortex-m0")
@@ -110,6 +113,7 @@ ANGLES = ["sin", "cos", "tan"]
 MATH = [kind for kind, op in ops.ARITHMETIC.items() if issubclass(op, ops.Math) and kind not in ANGLES]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("kinds", "type"),
     [
@@ -124,6 +128,7 @@ def test_the_c_library_is_allowed_for(kinds, type):
     assert used <= stack_bytes(applying(kinds[:1], type))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("make", [int8_model, float_model])
 def test_a_budget_holds_the_arena_and_the_programs_own_stack(make):
     def total(budget):

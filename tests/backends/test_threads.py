@@ -123,6 +123,7 @@ if child:
 """
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
 def test_fork_and_exit_are_clean(case):
     command = [sys.executable, "-W", "ignore::DeprecationWarning", "-c", FORKING, case[0]]

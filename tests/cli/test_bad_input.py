@@ -149,6 +149,7 @@ for pipeline in sys.argv[1:]:
 """
 
 
+@pytest.mark.slow
 def test_output_does_not_depend_on_the_hash_seed(tmp_path):
     need_module("onnx")
     (tmp_path / "model.onnx").write_bytes(fuzz_seeds.onnx_files()[0])

@@ -54,6 +54,7 @@ def test_the_quantisation_table_lands_in_the_object(as_json, tmp_path):
     assert found["quantization"]["layers"][0]["snr_db"] > 20
 
 
+@pytest.mark.slow
 def test_emulated_and_modelled_figures_are_named_so(as_json):
     need_tool("arm-none-eabi-gcc"), need_tool("qemu-system-arm")
     ran, profile = (as_json(command, STROKES, "--target=cortex-m4") for command in ("run", "profile"))
@@ -141,6 +142,7 @@ main({words})"""
     assert "examples:" in done.stdout and done.stderr == "set()\n"
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("module", "words", "needed"),
     [

@@ -114,6 +114,7 @@ def test_real_models_agree_with_what_is_imported(inspect, name):
     assert [y["name"] for y in found["outputs"]] == output_names(function)
 
 
+@pytest.mark.slow
 def test_a_training_graph_with_and_without_its_parameters(inspect):
     graph = shared_model("training/graph.json")
     bare, whole = inspect(graph), inspect(graph, "--params", shared_model("training/params.pkl"))

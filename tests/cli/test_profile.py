@@ -70,6 +70,7 @@ def counts_on(target):
     return {layer.layer: layer.instructions for layer in profiled(target, ram_budget=1 << 20)[0]}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", TARGETS)
 def test_no_kernel_has_grown(target):
     recorded = json.loads(COUNTS.read_text())
@@ -81,6 +82,7 @@ def test_no_kernel_has_grown(target):
     assert {name: n for name, n in found.items() if n > recorded[target][name] * (1 + TOLERANCE)} == {}
 
 
+@pytest.mark.slow
 def test_streamed_layers_add_up_to_the_whole_run():
     layers, program, inputs = profiled("cortex-m4", optimize="ram")
     whole = run_c(program, [inputs]).figures.instructions
@@ -89,6 +91,7 @@ def test_streamed_layers_add_up_to_the_whole_run():
     assert all(layer.instructions < layer.cycles < 2 * layer.instructions for layer in layers)
 
 
+@pytest.mark.slow
 def test_the_host_times_every_layer():
     module = typical_layers()
     layers = profile_on_host(lower(module).model.parent_op(), random_arguments(module))

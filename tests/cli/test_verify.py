@@ -15,6 +15,7 @@ from support.tflite_writer import ModelWriter, model_file
 STROKES = str(Path(__file__).parents[2] / "examples/strokes/strokes.mlir")
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("path", "package", "framework"),
     [
@@ -45,6 +46,7 @@ def test_a_wrong_kernel_is_traced_to_its_layer(tmp_path, capsys, monkeypatch):
     assert "layer 'wrong' is the first to differ" in capsys.readouterr().err
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("seed", range(4))
 def test_random_models_agree(tmp_path, seed):
     need_module("tflite_micro")
@@ -114,6 +116,7 @@ def _written(build):
     return writer.finish([build(writer)])
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("build", "flags", "reason"),
     [
@@ -185,6 +188,7 @@ def test_only_the_floats_inside_integer_layers_are_left_out(verify):
     assert (found["layers_compared"], found["not_compared"]) == (5, ["d", "sum"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("opset", [17, 21])
 def test_saturating_sums_of_onnx_runtime_are_not_held_against_us(verify, opset):
     text = """(uint8[4,16] x) => (uint8[4,16] y) {
@@ -208,6 +212,7 @@ def test_the_absolute_error_of_a_sigmoid_is_not_held_against_us(verify):
     assert verify(_onnx(text, far=np.float32(15)))["reference"] == "ONNX Runtime"
 
 
+@pytest.mark.slow
 def test_the_evaluator_of_onnx_judges_where_onnx_runtime_leaves_the_specification(verify):
     pool = 'y = MaxPool <kernel_shape = [2, 2], dilations = [2, 2], auto_pad = "SAME_UPPER"> (x)'
     found = verify(_onnx(f"(float[1,2,5,5] x) => (float[] y) {{ {pool} }}"))
@@ -234,6 +239,7 @@ def _root(w):
     return w.op("RSQRT", [x], w.like(x))
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("build", [_one_row, _bytes_as_indices, _quotient, _root])
 def test_random_inputs_suit_indices_divisors_and_roots(verify, tmp_path, build):
     assert verify(_written(build))["agrees"]

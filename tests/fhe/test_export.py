@@ -20,6 +20,7 @@ def assert_same_without_overflow(program):
             np.testing.assert_array_equal(found, expected[sample].astype(np.int64), strict=True)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("name", NAMES)
 def test_gives_the_jits_integers(name):
     assert_same_without_overflow(case(name, 20))

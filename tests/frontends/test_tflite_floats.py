@@ -26,11 +26,13 @@ def assert_matches_litert(data, targets=("host",), options=None):
         assert_same(run_on(module, target, inputs), expected, 1e-4)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("name", ["anomaly_float", "resnet8_float", "vww_float"])
 def test_shared_models(name):
     assert_matches_litert(shared_model(f"tflite/{name}.tflite").read_bytes())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", ["host", "c"])
 def test_the_hybrid_model(target):
     """Where an activation lies on a half, the last bit of a sum decides a whole step of the next input."""

@@ -40,6 +40,7 @@ def test_the_interpreter_is_exact(seed):
     assert_interpreter_is_exact(chain(seed))
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("target", TARGETS)
 def test_every_operator_is_exact(target):
     assert_exact(side_by_side(LINEAR + OTHERS, seed=TARGETS.index(target)), target)
@@ -119,6 +120,7 @@ def test_refusals():
         from_tflite(dense(weights.astype(np.int16)))
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("target", ["host", "c"])
 def test_wide_input_scales_wrap_as_in_the_reference(target):
     """At a scale of 8 * 4 / 3 some products are the least int32."""

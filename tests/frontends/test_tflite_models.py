@@ -25,6 +25,7 @@ OTHERS = [
 ]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("name", [f"benchmark/{name}" for name in BENCHMARK] + OTHERS)
 def test_real_models_are_exact(name):
     assert_interpreter_is_exact(shared_model(f"{name}.tflite").read_bytes())
@@ -51,6 +52,7 @@ def test_a_real_custom_operator_is_refused_by_name():
         frontends.load(shared_model("tflite/refuse_custom_op.tflite"))
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("seed", range(300))
 def test_random_models_are_exact(seed):
     assert_interpreter_is_exact(random_model(seed), seed=seed)

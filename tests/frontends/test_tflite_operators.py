@@ -22,6 +22,7 @@ def assert_matches_reference(model, inputs=None, target=None):
     assert_same(found, run_tflm(model, inputs), FLOAT_TOLERANCE)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("target", [None, "host", "c", "cortex-m4"])
 def test_integer_arithmetic_on_every_pair_of_values(target):
     w, every = ModelWriter(), np.arange(-128, 128, dtype=np.int8)

@@ -33,6 +33,7 @@ def assert_matches_over_calls(model, backend):
         assert_same(*pair, FLOAT_TOLERANCE)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(("dtype", "kind"), [(dtype, kind) for dtype in KINDS for kind in KINDS[dtype]])
 def test_each_kind_in_each_type(dtype, kind):
     assert_matches_over_calls(models_of_one_kind(dtype)[kind], "interpreter")

@@ -57,6 +57,7 @@ def test_an_int16_lstm_sums_in_int64(backend):
         assert_same(found, expected)
 
 
+@pytest.mark.slow
 def test_every_kind_of_state_matches_over_successive_calls():
     data, state = every_kind(), {}
     module, runs = from_tflite(data), [random_inputs(data, seed) for seed in range(20)]

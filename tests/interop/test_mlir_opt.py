@@ -50,6 +50,7 @@ def c_without_value_names(lowered):
     return CExporter().export(lowered)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("name", SAMPLES)
 def test_every_stage_comes_back(name):
     graph, planned, lowered = (module for module, _ in stages(SAMPLES[name](), target="cortex-m4"))

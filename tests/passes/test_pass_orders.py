@@ -52,6 +52,7 @@ def survives(module, names):
     return True
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("seed", range(6))
 def test_rewrites_anywhere(seed):
     rng = np.random.default_rng(seed)

@@ -89,6 +89,7 @@ def bytes_in_use(function, entry):
     return used
 
 
+@pytest.mark.sweep
 def test_the_blocks_and_the_peak_are_the_plans(case):
     report, planned, program = case
     for entry, function in zip(report.entry_points, graph_functions(planned).values(), strict=True):

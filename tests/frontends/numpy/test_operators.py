@@ -44,6 +44,7 @@ def test_ufunc_on_every_type(ufunc):
         assert_as_numpy(trace(lambda *xs: ufunc(*xs), *arguments)(*arguments), expected)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("dtype", ["bool", "int64", "float16", "float64"])
 def test_compiled_ufuncs(dtype):
     ufuncs = [f for f in ELEMENTWISE if f.__name__ not in ONLY_IN_TABLES and accepted(f, [dtype] * f.nin)]
@@ -94,6 +95,7 @@ x[:, y.astype(int) % 3]; x[..., y.argmax()]; np.take(x, y.astype(int)); x[y.argm
 """
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("dtype", ["uint8", "int64", "float32"])
 @pytest.mark.parametrize("line", EXPRESSIONS.strip().splitlines())
 def test_expressions(line, dtype):

@@ -19,6 +19,7 @@ def case(seed):
     return function, samples
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("seed", range(30))
 def test_interpreter_and_host(seed):
     function, samples = case(seed)

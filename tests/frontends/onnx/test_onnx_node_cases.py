@@ -14,6 +14,7 @@ from support.onnx_cases import assert_case_outputs, import_case, is_unattainable
 DOCS = Path(__file__).resolve().parents[3] / "docs" / "onnx.md"
 
 
+@pytest.mark.slow
 def test_every_case_passes_or_is_refused():
     counts, tested = Counter(), set()
     for case in node_cases():

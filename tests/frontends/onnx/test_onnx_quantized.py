@@ -109,6 +109,7 @@ def test_the_shared_model_runs_on_integers(target):
     np.testing.assert_allclose(found, expected, atol=1.01 / 255)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("network", NETWORKS)
 @pytest.mark.parametrize(
     ("form", "activations", "weights", "per_channel"),

@@ -105,6 +105,7 @@ def test_an_update_of_a_block_needs_no_table_of_indices():
     }
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("functional", [False, True])
 @pytest.mark.filterwarnings("ignore::FutureWarning")
 def test_exported_programs(functional):

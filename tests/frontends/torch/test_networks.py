@@ -20,6 +20,7 @@ SMALL = {
 }
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("name", SMALL)
 def test_network(name):
     make, shape = SMALL[name]

@@ -341,6 +341,7 @@ def prepared(name):
     return model, inputs, import_module(model, inputs)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("name", CASES)
 def test_interpreted(name):
     model, inputs, module = prepared(name)
@@ -348,6 +349,7 @@ def test_interpreted(name):
 
 
 # Both back ends print the same loops, and a sanitised build is slow.
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "target"), [(n, "host") for n in CASES] + [(n, "c") for n in list(CASES)[::3]]
 )

@@ -126,6 +126,7 @@ def places(entry, path=()):
             yield from places(value, (*path, key))
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("wrong", [None, "x", [], [0], [-7, 2]])
 def test_a_wrong_field_never_gives_a_traceback(g, wrong, tmp_path):
     files, sound, refused = g.write(tmp_path), json.loads(json.dumps(g.nodes)), 0

@@ -72,6 +72,7 @@ def general_operators(g):
     yield g.node("nn.cross_entropy_with_logits", [logs, ty], -(logs.value * y).sum() / 4)
 
 
+@pytest.mark.slow
 def test_general_operators(tmp_path):
     g = GraphWriter()
     check(g, list(general_operators(g)), tmp_path)
@@ -92,6 +93,7 @@ def test_float_convolutions(groups, tmp_path):
     check(g, [y, g.node("nn.conv2d_transpose", [y, w], back.numpy(), **geometry)], tmp_path)
 
 
+@pytest.mark.slow
 def test_int8_layers_keep_their_unclamped_results(tmp_path):
     g = GraphWriter()
     x = g.feed("input", g.bytes(1, 4, 6, 6))

@@ -36,6 +36,7 @@ def step_ops(module):
     return Counter(op.name.removeprefix("graph.") for op in graph_functions(module)["train_step"].body.ops)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", ["interpreter", "host", "c"])
 def test_the_shared_graph_gives_the_expected_gradients(shared, target):
     files, expected = shared
@@ -75,6 +76,7 @@ def assert_updated(state, gradients, parameters, scales, rate=0.0008):
     assert moved
 
 
+@pytest.mark.slow
 def test_a_step_of_the_shared_graph_is_the_formats_update(shared):
     (graph, params, scales), expected = shared
     inputs, state = [expected["input"], expected["label"]], {}
@@ -112,6 +114,7 @@ def one_layer(shape, learning, strides, seed=0):
     return g
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("strides", [(1, 1), (2, 2)])
 @pytest.mark.parametrize("learning", [6, 4, 1])
 @pytest.mark.parametrize("shape", [(5, 6, 3, 3), (6, 1, 3, 3)])

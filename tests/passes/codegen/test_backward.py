@@ -106,6 +106,7 @@ def test_the_definitions_match_pytorch(layer):
     assert_same(interpret(module, arguments), [v.grad.float().numpy() for v in (x, w)], 1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", TARGETS)
 def test_gradients(target):
     assert_matches_interpreter(gradients_of(LAYERS), target, tolerance=1e-5)
@@ -166,6 +167,7 @@ def training_step():
     return b.finish(results), arguments
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("target", TARGETS)
 def test_the_rewrites_change_no_result(target):
     module, arguments = training_step()

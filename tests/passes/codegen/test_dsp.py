@@ -161,6 +161,7 @@ def test_sums_in_float_on_every_pair_of_inputs():
     assert_exact(layers, [pairs.astype(np.int8), (pairs >> 8).astype(np.int8)] * len(layers.results))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("schedule", [(1, True, False), (3, True, True), (3, False, False)])
 def test_row_ranges_and_rings(monkeypatch, schedule):
     monkeypatch.setattr(RowKernel, "emit", streamed(*schedule))
@@ -199,6 +200,7 @@ def test_a_block_equals_the_reference():
     assert_computes(from_tflite(model), runs, [run_tflm(model, run) for run in runs])
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(("core", "level"), [("m4", "-O0"), ("m7", "-Os"), ("m33", "-O3"), ("m55", "-O2")])
 def test_other_cores_and_levels(core, level):
     need_tool("arm-none-eabi-gcc")
@@ -209,6 +211,7 @@ def test_other_cores_and_levels(core, level):
     assert_same(result.outputs[0], run_tflm(model, inputs))
 
 
+@pytest.mark.slow
 def test_clang_assembles_the_kernels(tmp_path):
     layers = Layers()
     for add_layers in (spatial_convolutions, spatial_depthwise, pools):
@@ -225,6 +228,7 @@ def test_clang_assembles_the_kernels(tmp_path):
     assert (built.returncode, built.stderr) == (0, "")
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("kind", "shape", "weights", "pads", "most_per_mac"),
     [

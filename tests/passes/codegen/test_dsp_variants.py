@@ -116,12 +116,14 @@ def layers_of(cases):
     return layers
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("style", PACKED + OTHERS, ids=lambda style: "-".join(map(str, vars(style).values())))
 def test_equals_the_interpreter(monkeypatch, style):
     keep_to_dsp_kernels(monkeypatch)
     assert_exact(layers_of(itertools.product([style], SPATIAL + MATRICES)))
 
 
+@pytest.mark.slow
 def test_every_style_is_exact_without_r9(monkeypatch):
     keep_to_dsp_kernels(monkeypatch)
     module = layers_of(zip(2 * (PACKED + OTHERS), itertools.cycle(SPATIAL + MATRICES))).finish()
@@ -129,6 +131,7 @@ def test_every_style_is_exact_without_r9(monkeypatch):
     assert_same(run_calls(module, "cortex-m4", [inputs], ["-ffixed-r9"])[0], interpret(module, inputs))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("schedule", [(1, True, False), (3, True, True)])
 def test_row_ranges_and_rings(monkeypatch, schedule):
     keep_to_dsp_kernels(monkeypatch)
@@ -176,6 +179,7 @@ def with_four_bit_weights(module, *, table):
     return module
 
 
+@pytest.mark.slow
 def test_four_bit_weights_halve_a_resnet_at_little_cost():
     need_tool("arm-none-eabi-gcc")
     need_tool("qemu-system-arm")

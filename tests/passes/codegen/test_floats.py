@@ -86,12 +86,14 @@ def check(module, machine, inputs=None):
     return {function.symbol.rpartition("_")[0] for function in program.functions} - {"", "stream"}
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("machine", MACHINES)
 @pytest.mark.parametrize("family", LAYERS)
 def test_layers(family, machine):
     assert all(name.startswith("float_") for name in check(model_of(LAYERS[family]), machine))
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("machine", HOSTS)
 def test_sizes_around_each_tile(machine):
     sizes = [
@@ -211,6 +213,7 @@ TALL_LAYERS = [
 ]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     "schedule, machine",
     [*((name, "avx2") for name in SCHEDULES), ("thirteen rows", "c"), ("thirteen rows", "cortex-m4")],

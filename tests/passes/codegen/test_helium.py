@@ -40,6 +40,7 @@ def convolutions(layers):
     layers.conv((1, 3, 9, 70), (1, 1), 6, strides=(2, 3), pads=(1, 0, 0, 1))
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("add_layers", [dense_layers, convolutions])
 def test_shapes(add_layers):
     layers = Layers()
@@ -64,6 +65,7 @@ def test_every_rounding_tie():
     assert_exact(layers, [np.arange(-128, 128, dtype=np.int8).reshape(256, 1)] * len(layers.results))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("schedule", [(1, True, False), (3, True, True)])
 def test_row_ranges_and_rings(monkeypatch, schedule):
     monkeypatch.setattr(RowKernel, "emit", streamed(*schedule))
@@ -83,6 +85,7 @@ def test_other_cores_and_roundings_are_refused(core, rounding, fits):
     )
 
 
+@pytest.mark.slow
 def test_clang_assembles_the_kernels(tmp_path):
     layers = Layers()
     dense_layers(layers)

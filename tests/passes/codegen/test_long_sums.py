@@ -49,6 +49,7 @@ def test_reductions_and_pools(backend):
         np.testing.assert_allclose(ours, float(TERM) * count, 1e-6)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_blocks_take_each_term_once(backend):
     x = np.random.default_rng(0).integers(-99, 99, (531, 3, 35)).astype(np.float32)

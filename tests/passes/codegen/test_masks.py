@@ -66,6 +66,7 @@ def kernels_of(module, target):
     return {op.attributes[KERNEL].data for op in main_function(module).body.ops if isinstance(op, Linear)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("rounding", "masks", "in_ram"),
     [
@@ -82,6 +83,7 @@ def test_dsp_layers(rounding, masks, in_ram):
     assert_computes(module, [inputs], [interpret(module, inputs)])
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(("target", "family"), [("host", "vector"), ("c", "portable")])
 @pytest.mark.parametrize(("rounding", "masks"), [("half_away", True), ("tflite", True), ("tflite", False)])
 def test_tuned_layers_take_masks_and_biases_in_ram(target, family, rounding, masks):
@@ -90,6 +92,7 @@ def test_tuned_layers_take_masks_and_biases_in_ram(target, family, rounding, mas
     assert_matches_interpreter(module, target)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("target", ["host", "c", "cortex-m4"])
 def test_masks_over_row_ranges_and_rings(monkeypatch, target):
     monkeypatch.setattr(RowKernel, "emit", streamed(2, True, True))
@@ -102,6 +105,7 @@ def test_plain_layers():
     assert_matches_interpreter(learning_layers("half_even", in_ram=(1, 2)), "host", tuned=False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", ["host", "c", "cortex-m4"])
 def test_other_producers(target):
     layers = Layers()
@@ -141,6 +145,7 @@ def test_a_result_on_a_bound_is_within_and_one_step_beyond_is_not():
     assert_matches_interpreter(module, "host", [x])
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("target", ["host", "c", "cortex-m4"])
 def test_masked_gradients(target):
     layers = Layers()

@@ -47,6 +47,7 @@ CASES = [
 ]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("machine", "weights", "ending"),
     # The second instruction set differs only in how it unpacks and in its width.
@@ -58,6 +59,7 @@ def test_tuned_kernels_are_exact(machine, weights, ending):
     assert not [name for name in check(model, results, machine) if name.startswith("plain")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("machine", MACHINES)
 def test_transposed_convolutions_are_exact(machine):
     model = ModelBuilder()
@@ -69,6 +71,7 @@ def test_transposed_convolutions_are_exact(machine):
     assert all(name.startswith("phased") for name in check(model, results, machine))
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("machine", ["avx2", "c"])
 def test_plain_kernels_are_exact(machine):
     model = ModelBuilder()
@@ -78,6 +81,7 @@ def test_plain_kernels_are_exact(machine):
     assert all(name.startswith("plain") for name in check(model, results, machine, tuned=False))
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("target", ["host", "c", "cortex-m0"])
 @pytest.mark.parametrize(
     "layer",

@@ -34,6 +34,7 @@ def finish(b, outputs):
     return b.finish({f"y{index}": value for index, value in enumerate(outputs)})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", ELEMENT_TYPES, ids=str)
 def test_every_function_on_awkward_values(target, dtype):
     values, b, outputs = awkward(dtype), ModelBuilder(), {}
@@ -60,6 +61,7 @@ def test_every_function_on_awkward_values(target, dtype):
             np.testing.assert_array_equal(ours, expected, name, strict=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("element", [np.float32, np.int16, INT8], ids=str)
 def test_indexing_and_reductions(target, element):
     b = ModelBuilder()
@@ -91,6 +93,7 @@ def test_top_indices_with_ties_and_nan(target):
         assert [y.tolist() for y in results] == [[1, 4, 2, 0, 3, 5], [1, 4, 5, 0, 3, 2]]
 
 
+@pytest.mark.sweep
 def test_rows_on_both_sides_of_a_vector(target):
     b = ModelBuilder()
     rows = [b.input(f"x{n}", Spec.of([3, n], np.float32)) for n in (1, 7, 8, 9, 40)]

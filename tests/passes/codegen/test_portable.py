@@ -86,6 +86,7 @@ def run(program, runs, natively=False):
     return run_c(program, runs, flags=STRICT).outputs
 
 
+@pytest.mark.slow
 @on_both
 def test_convolutions_on_both_sides_of_each_tile(target):
     layers = Layers()
@@ -102,6 +103,7 @@ def test_convolutions_on_both_sides_of_each_tile(target):
     layers.check(target, ["conv", "matmul"])
 
 
+@pytest.mark.sweep
 @on_both
 def test_dense_layers_on_both_sides_of_each_tile(target):
     layers = Layers()
@@ -111,6 +113,7 @@ def test_dense_layers_on_both_sides_of_each_tile(target):
     layers.check(target, ["dense"])
 
 
+@pytest.mark.sweep
 @on_both
 def test_depthwise_windows(target):
     layers = Layers()
@@ -127,6 +130,7 @@ def test_depthwise_windows(target):
     layers.check(target, ["depthwise"])
 
 
+@pytest.mark.sweep
 @on_both
 def test_extreme_weights_and_zero_points(target):
     layers = Layers()
@@ -136,6 +140,7 @@ def test_extreme_weights_and_zero_points(target):
     layers.check(target, ["conv", "dense", "depthwise"])
 
 
+@pytest.mark.sweep
 @on_both
 def test_biases_at_the_int32_limits_wrap_as_the_reference_does(target):
     layers = Layers()
@@ -149,6 +154,7 @@ def test_biases_at_the_int32_limits_wrap_as_the_reference_does(target):
     layers.check(target, ["conv", "dense", "depthwise"])
 
 
+@pytest.mark.slow
 @on_both
 @pytest.mark.parametrize("clamp", [(-128, 127), (-9, 40), (3, 90), (-60, -20)])
 def test_rounding_ties_under_each_kind_of_clamp(target, clamp):
@@ -227,6 +233,7 @@ def streamed(kernel, band):
     return Program.of(ModuleOp([*ports, *definitions.definitions(), model]))
 
 
+@pytest.mark.sweep
 @on_both
 @pytest.mark.parametrize(("band", "stride"), [(1, 2), (3, 1)])
 @pytest.mark.parametrize(
@@ -242,6 +249,7 @@ def test_row_ranges_over_rings(target, band, stride, kernel, kind, weights):
     assert_same(outputs, interpret(module, inputs))
 
 
+@pytest.mark.sweep
 @on_both
 @pytest.mark.parametrize(
     ("kernel", "kind", "shape", "groups", "weights"),

@@ -45,6 +45,7 @@ def assert_exact(module, kernel, features, inputs=None):
     assert_same(run_jit(program, inputs), interpret(module, inputs))
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("pixels", "inputs", "channels"),
     [(1, 1, 1), (5, 3, 7), (6, 8, 8), (7, 9, 9), (9, 33, 15), (12, 16, 16), (13, 35, 17), (9, 64, 50)],
@@ -65,18 +66,21 @@ WINDOWS = {
 }
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("name", WINDOWS)
 def test_convolution_windows(features, name):
     shape, window, properties = WINDOWS[name]
     assert_exact(convolution((*shape, 3), 16, window, **properties), "vector_conv2d", features)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("name", WINDOWS)
 def test_depthwise_windows(features, name):
     shape, window, properties = WINDOWS[name]
     assert_exact(depthwise((*shape, 16), window, **properties), "vector_depthwise", features)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(("inputs", "multiplier"), [(7, 1), (17, 1), (40, 1), (9, 2), (7, 3), (2, 20)])
 def test_depthwise_channels(features, inputs, multiplier):
     assert_exact(depthwise((1, 4, 3, inputs), (3, 2), multiplier), "vector_depthwise", features)
@@ -136,6 +140,7 @@ SCALES = {
 }
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("name", SCALES)
 def test_each_form_of_requantisation_on_every_sum(features, name):
     form, multipliers, bias, clamp, zero_point = SCALES[name]
@@ -207,6 +212,7 @@ def stream(monkeypatch, name, chunk, result_ring):
     monkeypatch.setattr(kind, "scratch_bytes", lambda self: own_scratch(self) + 4096)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(("chunk", "result_ring"), [(2, True), (3, False)])
 @pytest.mark.parametrize("kernel", ["vector_conv2d", "vector_depthwise", "vector_max_pool"])
 def test_row_ranges_over_rings(features, monkeypatch, kernel, chunk, result_ring):
@@ -220,6 +226,7 @@ def test_row_ranges_over_rings(features, monkeypatch, kernel, chunk, result_ring
     assert_exact(module, kernel, features)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("shape", "channels", "properties"),
     [
@@ -260,6 +267,7 @@ def test_intrinsics_equal_their_portable_bodies():
     assert_same(run_jit(program, inputs), interpret(module, inputs))
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("seed", range(6))
 def test_random_models_equal_the_reference(features, seed):
     kinds = [
@@ -276,6 +284,7 @@ def test_random_models_equal_the_reference(features, seed):
     assert_same(run_on(from_tflite(model), "host", inputs, features=features), run_tflm(model, inputs))
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(("chunk", "result_ring"), [(2, True), (3, False)])
 @pytest.mark.parametrize(
     ("kernel", "kind", "shape"),

@@ -53,6 +53,7 @@ def float_rules(x, y):
     return [each.astype(np.int32) for each in (*floats, np.clip(a / b, -3, 7), np.rint(np.tanh(a + b) * 5))]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("function", "dtype"),
     [(integer_rules, "int8"), (integer_rules, "uint8"), (integer_rules, "int64"), (float_rules, "int8")],
@@ -75,6 +76,7 @@ def test_truncating_division():
         assert_sound(module, [sample])
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("seed", range(25))
 def test_random_programs_before_and_after_each_pass(seed):
     rng = np.random.default_rng(seed)

@@ -53,6 +53,7 @@ def test_lit_cases_keep_their_results(name, function):
     assert_results_stay(lit_module(name, function), name)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("seed", range(60))
 def test_each_step_on_random_graphs(seed):
     module = nchw_graph(seed)
@@ -65,6 +66,7 @@ def test_each_step_on_random_graphs(seed):
     assert_results_stay(module, "prepare,fuse")
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("seed", range(100, 130))
 def test_prepare_on_random_graphs(seed):
     module = nchw_graph(seed, steps=20)
@@ -73,6 +75,7 @@ def test_prepare_on_random_graphs(seed):
     assert print_module(parse_module(text)) == text
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("seed", range(30))
 def test_integer_graphs_stay_exact(seed):
     assert_results_stay(rewrite_graph(seed), "sink-transposes,prepare", assert_same)
@@ -105,6 +108,7 @@ def cnn_1d(net, batch, depth):
     return net.dense(net.flatten(x), 3)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("network", [plain_cnn, unet, mobilenet, cnn_1d])
 @pytest.mark.parametrize(("batch", "depth"), [(1, 3), (2, 3), (1, 1), (2, 1)])
 def test_usual_networks_keep_transposes_only_at_the_boundary(network, batch, depth):

@@ -7,6 +7,7 @@ from support.backends import run_on
 from support.execution import assert_same, inputs_for, lit_functions, lit_module, run_passes
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(("name", "function"), lit_functions("fuse-qdq"))
 def test_results_are_kept(name, function):
     module = lit_module(name, function)

@@ -37,6 +37,7 @@ def assert_results_stay(module, pipeline, samples=2):
         assert_same(interpret(module, sample), outputs)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(("name", "function"), lit_functions(*PASSES))
 def test_lit_cases_keep_their_results(name, function):
     module = lit_module(name, function)
@@ -49,6 +50,7 @@ def test_lit_cases_keep_their_results(name, function):
             assert_same([found], [wanted])
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("name", PASSES)
 def test_each_pass_alone_on_random_graphs(name):
     changed = 0
@@ -63,6 +65,7 @@ def test_each_pass_alone_on_random_graphs(name):
     assert changed, "the graphs never gave this pass anything to do"
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("seed", range(40))
 def test_all_passes_on_random_graphs(seed):
     module = run_passes(rewrite_graph(100 + seed), "dce")

@@ -42,6 +42,7 @@ def test_schedule_is_optimal_on_small_graphs(seed):
     assert peak(run_passes(module, "schedule")) == best
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("beam", [0, 16])
 @pytest.mark.parametrize("seed", range(4))
 def test_schedule_never_raises_the_peak(seed, beam):
@@ -56,6 +57,7 @@ def test_lit_cases_run_in_their_arena(name, function):
     assert_plan_runs(lit_module(name, function), "schedule,plan-memory")
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("pipeline", ["plan-memory", "schedule,plan-memory", "plan-memory{share=false}"])
 @pytest.mark.parametrize("seed", range(15))
 def test_random_graphs_run_in_their_arena(seed, pipeline):
@@ -67,6 +69,7 @@ def test_random_tflite_models_run_in_their_arena(seed, tmp_path):
     assert_plan_runs(random_tflite(seed, tmp_path), f"{OPTIMIZE},schedule,plan-memory")
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("name", BENCHMARKS)
 def test_benchmark_models_need_only_their_peak_of_live_bytes(name):
     module = benchmark(name)
@@ -94,6 +97,7 @@ def test_scheduling_drops_a_plan_that_it_may_have_broken():
         run_passes(memory_graph(2, steps=5), "plan-memory,schedule,check-memory-plan")
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("seed", range(8))
 def test_the_checker_refuses_every_plan_that_gives_wrong_results(seed):
     """Move one tensor or scratch at a time. Whatever the checker lets through must still run correctly."""

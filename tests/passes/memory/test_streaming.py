@@ -111,6 +111,7 @@ def run_twice(module, target, inputs, **options):
     ).outputs[1]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("target", "seed"),
     [("host", s) for s in range(16)]
@@ -125,6 +126,7 @@ def test_random_chains_equal_the_interpreter(eager, target, seed):
     assert_same(run_twice(module, target, inputs, **options), interpret(module, inputs), 1e-5)
 
 
+@pytest.mark.slow
 def test_random_chains_use_every_feature_and_never_grow(eager):
     seen, ratios = set(), []
     for seed in range(12):
@@ -138,6 +140,7 @@ def test_random_chains_use_every_feature_and_never_grow(eager):
     assert min(ratios) >= 1 and np.median(ratios) > 1.5
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("mode", ["ram", "input"])
 @pytest.mark.parametrize("seed", range(900, 924))
 def test_random_models_equal_the_reference(eager, mode, seed):
@@ -163,16 +166,19 @@ def measured(name, **options):
     return result.figures.static_ram_bytes + result.figures.stack_bytes, result.figures.instructions
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "most"), [("kws", 7200), ("resnet8", 19000), ("person_detect", 16000)])
 def test_ram_mode_is_small_and_nearly_as_fast(name, most):
     (_, fast), (ram, slow) = (measured(f"benchmark/{name}", **MODES[mode]) for mode in ("default", "ram"))
     assert ram < most and slow < 1.2 * fast
 
 
+@pytest.mark.slow
 def test_a_streamed_picture_is_never_held():
     assert measured("benchmark/vww", stream_input=True)[0] < 24_000 < 96 * 96 * 3
 
 
+@pytest.mark.slow
 def test_budgets_are_met_or_explained():
     path = shared_model("benchmark/resnet8.tflite")
     with pytest.raises(
@@ -216,6 +222,7 @@ def test_the_checker_catches_broken_streams(fault):
         PassManager([CheckMemoryPlan()]).run(module)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("mode", ["ram", "input"])
 @pytest.mark.parametrize(("rows", "dilation"), [(2049, 1), (70_001, 1), (9000, 350)])
 def test_tall_images_stream_too(eager, mode, rows, dilation):

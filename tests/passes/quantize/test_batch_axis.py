@@ -25,6 +25,7 @@ def time_first():
     return Calling(lambda gru, head, x: head(gru(x)[0]), nn.GRU(4, 8), nn.Linear(8, 3))
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("shape", [(3, 1, 4), (3, 2, 4), (3, 4)])
 def test_time_first_sequences(shape):
     model, items = time_first(), normal(20, *shape)

@@ -6,6 +6,7 @@ import irc_compiler as irc
 from support import digits
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("capabilities", ["tflite-int8", "imx500"])
 @pytest.mark.parametrize(("weight_bits", "most_loss"), [(8, 0.4), (4, 1.1), (2, 6.0)])
 def test_accuracy_stays_near_float(weight_bits, most_loss, capabilities):

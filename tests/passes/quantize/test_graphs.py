@@ -84,6 +84,7 @@ SETTINGS = [
 ]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("seed", range(18))
 def test_random_graphs(seed, tmp_path):
     (options, floor), original, samples = SETTINGS[seed % 6], random_graph(seed), normal(8, *SHAPE)

@@ -36,6 +36,7 @@ def quantize_torch(model, shape, folder, **options):
     return module, samples, decibels(expected, [interpret(module, [x])[0] for x in samples])
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("capabilities", TARGETS)
 @pytest.mark.parametrize("name", ["resnet18", "unet", "cnn_1d", "encoder_block", "bottleneck"])
 def test_networks_keep_their_signal(name, capabilities, tmp_path):
@@ -44,6 +45,7 @@ def test_networks_keep_their_signal(name, capabilities, tmp_path):
     assert all("irc.snr" in op.attributes for op in ops_of(module) if op.macs())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "options", "floor"),
     [
@@ -97,6 +99,7 @@ SNIPPETS = {
 }
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("capabilities", TARGETS[:2])
 @pytest.mark.parametrize("name", SNIPPETS)
 def test_ops(name, capabilities, tmp_path):

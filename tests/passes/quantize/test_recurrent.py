@@ -11,6 +11,7 @@ from support.backends import lower
 from support.onnx_models import parse, run_onnxruntime
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(("kind", "gates"), [("LSTM", 4), ("GRU", 3)])
 def test_steps_stay_close_to_float_and_share_their_weights(tmp_path, kind, gates):
     text = f"(float[4,1,2] x) => (float[1,1,32] y) {{ every, y = {kind} <hidden_size = 32> (x, w, r, b) }}"

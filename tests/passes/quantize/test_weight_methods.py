@@ -91,6 +91,7 @@ def test_the_matrix_form_is_the_op(name):
     np.testing.assert_allclose(weighted_sums(op, batch, op.constant_weights()), expected, atol=1e-4)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("capabilities", ["tflite-int8", "imx500", "affine"])
 @pytest.mark.parametrize("bits", [2, 4, 8])
 @pytest.mark.parametrize("name", LAYERS)

@@ -51,6 +51,7 @@ def file_of(text, folder):
     return folder / "model.mlir"
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("target", ["host", "c"])
 @pytest.mark.parametrize("name", NOT_FINITE)
 def test_a_step_that_is_not_finite_changes_nothing(name, target, tmp_path):

@@ -150,6 +150,7 @@ def built(make):
 COMPILED = [(name, "host") for name in ("max-pool", "avg-pool", "bilinear", "excite", *LAYERS)]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("name", "target"), [*((name, "interpreter") for name in MODELS), *COMPILED, ("residual", "c")]
 )
@@ -191,6 +192,7 @@ def test_partial_gradients_are_corners_of_whole_ones(name):
     assert_close(part, {"loss": whole["loss"], **halves})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("target", "seeds"), [("interpreter", range(150)), ("host", range(200, 220)), ("c", range(300, 305))]
 )
@@ -217,6 +219,7 @@ def test_random_int8_graphs(target, seeds):
     assert checked >= len(seeds) // 5
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("target", "update", "bits"),
     [("interpreter", "all", 8), ("host", "bias:4,weights:each@0.5,weights:narrow@0.25", 4), ("c", "all", 8)],
@@ -229,6 +232,7 @@ def test_quantised_residual_block(target, update, bits, tmp_path):
     assert_close(gradients_of(trained, [x.numpy(), label], target), {"loss": loss, **expected})
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("capabilities", ["tflite-int8", "imx500"])
 @pytest.mark.parametrize("activation", [functional.silu, functional.hardswish, torch.tanh])
 def test_tables_and_curves_follow_the_float_gradient(activation, capabilities, tmp_path):

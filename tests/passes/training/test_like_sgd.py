@@ -41,6 +41,7 @@ def as_text(model, x, folder):
     return folder / "model.mlir"
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("seed", range(16))
 def test_random_modules(seed, tmp_path):
     model, inputs = random_module(seed), samples((1, WIDTH, WIDTH))
@@ -128,16 +129,19 @@ PLAIN = [twins, shared, no_bias, bias_of_its_own, frozen, detached, dead_relu]
 INTRICATE = [transposed, partly_detached, normalised, unseen_writes, one_memory, weight_norm]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("make", [*PLAIN, *INTRICATE, recurrent, attention])
 def test_modules(make):
     assert_follows_sgd(make(), ROWS, atol=1e-4)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("make", [frozen, one_memory, unseen_writes])
 def test_archives(make, tmp_path):
     assert_follows_sgd(model := make(), ROWS, saved(model, ROWS[0], tmp_path), target="c")
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("make", PLAIN)
 def test_ir_text(make, tmp_path):
     assert_follows_sgd(model := make(), ROWS, as_text(model, ROWS[0], tmp_path))
@@ -247,6 +251,7 @@ def real_changes(trainer, x, label):
     return trainer.predict(x) - before
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("make", [twins, shared, no_bias, frozen, detached])
 def test_quantised_modules(make, tmp_path):
     """Only as close as 8 bits allow, so it compares how far one large step moves the outputs."""
@@ -285,6 +290,7 @@ def onnx_model(body, model, shape):
     return proto
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("make", ONNX)
 def test_onnx(make):
     assert_follows_sgd(model := make(), ROWS, onnx_model(ONNX[make], model, (1, 4)))

@@ -138,7 +138,7 @@ def emit_header(program: Program, name: str = "model") -> str:
         target=target_of(program),
         faults=FAULTS,
         bound_init=bound_init(program, name),
-        stack_bytes=stack_bytes(program),
+        stack_bytes=stack_bytes(program) if target_of(program).backend == "c" else None,
         arena_bytes=declared_arena_bytes(program),
         inputs=[_Tensor(port, index) for index, port in enumerate(program.inputs)],
         outputs=[_Tensor(port, index) for index, port in enumerate(program.outputs)],

@@ -5,20 +5,33 @@ from collections.abc import Mapping
 from functools import cache
 
 from irc_compiler.ir.graph.base import GraphOp
+from irc_compiler.ir.graph.gradients import Descend, InputGradient, WeightSums
+from irc_compiler.ir.graph.linear import Linear
+from irc_compiler.ir.graph.products import MatMul
+from irc_compiler.ir.graph.reduce import Sum
 from irc_compiler.passes.codegen.kernel import AnyKernel
-from irc_compiler.passes.codegen.target import Target
+from irc_compiler.passes.codegen.target import Target, WideKernels
 
 
 @cache
-def kernel_table(target: Target) -> Mapping[str, type[AnyKernel]]:
+def kernel_table(target: Target, *, wide: bool = True) -> Mapping[str, type[AnyKernel]]:
     """In the order of their names, which settles ties."""
     table: dict[str, type[AnyKernel]] = {}
     for entry in target.kernels:
+        if isinstance(entry, WideKernels) and not wide:
+            continue
         kinds = pkgutil.resolve_name(entry) if isinstance(entry, str) else [entry]
         table.update((kind.name, kind) for kind in kinds)
     return dict(sorted(table.items()))
 
 
+def table_for(op: GraphOp, target: Target) -> Mapping[str, type[AnyKernel]]:
+    """The part of the target's table that may hold kernels for the op."""
+    is_wide_product = isinstance(op, Linear | MatMul) and op.input.dtype.itemsize > 1
+    is_for_training = isinstance(op, InputGradient | WeightSums | Descend | Sum)
+    return kernel_table(target, wide=is_wide_product or is_for_training)
+
+
 def candidates(op: GraphOp, target: Target) -> list[AnyKernel]:
-    every = (kind(op, target) for kind in kernel_table(target).values() if isinstance(op, kind.implements))
+    every = (kind(op, target) for kind in table_for(op, target).values() if isinstance(op, kind.implements))
     return [kernel for kernel in every if kernel.is_usable()]

@@ -9,15 +9,26 @@ from irc_compiler.passes.codegen.board import Board
 from irc_compiler.passes.codegen.cost import Prices
 from irc_compiler.passes.codegen.float_unit import Unit
 
+
+class WideKernels(str):
+    """Names a table for gradients and for products of floats or int16. A model of bytes never imports it."""
+
+
 PLAIN_KERNELS = "irc_compiler.passes.codegen.plain.kernels:KERNELS"
 SHARED_KERNELS = "irc_compiler.passes.codegen.drivers.kernels:KERNELS"
+SHARED_WIDE_KERNELS = WideKernels("irc_compiler.passes.codegen.drivers.wide_kernels:KERNELS")
 PORTABLE_KERNELS = "irc_compiler.passes.codegen.drivers.portable.kernels:KERNELS"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Target(Core):
     backend: Literal["c", "llvm"] = "c"
-    kernels: tuple[str | type[Any], ...] = (PLAIN_KERNELS, SHARED_KERNELS, PORTABLE_KERNELS)
+    kernels: tuple[str | type[Any], ...] = (
+        PLAIN_KERNELS,
+        SHARED_KERNELS,
+        SHARED_WIDE_KERNELS,
+        PORTABLE_KERNELS,
+    )
     """Kernel classes, and tables of them as `module:NAME`, which are imported when first needed.
 
     A kernel replaces an earlier one with its name. That is how a target refines a shared kernel.

@@ -12,7 +12,7 @@ An op with several results is shown only to rules for `SeveralResults` or a kind
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self, TypeVar
 
 from xdsl.context import Context
@@ -144,11 +144,14 @@ def rule(
 @dataclass(frozen=True)
 class _FirstRuleThatApplies(RewritePattern):
     rules: Sequence[Rule]
+    _by_kind: dict[type[GraphOp], list[Rule]] = field(default_factory=dict)
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
         if not isinstance(op, GraphOp):
             return
-        for candidate in self.rules:
+        if type(op) not in self._by_kind:
+            self._by_kind[type(op)] = [each for each in self.rules if isinstance(op, each.kind)]
+        for candidate in self._by_kind[type(op)]:
             if candidate.matches(op):
                 rewrite = Rewrite(rewriter, op)
                 if (value := candidate.apply(op, rewrite)) is not None:

@@ -1,39 +1,10 @@
 """The tuned kernels that every target has."""
 
-from irc_compiler.passes.codegen.drivers.backward.biases import ColumnSumKernel
-from irc_compiler.passes.codegen.drivers.backward.descent import DescendKernel
-from irc_compiler.passes.codegen.drivers.backward.inputs import (
-    DepthwiseInputGradientKernel,
-    InputGradientKernel,
-)
-from irc_compiler.passes.codegen.drivers.backward.weights import WeightGradientKernel
-from irc_compiler.passes.codegen.drivers.floats.convolution import (
-    FloatConvolution,
-    FloatDepthwise,
-    FloatTransposedConvolution,
-)
-from irc_compiler.passes.codegen.drivers.floats.products import FloatDense, FloatMatMul, FloatPointwise
-from irc_compiler.passes.codegen.drivers.int16.depthwise import Int16Depthwise
-from irc_compiler.passes.codegen.drivers.int16.products import Int16Convolution, Int16Dense
 from irc_compiler.passes.codegen.drivers.matmul import TiledMatMul
 from irc_compiler.passes.codegen.drivers.pool import PoolKernel
 from irc_compiler.passes.codegen.drivers.transposed import PhasedConvTranspose
 
 KERNELS = (
-    ColumnSumKernel,
-    DescendKernel,
-    InputGradientKernel,
-    DepthwiseInputGradientKernel,
-    WeightGradientKernel,
-    FloatConvolution,
-    FloatDepthwise,
-    FloatTransposedConvolution,
-    FloatDense,
-    FloatPointwise,
-    FloatMatMul,
-    Int16Depthwise,
-    Int16Dense,
-    Int16Convolution,
     PoolKernel,
     TiledMatMul,
     PhasedConvTranspose,

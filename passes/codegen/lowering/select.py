@@ -13,7 +13,7 @@ from irc_compiler.ir.graph.base import GraphOp, Literal, SideResult
 from irc_compiler.ir.graph.receive import Receive
 from irc_compiler.ir.schedule.plan import set_scratch_bytes
 from irc_compiler.ir.support.errors import IrcError, OpError
-from irc_compiler.passes.codegen.candidates import candidates, kernel_table
+from irc_compiler.passes.codegen.candidates import candidates, table_for
 from irc_compiler.passes.codegen.cost import Cost, Work
 from irc_compiler.passes.codegen.kernel import AnyKernel, Kernel
 from irc_compiler.passes.codegen.schedule import SCHEDULE, check_schedule, clear_schedule, record_schedule
@@ -63,7 +63,7 @@ def _named_kernel(op: GraphOp, target: Target) -> AnyKernel:
     name = _text(op.attributes, KERNEL)
     if name is None:
         raise OpError(op, "no kernel is chosen; run select-kernels first")
-    kind = kernel_table(target).get(name)
+    kind = table_for(op, target).get(name)
     if kind is None or not isinstance(op, kind.implements) or not (kernel := kind(op, target)).is_usable():
         raise OpError(op, f"there is no kernel {name!r} for this op on {target.name}")
     check_schedule(op, kernel.schedule())
@@ -72,7 +72,7 @@ def _named_kernel(op: GraphOp, target: Target) -> AnyKernel:
 
 def _still_fits(op: GraphOp, target: Target) -> bool:
     """The op may have been rewritten, or the IR stored by a version of irc that had other kernels."""
-    kind = kernel_table(target).get(_text(op.attributes, KERNEL) or "")
+    kind = table_for(op, target).get(_text(op.attributes, KERNEL) or "")
     return kind is not None and isinstance(op, kind.implements) and kind(op, target).is_usable()
 
 

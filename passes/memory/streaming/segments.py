@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import accumulate
 
 from xdsl.ir import SSAValue
@@ -61,7 +62,6 @@ class Segments:
     def __init__(self, flow: Dataflow, target: Target) -> None:
         self.steps = flow.steps
         self.costs = [cost_of(step.op, target) for step in self.steps]
-        self.members = [Member.of(step.op) for step in self.steps]
         changes = [0] * (len(self.steps) + 2)
         for buffer in (*flow.initial, *(buffer for step in self.steps for buffer in step.results)):
             born = 0 if buffer.writer is None else buffer.writer + 1
@@ -71,6 +71,10 @@ class Segments:
         """The bytes that are live just before each step."""
         self.floor = max(sum(buffer.size for buffer in flow.initial), self.live[len(self.steps)])
         self.whole = [self._whole(index) for index in range(len(self.steps))]
+
+    @cached_property
+    def members(self) -> list[Member | None]:
+        return [Member.of(step.op) for step in self.steps]
 
     def _last_use(self, buffer: Buffer) -> int:
         return len(self.steps) if buffer.returned else buffer.readers[-1] if buffer.readers else -1

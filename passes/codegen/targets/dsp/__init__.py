@@ -3,12 +3,12 @@
 from dataclasses import replace
 
 from irc_compiler.passes.codegen.board import KIB, MIB, MPS2_FLASH, MPS2_RAM, Board, Memory
-from irc_compiler.passes.codegen.target import Target
+from irc_compiler.passes.codegen.target import Target, WideKernels
 from irc_compiler.passes.codegen.targets.dsp.fpu import FPU, UNFUSED_FPU
 
 CORTEX_M4 = Target(
     name="cortex-m4",
-    kernels=(*Target.kernels, f"{__name__}.kernels:KERNELS"),
+    kernels=(*Target.kernels, f"{__name__}.kernels:KERNELS", WideKernels(f"{__name__}.wide_kernels:KERNELS")),
     wide_epilogue=f"{__name__}.epilogue:SaturatingWideEpilogue",
     float_unit=FPU,
     gradient_unit=UNFUSED_FPU,

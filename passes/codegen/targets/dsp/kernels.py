@@ -2,14 +2,10 @@
 
 from irc_compiler.passes.codegen.cost import Work
 from irc_compiler.passes.codegen.drivers.im2col.driver import Im2colConvolution, Im2colDense
-from irc_compiler.passes.codegen.drivers.int16.products import Int16Convolution, Int16Dense
 from irc_compiler.passes.codegen.drivers.portable.depthwise import PortableDepthwise
 from irc_compiler.passes.codegen.targets.dsp.add import DspAdd, DspFloatAdd
 from irc_compiler.passes.codegen.targets.dsp.convolution import DspBytes
 from irc_compiler.passes.codegen.targets.dsp.depthwise import DspDepthwise
-from irc_compiler.passes.codegen.targets.dsp.gradients import FpuInputGradientKernel, FpuWeightGradientKernel
-from irc_compiler.passes.codegen.targets.dsp.int16_depthwise import DspInt16Depthwise
-from irc_compiler.passes.codegen.targets.dsp.int16_products import DspInt16Tile
 from irc_compiler.passes.codegen.targets.dsp.matmul import DspMatMul, DspSvdfTime, DspTiledMatMul
 from irc_compiler.passes.codegen.targets.dsp.pool import DspPool
 
@@ -23,16 +19,11 @@ class SecondChoiceDepthwise(PortableDepthwise):
 
 KERNELS = (
     SecondChoiceDepthwise,
-    Int16Convolution.using(DspInt16Tile),
-    Int16Dense.using(DspInt16Tile),
     DspAdd,
     Im2colConvolution.using(DspBytes, name="dsp_conv"),
     Im2colDense.using(DspBytes, name="dsp_dense"),
     DspDepthwise,
     DspFloatAdd,
-    DspInt16Depthwise,
-    FpuInputGradientKernel,
-    FpuWeightGradientKernel,
     DspMatMul,
     DspSvdfTime,
     DspPool,

@@ -5,7 +5,13 @@ from typing import Self
 
 from irc_compiler.passes.codegen.cost import Prices
 from irc_compiler.passes.codegen.float_unit import Unit
-from irc_compiler.passes.codegen.target import PLAIN_KERNELS, SHARED_KERNELS, Target
+from irc_compiler.passes.codegen.target import (
+    PLAIN_KERNELS,
+    SHARED_KERNELS,
+    SHARED_WIDE_KERNELS,
+    Target,
+    WideKernels,
+)
 from irc_compiler.passes.codegen.targets.host.features import chosen_features
 
 AVX512 = Unit(16, registers=32, most_sums=24, multiply_cycles=0.5, load_cycles=0.5, latency=4.5, unroll=4)
@@ -27,7 +33,13 @@ class Host(Target):
 HOST = Host(
     name="host",
     backend="llvm",
-    kernels=(PLAIN_KERNELS, SHARED_KERNELS, f"{__name__}.kernels:KERNELS"),
+    kernels=(
+        PLAIN_KERNELS,
+        SHARED_KERNELS,
+        SHARED_WIDE_KERNELS,
+        f"{__name__}.kernels:KERNELS",
+        WideKernels(f"{__name__}.wide_kernels:KERNELS"),
+    ),
     prices=Prices(
         mac=1 / 32,
         depthwise_mac=1 / 16,

@@ -1,7 +1,7 @@
 """LLVM text for one function. Text is several times quicker to make than llvmlite's object model."""
 
 import struct
-from functools import cache
+from functools import cache, lru_cache
 from itertools import count
 
 import numpy as np
@@ -10,7 +10,7 @@ from xdsl.ir import Block, SSAValue
 from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.loop import ops
 from irc_compiler.ir.loop.structure import Address, Call, For, Func, If, Return
-from irc_compiler.ir.loop.types import BOOL, INDEX, Type, held_type, type_of
+from irc_compiler.ir.loop.types import BOOL, I32, INDEX, Type, held_type, type_of
 
 _INTEGER = {"add": "add", "sub": "sub", "mul": "mul", "shl": "shl", "and": "and", "or": "or", "xor": "xor"}
 _SIGNED = {**_INTEGER, "div": "sdiv", "rem": "srem", "shr": "ashr"}
@@ -52,6 +52,11 @@ def _constant(values: Array, type: Type) -> str:
         items = list(map(str, values.view(f"i{values.itemsize}").tolist()))
     element = type_text(type.scalar)
     return items[0] if type.lanes == 1 else f"<{', '.join(f'{element} {item}' for item in items)}>"
+
+
+@lru_cache(1024)
+def _stored_constant(data: bytes, type: Type) -> str:
+    return _constant(np.frombuffer(data, type.dtype), type)
 
 
 class ModuleNeeds:
@@ -129,7 +134,7 @@ class FunctionPrinter:
     def _value(self, op: ops.LoopOp) -> str:
         match op:
             case ops.Const():
-                return _constant(op.array, op.type)
+                return _stored_constant(op.data, op.type)
             case ops.Arithmetic():
                 return self._arithmetic(op.kind, op.types[0], [self.values[v] for v in op.operands])
             case ops.Cast():
@@ -232,7 +237,7 @@ class FunctionPrinter:
         if len(picks) == 1:
             side, lane = divmod(picks[0], source.lanes)
             return self._emit(f"extractelement {operands[side]}, i32 {lane}")
-        mask = _constant(np.array(picks, np.int32), Type("i", 32, len(picks)))
+        mask = _stored_constant(np.array(picks, np.int32).tobytes(), I32.x(len(picks)))
         return self._emit(f"shufflevector {', '.join(operands)}, <{len(picks)} x i32> {mask}")
 
     def _statement(self, op: ops.LoopOp) -> None:

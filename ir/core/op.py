@@ -107,7 +107,7 @@ class Op(Operation, metaclass=_OpClass):
 
     @property
     def result(self) -> SSAValue:
-        return next(iter(self.results))  # xdsl's indexing is slow
+        return tuple.__getitem__(self.results, 0)  # xdsl's own indexing is slow
 
     @property
     def layer(self) -> str:

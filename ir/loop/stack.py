@@ -83,8 +83,9 @@ def _frame(function: Func, body: list[Operation], always_optimized: bool) -> int
 
 
 def _value_bytes(op: ops.LoopOp) -> int:
-    size = _slot(op.type)
-    if op.type.lanes > 1:  # a struct, which is copied to be passed
+    type = op.type
+    size = _slot(type)
+    if type.lanes > 1:  # a struct, which is copied to be passed
         return size + size // 8
     if isinstance(op, ops.Const | Address):
         return 0

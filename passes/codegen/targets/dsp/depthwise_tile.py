@@ -12,10 +12,10 @@ import numpy as np
 from irc_compiler.ir.core.types import Array
 from irc_compiler.ir.graph.window import Sweep
 from irc_compiler.ir.loop.builder import FunctionBuilder, Routine
-from irc_compiler.ir.loop.types import CONST_PTR, I8, I16, I32, PTR, U8
-from irc_compiler.ir.loop.values import Pointer
+from irc_compiler.ir.loop.types import CONST_PTR, I8, I16, I32, INDEX, PTR, U8
+from irc_compiler.ir.loop.values import Pointer, Value
 from irc_compiler.passes.codegen.arm.thumb2 import REGISTERS, Base, Thumb2Assembler
-from irc_compiler.passes.codegen.drivers.rows import PADDING_ROW, tabled_taps
+from irc_compiler.passes.codegen.drivers.rows import PADDING_ROW
 from irc_compiler.passes.codegen.targets.dsp.depthwise_row import RowWriter, plan_row
 from irc_compiler.passes.codegen.targets.dsp.epilogue import (
     Channels,
@@ -25,7 +25,6 @@ from irc_compiler.passes.codegen.targets.dsp.epilogue import (
     doublings,
 )
 from irc_compiler.passes.codegen.targets.dsp.finish import SUM_BYTES
-from irc_compiler.passes.codegen.windows import Taps
 
 MOST_OUTPUTS = 6
 """More would leave too few registers for the epilogue."""
@@ -87,28 +86,61 @@ class ChannelTile:
         b.call(_routine(self), *pointers)
 
 
+_POINTERS = {"source": CONST_PTR, "rows": CONST_PTR, "records": CONST_PTR, "output": PTR}
+
+
 @lru_cache
 def _routine(tile: ChannelTile) -> Routine:
-    def portable(b: FunctionBuilder, source: Pointer, rows: Pointer, records: Pointer, out: Pointer) -> None:
-        along, source = tile.along, source.view(U8 if tile.unsigned else I8)
-        for channel in b.loop(tile.count, name="channel"):
-            record = records + channel * record_bytes(tile.taps, tile.epilogue)
-            constants = record.view(I32)
-            halves = (record + constant_bytes(tile.epilogue)).view(I16)
-            for x in b.loop(along.outputs, name="x"):
-                columns = Taps.of(b, along, x)
-                total = b.var(constants[0], "total")
-                for tap, offset in tabled_taps(rows, len(tile.always_real), columns, tile.depth):
-                    total.add((source[offset + channel].to(I32) - tile.zero_point) * halves[tap].to(I32))
-                if tile.epilogue:
-                    shift = halves[tile.taps].to(I32)
-                    stored = tile.epilogue.portable(total.get(), constants[1], constants[2], shift)
-                    out[(x * tile.depth + channel) * tile.multiplier] = stored
-                else:
-                    out.view(I32)[x * tile.count + channel] = total.get()
+    def portable(b: FunctionBuilder, *pointers: Pointer) -> None:
+        along, epilogue = tile.along, tile.epilogue and tile.epilogue.canonical
+        row = along.extent, along.outputs, along.taps, along.stride, along.dilation, along.before
+        channels = tile.depth, tile.count, tile.multiplier, tile.zero_point
+        b.call(_portable_tile(tile.unsigned, epilogue), *pointers, len(tile.always_real), *row, *channels)
 
-    parameters = {"source": CONST_PTR, "rows": CONST_PTR, "records": CONST_PTR, "output": PTR}
-    return _assembled(tile).routine("dsp_depthwise_tile", parameters, portable)
+    return _assembled(tile).routine("dsp_depthwise_tile", _POINTERS, portable)
+
+
+@lru_cache
+def _portable_tile(unsigned: bool, epilogue: Epilogue | None) -> Routine:
+    """Sizes are its arguments, so that a model's layers share it."""
+    sizes = [
+        "height",
+        "extent",
+        "outputs",
+        "width",
+        "stride",
+        "dilation",
+        "before",
+        "depth",
+        "count",
+        "multiplier",
+        "zero_point",
+    ]
+
+    def body(
+        b: FunctionBuilder, source: Pointer, rows: Pointer, records: Pointer, out: Pointer, *given: Value
+    ) -> None:
+        height, extent, outputs, width, stride, dilation, before, depth, count, multiplier, zero_point = given
+        source, taps = source.view(U8 if unsigned else I8), height * width
+        for channel in b.loop(count, name="channel"):
+            record = records + channel * ((taps + 2) // 2 * 4 + constant_bytes(epilogue))
+            constants, halves = record.view(I32), (record + constant_bytes(epilogue)).view(I16)
+            for x in b.loop(outputs, name="x"):
+                total = b.var(constants[0], "total")
+                for i in b.loop(height, name="i"):
+                    row = rows.view(I32)[i].to(INDEX)
+                    for j in b.loop(width, name="j"):
+                        column = stride * x + dilation * j - before
+                        with b.when(row.ne(PADDING_ROW) & (column >= 0) & (column < extent)):
+                            centred = source[row + column * depth + channel].to(I32) - zero_point.to(I32)
+                            total.add(centred * halves[width * i + j].to(I32))
+                if epilogue:
+                    stored = epilogue.portable(total.get(), constants[1], constants[2], halves[taps].to(I32))
+                    out[(depth * x + channel) * multiplier] = stored
+                else:
+                    out.view(I32)[count * x + channel] = total.get()
+
+    return Routine("dsp_depthwise_portable", _POINTERS | dict.fromkeys(sizes, INDEX), body)
 
 
 @lru_cache(maxsize=1024)

@@ -9,7 +9,14 @@ from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, ClassVar, Self
 
-from xdsl.dialects.builtin import BytesAttr, DenseIntOrFPElementsAttr, StringAttr, UnitAttr, UnknownLoc
+from xdsl.dialects.builtin import (
+    BytesAttr,
+    DenseIntOrFPElementsAttr,
+    StringAttr,
+    TensorType,
+    UnitAttr,
+    UnknownLoc,
+)
 from xdsl.ir import Attribute, Operation, OpResult, OpTraits, Region, SSAValue, SSAValues
 from xdsl.parser import Parser
 from xdsl.printer import Printer
@@ -33,7 +40,8 @@ def name_attribute(name: str) -> StringAttr:
 
 
 def _dense(data: bytes) -> Attribute:
-    return DenseIntOrFPElementsAttr(Spec.of([len(data)], "int8").type, BytesAttr(data))
+    tensor: TensorType[Any] = Spec.of([len(data)], "int8").type
+    return DenseIntOrFPElementsAttr(tensor, BytesAttr(data))
 
 
 _shared_dense = lru_cache(4096)(_dense)

@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from irc_compiler.ir.core.types import Shape
 from irc_compiler.ir.graph.window import Sweep
-from irc_compiler.ir.loop.values import Builder, Index, Value
+from irc_compiler.ir.loop.values import Builder, Index, Pointer, Value
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,12 @@ def nest(b: Builder, axes: Sequence[Axis], offsets: Sequence[Index]) -> Iterator
         return
     for i in b.loop(axes[0].extent):
         yield from nest(b, axes[1:], advanced(offsets, axes[0], i))
+
+
+def moved(pointer: Pointer, count: Index) -> Pointer:
+    """`pointer + count`, keeping the constant part apart so that neighbours share one address."""
+    base = replace(pointer, displacement=0) + count
+    return replace(base, displacement=base.displacement + pointer.displacement)
 
 
 def strips(

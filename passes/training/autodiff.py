@@ -31,14 +31,14 @@ from irc_compiler.ir.support.errors import IrcError, OpError
 from irc_compiler.passes.graph.simplify.cse import Cse
 from irc_compiler.passes.graph.simplify.dce import Dce
 from irc_compiler.passes.manager.base import option
-from irc_compiler.passes.training.identity import identity_of
+from irc_compiler.passes.training.identity import fingerprint, identity_of
 from irc_compiler.passes.training.losses import objective
 from irc_compiler.passes.training.naming import NameParameters, is_held
 from irc_compiler.passes.training.parameters import Learning, held_behind, key_of, make_learnable
 from irc_compiler.passes.training.reverse import backward, reaching, varying_values
 from irc_compiler.passes.training.rules.terms import Term
 from irc_compiler.passes.training.spec import FORMS, asks_for_all, choose_layers
-from irc_compiler.passes.training.update import Sgd, fingerprint, take_function
+from irc_compiler.passes.training.update import Sgd, take_function
 
 
 @dataclass(frozen=True)

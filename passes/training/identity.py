@@ -1,6 +1,7 @@
 """What tells one model's saved state from another's."""
 
-from collections.abc import Iterator
+import hashlib
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -9,13 +10,21 @@ from xdsl.dialects.func import FuncOp
 from xdsl.passes import ModulePass
 
 from irc_compiler.ir.core.function import FINGERPRINT, main_function
-from irc_compiler.ir.core.types import spec_of
+from irc_compiler.ir.core.types import Array, spec_of
 from irc_compiler.ir.graph.base import GraphOp
 from irc_compiler.ir.graph.checks import checking_ops
-from irc_compiler.passes.training.update import fingerprint
 
 _NOT_OF_VERSION_1 = {"nans"}
 """Properties that frontends did not set then. They must not turn away the states that were saved."""
+
+
+def fingerprint(parts: Iterable[str | bytes | Array]) -> str:
+    """A hash of the source model's structure and weights, and of what learns."""
+    digest = hashlib.sha256()
+    for part in parts:
+        data = part.encode() if isinstance(part, str) else part if isinstance(part, bytes) else part.tobytes()
+        digest.update(len(data).to_bytes(8, "little") + data)
+    return digest.hexdigest()[:32]
 
 
 def identity_of(module: ModuleOp) -> str:

@@ -1,6 +1,5 @@
 """The update of what learns, and the module that holds a training step."""
 
-import hashlib
 import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -134,15 +133,6 @@ def _peak(gradient: Term) -> Term:
 
 def learns_nothing(module: ModuleOp) -> bool:
     return not any(isinstance(op, Descending) for op in module.walk())
-
-
-def fingerprint(parts: Iterable[str | bytes | Array]) -> str:
-    """A hash of the source model's structure and weights, and of what learns."""
-    digest = hashlib.sha256()
-    for part in parts:
-        data = part.encode() if isinstance(part, str) else part if isinstance(part, bytes) else part.tobytes()
-        digest.update(len(data).to_bytes(8, "little") + data)
-    return digest.hexdigest()[:32]
 
 
 def take_function(model: ModuleOp, name: str) -> FuncOp:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 
 from irc_compiler.ir.loop.thumb import stack_growth
 from irc_compiler.passes.codegen.arm.assembler import Assembler
@@ -21,6 +22,12 @@ _BRANCH_CYCLES = 2
 
 Argument = str | int
 """A register or other text, or an immediate."""
+
+
+@lru_cache(1 << 14)
+def _instruction(mnemonic: str, arguments: tuple[Argument, ...]) -> str:
+    texts = [f"#{argument}" if isinstance(argument, int) else argument for argument in arguments]
+    return f"{mnemonic} {', '.join(texts)}"
 
 
 class Thumb2Assembler(Assembler):
@@ -49,8 +56,7 @@ class Thumb2Assembler(Assembler):
         self.cycles = cycles
 
     def __call__(self, mnemonic: str, *arguments: Argument) -> None:
-        texts = [f"#{argument}" if isinstance(argument, int) else argument for argument in arguments]
-        self.lines.append(f"{mnemonic} {', '.join(texts)}")
+        self.lines.append(_instruction(mnemonic, arguments))
         if self.is_float(mnemonic):
             self.guard = self.float_guard
         is_load = mnemonic.startswith(("ldr", "vldr"))

@@ -164,7 +164,7 @@ class RowWalker(RowKernel[W]):
     def schedule(self) -> Schedule:
         return {"tile": str(self.tile), "unroll": self.unroll}
 
-    @property
+    @cached_property
     def has_border(self) -> bool:
         """Whether some window has taps on padding. To skip those, inputs must lose their zero point."""
         return any(len(sweep.interior) < sweep.outputs for sweep in self.op.sweeps)

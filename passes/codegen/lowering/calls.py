@@ -1,6 +1,6 @@
 """Calls to kernels, with their arguments found in the arena or in flash."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -37,7 +37,7 @@ def _values_of(op: GraphOp) -> list[SSAValue]:
     return [*op.operands, *op.results, *(side.result for side in side_results(op))]
 
 
-def _sameness(kernel: AnyKernel) -> Hashable:
+def _sameness(kernel: AnyKernel) -> tuple[object, ...]:
     """All that a kernel's code and data may depend on. The steps of an unrolled GRU have it in common."""
     op, values = kernel.op, _values_of(kernel.op)
     ops = [(type(each), *each.properties.items()) for each in (op, *side_results(op))]
@@ -57,7 +57,7 @@ class Caller:
         self.definitions = definitions
         self.b = FunctionBuilder(definitions)
         self.arena = Pointer(self.b.parameter("arena", PTR), I8)
-        self._emitted: dict[Hashable, _Emitted] = {}
+        self._emitted: dict[tuple[object, ...], _Emitted] = {}
 
     def frame_for(self, op: GraphOp) -> Frame:
         return Frame(FunctionBuilder(self.definitions), op)

@@ -18,6 +18,7 @@ from irc_compiler.ir.core.verify import verify_module
 from irc_compiler.ir.loop.program import Model
 from irc_compiler.ir.support.errors import IrcError
 from irc_compiler.passes.codegen.targets import find_chip
+from irc_compiler.passes.training.identity import identity_of
 
 _OWN_DIALECTS = ("builtin", "func", "graph", "loop")
 
@@ -28,8 +29,6 @@ def origin_of(model: object) -> str:
 
 def mark_origin(module: ModuleOp, name: str) -> None:
     """For a model that is no file. The hash then comes from its graph and weights."""
-    from irc_compiler.passes.training.identity import identity_of
-
     if not Origin.of(module):
         with suppress(VerifyException):  # a plugin's types, which its passes have yet to lower
             Origin.of_bytes(name, identity_of(module).encode()).mark(module)

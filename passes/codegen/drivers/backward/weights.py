@@ -9,10 +9,10 @@ from irc_compiler.ir.loop.types import F32
 from irc_compiler.ir.loop.values import Builder, Index, Pointer
 from irc_compiler.passes.codegen.drivers.backward.descent import Descent
 from irc_compiler.passes.codegen.drivers.backward.layer import GradientKernel
-from irc_compiler.passes.codegen.drivers.floats.tile import Block, BroadcastTile, LanewiseTile, moved
+from irc_compiler.passes.codegen.drivers.floats.tile import Block, BroadcastTile, LanewiseTile
 from irc_compiler.passes.codegen.drivers.tiling import even_cut, parts
 from irc_compiler.passes.codegen.kernel import Frame
-from irc_compiler.passes.codegen.nests import real_taps, strides_of, strips
+from irc_compiler.passes.codegen.nests import moved, real_taps, strides_of, strips
 from irc_compiler.passes.codegen.target import Target
 
 Place = tuple[Index, Index, Index, Index]

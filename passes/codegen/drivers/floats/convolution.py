@@ -13,10 +13,11 @@ from irc_compiler.passes.codegen.cost import Work
 from irc_compiler.passes.codegen.drivers.floats.layer import FloatLayer
 from irc_compiler.passes.codegen.drivers.floats.layouts import Lanewise, Layout
 from irc_compiler.passes.codegen.drivers.floats.lines import spans
-from irc_compiler.passes.codegen.drivers.floats.tile import Block, KernelRow, moved
+from irc_compiler.passes.codegen.drivers.floats.tile import Block, KernelRow
 from irc_compiler.passes.codegen.drivers.phases import Phase, phases_of, spread_of
 from irc_compiler.passes.codegen.drivers.tiling import bands, fixed_bands, is_one_band
 from irc_compiler.passes.codegen.kernel import Frame, RowKernel, Rows
+from irc_compiler.passes.codegen.nests import moved
 from irc_compiler.passes.codegen.summation import Summation
 from irc_compiler.passes.codegen.target import Target
 from irc_compiler.passes.codegen.windows import Taps

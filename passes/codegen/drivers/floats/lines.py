@@ -7,10 +7,10 @@ from itertools import groupby
 from irc_compiler.ir.graph.window import Sweep
 from irc_compiler.ir.loop.types import INDEX
 from irc_compiler.ir.loop.values import Builder, Index, Pointer
-from irc_compiler.passes.codegen.drivers.floats.tile import FloatTile, KernelRow, moved
+from irc_compiler.passes.codegen.drivers.floats.tile import FloatTile, KernelRow
 from irc_compiler.passes.codegen.drivers.phases import Phase
 from irc_compiler.passes.codegen.drivers.tiling import even_cut
-from irc_compiler.passes.codegen.nests import real_taps
+from irc_compiler.passes.codegen.nests import moved, real_taps
 
 _MOST_TAP_PATTERNS = 20
 """Each pattern of taps and pixels is a loop of its own, so beyond this many the borders go singly."""

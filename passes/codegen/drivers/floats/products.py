@@ -11,7 +11,7 @@ from irc_compiler.ir.loop.values import Index, Pointer
 from irc_compiler.ir.support.arithmetic import ceil_div
 from irc_compiler.passes.codegen.drivers.floats.layer import FloatLayer, L
 from irc_compiler.passes.codegen.drivers.floats.layouts import Layout, Packed, StepsLast
-from irc_compiler.passes.codegen.drivers.floats.tile import Block, Bounds, moved
+from irc_compiler.passes.codegen.drivers.floats.tile import Block, Bounds
 from irc_compiler.passes.codegen.drivers.tiling import (
     SECOND_CACHE_BYTES,
     cut,
@@ -21,7 +21,7 @@ from irc_compiler.passes.codegen.drivers.tiling import (
     parts,
 )
 from irc_compiler.passes.codegen.kernel import Frame, RowKernel, Rows
-from irc_compiler.passes.codegen.nests import axes_of, nest, strides_of
+from irc_compiler.passes.codegen.nests import axes_of, moved, nest, strides_of
 
 
 class MatrixProduct(FloatLayer[L]):

@@ -5,7 +5,7 @@ A step adds one product to each sum. A column is the sums of one pixel that shar
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
 
@@ -14,6 +14,7 @@ from irc_compiler.ir.loop.values import Index, Pointer, Value, Variable
 from irc_compiler.passes.codegen.drivers.tiling import product_order
 from irc_compiler.passes.codegen.epilogue.requantize import clamp
 from irc_compiler.passes.codegen.float_unit import Unit
+from irc_compiler.passes.codegen.nests import moved
 from irc_compiler.passes.codegen.summation import PRODUCTS, Summation
 
 Pixels = Mapping[int, Pointer]
@@ -23,12 +24,6 @@ Bounds = tuple[float, float]
 UNBOUNDED = -float("inf"), float("inf")
 MOST_UNROLLED_TAPS = 7
 _MOST_UNROLLED_STEPS = 9
-
-
-def moved(pointer: Pointer, count: Index) -> Pointer:
-    """`pointer + count`, keeping the constant part apart so that neighbours share one address."""
-    base = replace(pointer, displacement=0) + count
-    return replace(base, displacement=base.displacement + pointer.displacement)
 
 
 def load_some(pointer: Pointer, count: int, lanes: int) -> Value:

@@ -76,11 +76,11 @@ class DspDepthwise(RowWalker[DepthwiseConv2D]):
     def keeps_weights_packed(self) -> bool:
         return self.op.packed_bits < 8
 
-    @property
+    @cached_property
     def _blocks(self) -> int:
         return ceil_div(self.op.input.shape[3], self.block)
 
-    @property
+    @cached_property
     def _taps(self) -> int:
         return self.op.weights.size // self.op.channels
 

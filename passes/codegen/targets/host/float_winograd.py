@@ -13,7 +13,7 @@ from irc_compiler.ir.support.arithmetic import ceil_div
 from irc_compiler.passes.codegen.cost import Work
 from irc_compiler.passes.codegen.drivers.floats.layouts import Layout, Packed
 from irc_compiler.passes.codegen.drivers.floats.products import MatrixProduct
-from irc_compiler.passes.codegen.drivers.floats.tile import UNBOUNDED, moved
+from irc_compiler.passes.codegen.drivers.floats.tile import UNBOUNDED
 from irc_compiler.passes.codegen.drivers.tiling import (
     FIRST_CACHE_BYTES,
     SECOND_CACHE_BYTES,
@@ -23,7 +23,7 @@ from irc_compiler.passes.codegen.drivers.tiling import (
 )
 from irc_compiler.passes.codegen.epilogue.requantize import clamp
 from irc_compiler.passes.codegen.kernel import Frame, Rows
-from irc_compiler.passes.codegen.nests import strips
+from irc_compiler.passes.codegen.nests import moved, strips
 from irc_compiler.passes.codegen.targets.host.blocks import CACHE_LINE, aligned_scratch
 from irc_compiler.passes.codegen.targets.host.winograd import (
     POINTS,

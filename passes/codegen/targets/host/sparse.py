@@ -15,9 +15,9 @@ from irc_compiler.ir.loop.types import I32, INDEX
 from irc_compiler.passes.codegen.cost import Work
 from irc_compiler.passes.codegen.drivers.floats.layer import FloatLayer
 from irc_compiler.passes.codegen.drivers.floats.layouts import Layout, Packed
-from irc_compiler.passes.codegen.drivers.floats.tile import moved
 from irc_compiler.passes.codegen.drivers.tiling import FIRST_CACHE_BYTES, scheduled_unroll
 from irc_compiler.passes.codegen.kernel import Frame
+from irc_compiler.passes.codegen.nests import moved
 from irc_compiler.passes.codegen.schedule import Schedule
 
 _LIKELY_NONZERO = 0.6

@@ -16,10 +16,9 @@ from irc_compiler.ir.graph.linear import Conv2D
 from irc_compiler.ir.loop.types import INDEX
 from irc_compiler.ir.loop.values import Index, Pointer, Value
 from irc_compiler.ir.support.arithmetic import ceil_div
-from irc_compiler.passes.codegen.drivers.floats.tile import moved
 from irc_compiler.passes.codegen.drivers.rows import cut_row
 from irc_compiler.passes.codegen.kernel import Frame, RowKernel, Rows
-from irc_compiler.passes.codegen.nests import strips
+from irc_compiler.passes.codegen.nests import moved, strips
 
 POINTS = 16
 _DOUBLED = np.array([[2, 0, 0], [1, 1, 1], [1, -1, 1], [0, 0, 2]], np.int16)

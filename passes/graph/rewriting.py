@@ -161,7 +161,9 @@ class _FirstRuleThatApplies(RewritePattern):
 
 def apply_rules(function: FuncOp, rules: Sequence[Rule]) -> None:
     """Apply the rules, earlier ones first, until none applies."""
-    PatternRewriteWalker(_FirstRuleThatApplies(rules)).rewrite_region(function.body)
+    kinds = tuple(each.kind for each in rules)
+    if any(isinstance(op, kinds) for op in function.body.walk()):
+        PatternRewriteWalker(_FirstRuleThatApplies(rules)).rewrite_region(function.body)
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,10 @@ from irc_compiler.ir.schedule import plan
 from irc_compiler.ir.support.errors import OpError
 from irc_compiler.ir.text import parse_module, print_module
 from irc_compiler.passes.memory.dataflow import Dataflow
+from irc_compiler.passes.memory.lifetimes import Lifetime, Tenancy
 from irc_compiler.passes.memory.ordering import dependency_graph
 from irc_compiler.passes.memory.peaks import peak_of
+from irc_compiler.passes.memory.placement import Effort, Placer
 from support.execution import (
     BENCHMARKS,
     OPTIMIZE,
@@ -121,3 +123,11 @@ def test_the_checker_refuses_every_plan_that_gives_wrong_results(seed):
             assert_same(run_in_arena(module, inputs), expected)
         op.attributes = sound
     assert refused
+
+
+def test_placement_stops_when_its_effort_is_spent():
+    # Three lifetimes of 20 bytes that must each start on a multiple of 16 cannot reach their floor.
+    slots = [[Lifetime(20, 16, first=0, last=1)] for _ in range(3)]
+    placer, ample, scant = Placer(Tenancy(slots), 4), Effort(), Effort(1)
+    assert placer.best(scant).size == placer.best(ample).size > placer.floor
+    assert Effort().left - ample.left > 10 * (1 - scant.left)

@@ -1,16 +1,18 @@
 """C statements and functions. A value that is used once is written where it is used; the rest get names."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
+import numpy as np
 from xdsl.ir import Block, Operation, SSAValue
 
 from irc_compiler.backends.c.assembly import assembly_definition, condition
-from irc_compiler.backends.c.expressions import Binding, Expression, Expressions
+from irc_compiler.backends.c.expressions import Binding, Expression, Expressions, number
 from irc_compiler.backends.c.names import stem_of
 from irc_compiler.backends.c.text import comment, string_literal
 from irc_compiler.ir.loop import ops
 from irc_compiler.ir.loop.structure import Address, Call, For, Func, If, Return
-from irc_compiler.ir.loop.types import held_type, type_of
+from irc_compiler.ir.loop.types import Type, held_type, type_of
 from irc_compiler.ir.support.arithmetic import ceil_div
 
 _LONGEST_INLINED = 72
@@ -23,6 +25,11 @@ _REPEATING = (For, ops.Shuffle)
 
 def _is_effect(op: Operation) -> bool:
     return not op.results
+
+
+@lru_cache(1024)
+def _scalar(data: bytes, type: Type) -> Expression:
+    return number(np.frombuffer(data, type.dtype)[0], type)
 
 
 class FunctionPrinter:
@@ -123,6 +130,8 @@ class FunctionPrinter:
     def _expression(self, op: ops.LoopOp) -> Expression:
         render, operands = self.render, [self.values[operand] for operand in op.operands]
         match op:
+            case ops.Const() if op.type.lanes == 1:
+                return _scalar(op.data, op.type)
             case ops.Const():
                 return render.constant(op.array, op.type)
             case ops.Arithmetic():

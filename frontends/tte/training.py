@@ -19,6 +19,7 @@ from irc_compiler.ir.graph.channels_first import permuted
 from irc_compiler.ir.graph.shape import Concat
 from irc_compiler.ir.support.errors import IrcError
 from irc_compiler.passes.training import update
+from irc_compiler.passes.training.identity import fingerprint
 
 DEFAULT_LEARNING_RATE = 0.0008
 _BIAS_FACTOR = 0.5
@@ -173,4 +174,4 @@ def training_module(
         learner.declare(c)
     convert(c, graph.needed_for(prediction))
     inference = finish(c, {"logits": c.operand(prediction.output)})
-    return update.training_module(step, inference, update.fingerprint(_identity(graph, parameters)))
+    return update.training_module(step, inference, fingerprint(_identity(graph, parameters)))

@@ -15,11 +15,10 @@ from irc_compiler.passes.codegen.drivers.floats.tile import (
     FloatTile,
     KernelRow,
     LanewiseTile,
-    moved,
 )
 from irc_compiler.passes.codegen.drivers.phases import phases_of
 from irc_compiler.passes.codegen.kernel import Frame
-from irc_compiler.passes.codegen.nests import strips
+from irc_compiler.passes.codegen.nests import moved, strips
 from irc_compiler.passes.codegen.target import Target
 
 

@@ -34,7 +34,7 @@ def uses_r9(assembly: str) -> bool:
 
 
 def without_r9(lines: Sequence[str]) -> list[str] | None:
-    """None unless the function is of the kind that `dsp/assembler.py` writes."""
+    """None unless the function is of the kind that `arm/thumb2.py` writes."""
     if (lines[0], lines[-1]) != (_ENTER, _LEAVE) or _HELIUM.search("\n".join(lines)):
         return None
     units = list(_units(lines[1:-1]))

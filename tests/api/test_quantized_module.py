@@ -123,6 +123,7 @@ def test_the_command_line_gives_the_same_integers(net, quantized, tmp_path, monk
         main(["run", "net.pt2", "--n-bits", "4"])
 
 
+@pytest.mark.slow
 def test_the_example_keeps_its_accuracy(tmp_path, monkeypatch, capsys):
     need_module("sklearn"), need_tool("arm-none-eabi-gcc"), need_tool("qemu-system-arm")
     example = Path(__file__).parents[2] / "examples/digits"

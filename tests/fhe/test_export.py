@@ -26,6 +26,7 @@ def test_gives_the_jits_integers(name):
     assert_same_without_overflow(case(name, 20))
 
 
+@pytest.mark.slow
 def test_random_programs_are_exact_or_refused():
     exported = list(filter(None, (random_case(seed, 12) for seed in range(30))))
     assert len(exported) >= 15

@@ -7,9 +7,11 @@ from irc_compiler.ir.graph.base import Constant, View
 from irc_compiler.ir.graph.builder import ModelBuilder
 from irc_compiler.ir.graph.convert import Dequantize, Quantize, Requantize
 from irc_compiler.ir.graph.elementwise import Add, Clamp, HardSwish, LeakyRelu, Mul, Sub
+from irc_compiler.ir.graph.indexing import GatherElements
 from irc_compiler.ir.graph.linear import Conv2D, Dense, DepthwiseConv2D
 from irc_compiler.ir.graph.pool import AvgPool2D, MaxPool2D
 from irc_compiler.ir.graph.reduce import Mean
+from irc_compiler.ir.graph.rowwise import TopIndices
 from irc_compiler.ir.graph.shape import Concat, Pad, Reshape, Transpose
 from irc_compiler.ir.numerics.rescale import ROUNDINGS
 from irc_compiler.ir.schedule import plan
@@ -84,7 +86,15 @@ class _RewriteGraph:
         last = self.values[-1]
         if self.rng.random() < 0.3:
             last = self.add(Dequantize, last, element=np.float32)
-        return self.builder.finish({"last": last, "other": self.pick(self.values)})
+        outputs = {"last": last, "other": self.pick(self.values)}
+        if self.rng.random() < 0.3:
+            outputs["best"] = self.best(outputs["other"])
+        return self.builder.finish(outputs)
+
+    def best(self, x):
+        count = min(2, spec_of(x).shape[3])
+        indices = self.add(TopIndices, x, count=count, largest=self.pick((True, False)), element=np.int32)
+        return self.add(GatherElements, self.pick((x, x, self.clamp(x))), indices, axis=3)
 
     def constant(self, shape, element):
         return self.builder.constant(self.rng.integers(-100, 100, shape), element)

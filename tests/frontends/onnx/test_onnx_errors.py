@@ -141,6 +141,7 @@ def test_external_data_stays_within_the_folder(external, tmp_path, way):
         read(model.SerializeToString(), path)
 
 
+@pytest.mark.slow
 def test_damaged_files_load_or_are_refused():
     text = """(float[n, 2, 6, 6] x) => (float[n, 3] y) {
         a = Conv <pads = [1, 1, 1, 1]> (x, w)  q = QuantizeLinear (a, s)  b = DequantizeLinear (q, s)

@@ -28,6 +28,7 @@ def names_of(module):
     return [op.name.removeprefix("graph.") for op in ops_of(module)]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("name", "target"),
     [("mnist", "host"), ("mnist", "c"), ("mnist", "cortex-m4"), ("yunet", "host")],

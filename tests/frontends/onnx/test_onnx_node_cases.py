@@ -40,6 +40,7 @@ def test_every_case_passes_or_is_refused():
     assert {name for name in supported_operators() if "." not in name} <= tested
 
 
+@pytest.mark.slow
 def test_onnx_itself_fails_the_cases_that_count_as_unattainable():
     from onnx.reference import ReferenceEvaluator
 

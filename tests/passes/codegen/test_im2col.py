@@ -98,6 +98,7 @@ def scheduled_layers(cases):
     return layers.finish()
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("target", SCHEDULES)
 def test_set_schedules_are_exact(target):
     assert_matches_interpreter(scheduled_layers(SCHEDULES[target]), target)
@@ -122,6 +123,7 @@ def test_each_setting_changes_the_code(target, tile):
         assert one != other
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("target", SCHEDULES)
 def test_long_kernels_share_the_code_of_their_borders(target):
     def layers_with(taps):

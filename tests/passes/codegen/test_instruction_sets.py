@@ -46,6 +46,7 @@ def disassembly(program, folder):
     return " ".join(listing.decode().split())
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("features", INT8_INSTRUCTIONS)
 def test_int8_layers_use_the_instructions_and_are_exact(features, tmp_path):
     model = ModelBuilder()

@@ -3,17 +3,20 @@
 from typing import Any
 
 from llvmlite import binding
+from xdsl.ir import Block, Operation
 
 from irc_compiler.backends.common.linking import DEFAULT_LINKING, Linking
 from irc_compiler.backends.llvm.elf import rename_read_only_data
 from irc_compiler.backends.llvm.module import emit_llvm
 from irc_compiler.ir.loop.program import Program
+from irc_compiler.ir.loop.structure import Call, For, ops_in
 from irc_compiler.ir.support.errors import IrcError
 from irc_compiler.ir.support.progress import activity
 from irc_compiler.passes.codegen.targets.host.features import architecture_of, host_architecture
 
 WINDOWS_NAMES = {"hypotf": "_hypotf"}
 """Functions that Microsoft's <math.h> defines inline, and what its C library exports in their place."""
+_DEEP_NEST = 3
 
 _STACK_PROBE = """
     .text
@@ -60,7 +63,7 @@ def compile_text(text: str, program: Program, *, for_jit: bool = False, linking:
         with binding.parse_assembly(text, context) as module:
             module.triple, module.data_layout = triple, str(machine.target_data)
             module.verify()
-            _optimize(module, machine)
+            _optimize(module, machine, _plain_nests(program))
             if "-windows-" in triple:
                 for function in module.functions:
                     if function.is_declaration and function.name in WINDOWS_NAMES:
@@ -89,10 +92,30 @@ def _triple(architecture: str) -> str:
     return f"{architecture}-unknown-linux-gnu"
 
 
-def _optimize(module: Any, machine: Any) -> None:
-    """Kernels arrive tiled, vectorised and free of repeated work, so they need only tidying and unrolling.
+def _plain_nests(program: Program) -> set[str]:
+    """The functions that are deep loops around arithmetic, and so neither a micro-kernel nor its driver."""
+    kernels = {
+        function.symbol for function in program.functions if not (function.inline or function.intrinsic)
+    }
 
-    LLVM's own -O1 takes six times as long as this, and its code is no faster.
+    def is_tiled(op: Operation) -> bool:
+        return (isinstance(op, For) and op.unroll > 1) or (isinstance(op, Call) and op.symbol in kernels)
+
+    deep = (function for function in program.functions if _loop_depth(function.body) >= _DEEP_NEST)
+    return {function.symbol for function in deep if not any(map(is_tiled, ops_in(function.body)))}
+
+
+def _loop_depth(block: Block) -> int:
+    depths = [
+        int(isinstance(op, For)) + _loop_depth(region.block) for op in block.ops for region in op.regions
+    ]
+    return max(depths, default=0)
+
+
+def _optimize(module: Any, machine: Any, plain_nests: set[str]) -> None:
+    """Tuned kernels arrive tiled and vectorised, so they need only tidying and unrolling.
+
+    LLVM's own -O1 takes six times as long as this, and speeds up only the `plain_nests`.
     """
     passes = binding.create_new_module_pass_manager()
     passes.add_sroa_pass()
@@ -105,4 +128,9 @@ def _optimize(module: Any, machine: Any) -> None:
     passes.add_simplify_cfg_pass()
     passes.add_global_dead_code_eliminate_pass()
     options = binding.create_pipeline_tuning_options(speed_level=1)
+    options.loop_vectorization = options.slp_vectorization = False
     passes.run(module, binding.create_pass_builder(machine, options))
+    for function in module.functions:
+        if function.name in plain_nests:
+            builder = binding.create_pass_builder(machine, options)
+            builder.getFunctionPassManager().run(function, builder)

@@ -301,20 +301,22 @@ def test_onnx_classes_are_on_axis_1():
     assert_follows_sgd(model, inputs, onnx_model(ONNX[bias_of_its_own], model, (1, 5, 4)))
 
 
-@pytest.mark.parametrize("make", [twins, shared])
-def test_onnx_in_qdq_form(make):
-    onnx, second = need_module("onnx"), "w1" if make is shared else "w2"
+@pytest.mark.parametrize(
+    ("stored", "second", "is_tied"), [("bw", "w2", False), ("bw", "w1", True), ("aw", "w2", True)]
+)
+def test_onnx_in_qdq_form(stored, second, is_tied):
+    onnx = need_module("onnx")
     body = f"""s = Constant<value_float=0.05>()  z = Constant<value=int8 {{0}}>()
         xq = QuantizeLinear(x, s, z)  xr = DequantizeLinear(xq, s, z)
         w1 = DequantizeLinear(aw, s, z)  p = MatMul(xr, w1)
         pq = QuantizeLinear(p, s, z)  pr = DequantizeLinear(pq, s, z)
-        w2 = DequantizeLinear(bw, s, z)  q = MatMul(pr, {second})
+        w2 = DequantizeLinear({stored}, s, z)  q = MatMul(pr, {second})
         qq = QuantizeLinear(q, s, z)  y = DequantizeLinear(qq, s, z)"""
     proto = onnx_model(body, nn.Identity(), (1, 4))
     for name in ("aw", "bw"):
         proto.graph.initializer.append(onnx.numpy_helper.from_array(np.eye(4, dtype=np.int8) * 20, name))
     learning = irc.compile_trainer(proto, "all").parameters().keys() - {"step_count"}
-    assert learning == {"p.weight"} | ({"q.weight"} if make is twins else set())
+    assert learning == {"p.weight"} | (set() if is_tied else {"q.weight"})
 
 
 @pytest.mark.parametrize("is_shared", [False, True])

@@ -148,7 +148,7 @@ main({words})"""
     [
         ("opt", ["--cse"], set()),
         ("main", ["inspect"], set()),
-        ("main", ["compile", "--target=c", "-o", "out"], {"jinja2", "networkx"}),
+        ("main", ["compile", "--target=c", "-o", "out"], {"jinja2"}),
     ],
 )
 def test_a_command_imports_only_what_it_uses(module, words, needed, tmp_path):

@@ -6,8 +6,8 @@ import sys
 from collections.abc import Sequence
 
 from irc_compiler.cli.arguments import parse_arguments
-from irc_compiler.cli.garbage import collect_rarely
 from irc_compiler.cli.output import printing
+from irc_compiler.cli.process import tune_process
 from irc_compiler.cli.status import UsageError, guarded
 from irc_compiler.cli.streams import standardize_streams
 from irc_compiler.ir.support.errors import IrcError
@@ -23,7 +23,7 @@ _NO_PICTURES = (
 
 def main(argv: Sequence[str] | None = None) -> int:
     if argv is None:  # otherwise the process is somebody else's
-        collect_rarely()
+        tune_process()
     standardize_streams()
     arguments = parse_arguments(argv)
 

@@ -6,8 +6,8 @@ import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from irc_compiler.cli.garbage import collect_rarely
 from irc_compiler.cli.opt_arguments import OptParser
+from irc_compiler.cli.process import tune_process
 from irc_compiler.cli.status import BAD_INPUT, BAD_USAGE, fail, guarded
 from irc_compiler.cli.streams import standardize_streams
 from irc_compiler.ir.support.plugins import PluginLike, use_plugins
@@ -25,7 +25,7 @@ def main(
 ) -> int:
     """Run `irc-opt`, or a driver like it with another `name` and more `plugins`. Returns the exit status."""
     if argv is None:  # otherwise the process is somebody else's
-        collect_rarely()
+        tune_process()
     standardize_streams()
     parser = OptParser(name)
 

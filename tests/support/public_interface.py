@@ -19,6 +19,7 @@ RETURNED = ("CompiledFunction", "CompiledModel", "QuantizationReport", "Quantize
 INTERNAL = {
     *(f"{kind}.__init__" for kind in RETURNED),
     *(f"Capabilities.{name}" for name in ("activations_of", "fuses", "set_named", "set_of")),
+    "Plugin.cores",
     "Registry.discover",
     "Registry.xdsl_names",
 }
@@ -42,7 +43,8 @@ def _python(path, member):
             continue
         if name in ("__init__", "__call__") or not name.startswith(("_", "model_")):
             found = getattr(member, name)
-            yield f"{path}.{name}", _parameters(found) if inspect.isroutine(found) else []
+            words = _parameters(found) if inspect.isroutine(found) else []
+            yield f"{path}.{name}", [word for word in words if f"{member.__name__}.{word}" not in INTERNAL]
 
 
 def promises():

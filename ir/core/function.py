@@ -2,7 +2,7 @@
 
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, IntegerAttr, ModuleOp, StringAttr, i64
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import BlockArgument, Operation, SSAValue
 
 from irc_compiler.ir.support.errors import IrcError, OpError
 
@@ -44,6 +44,12 @@ def main_function(module: ModuleOp) -> FuncOp:
 def require_one_block(function: FuncOp) -> None:
     if len(function.body.blocks) != 1 or function.get_return_op() is None:
         raise OpError(function, "a graph function must be one block that ends in a return")
+
+
+def function_of(argument: BlockArgument) -> FuncOp:
+    function = argument.block.parent_op()
+    assert isinstance(function, FuncOp)
+    return function
 
 
 def outputs_of(function: FuncOp) -> list[SSAValue]:

@@ -56,13 +56,9 @@ class Copies:
 
 
 def _size_of(memory: object) -> int | None:
-    return (
-        memory.nbytes
-        if isinstance(memory, np.ndarray)
-        else len(memory)
-        if isinstance(memory, bytes)
-        else None
-    )
+    if isinstance(memory, np.ndarray):
+        return memory.nbytes
+    return len(memory) if isinstance(memory, bytes) else None
 
 
 def _may_be_parameter(op: Constant) -> bool:

@@ -14,16 +14,11 @@ from irc_compiler.ir.numerics import fixed_functions
 from irc_compiler.ir.numerics.fixed_functions import input_radius, saturating_shift_left
 from irc_compiler.ir.numerics.fixed_point import (
     multiply_by_quantized,
-    quantize_multiplier,
+    one_multiplier,
     rounding_shift_right,
 )
 from irc_compiler.ir.numerics.real import dequantize, quantize
 from irc_compiler.ir.numerics.rescale import Rescale
-
-
-def _fixed_point(real: float) -> tuple[int, int]:
-    mantissa, shift = quantize_multiplier(real)
-    return int(mantissa), int(shift)
 
 
 class Function(Elementwise, Rounded):
@@ -135,7 +130,7 @@ class Additive(Arithmetic):
 
     def input_multipliers(self) -> list[tuple[int, int]]:
         """(mantissa, shift) for each operand, applied to (x - zero point) << `left_shift`."""
-        return [_fixed_point(spec.q.scale / self._common_scale()) for spec in self.inputs]
+        return [one_multiplier(spec.q.scale / self._common_scale()) for spec in self.inputs]
 
     def output_multiplier(self) -> float:
         return self._common_scale() / ((1 << self.left_shift) * self.output.q.scale)
@@ -204,7 +199,7 @@ class Sigmoid(Unary):
             )
 
     def compute_tflite(self, x: Array) -> Array:
-        mantissa, shift = _fixed_point(self.input.q.scale * 2.0 ** (31 - self.INTEGER_BITS))
+        mantissa, shift = one_multiplier(self.input.q.scale * 2.0 ** (31 - self.INTEGER_BITS))
         radius = input_radius(self.INTEGER_BITS, shift)
         curve = self.in_fixed_point(multiply_by_quantized(x, mantissa, shift))
         stored = rounding_shift_right(curve, 31 - self.fraction_bits) + self.tflite_zero_point
@@ -244,7 +239,9 @@ class HardSwish(Unary):
 
     def multipliers(self) -> list[tuple[int, int]]:
         """(16-bit mantissa, shift) from x << 7 to the output's scale, and to the scale where 3 is 2**15."""
-        pairs = (_fixed_point(self.input.q.scale / 128 / scale) for scale in (self.output.q.scale, 3 / 32768))
+        pairs = (
+            one_multiplier(self.input.q.scale / 128 / scale) for scale in (self.output.q.scale, 3 / 32768)
+        )
         return [(min((mantissa + (1 << 15)) >> 16, 32767), shift) for mantissa, shift in pairs]
 
     def check_types(self) -> None:
@@ -278,7 +275,7 @@ class LeakyRelu(Unary):
 
     def multipliers(self) -> list[tuple[int, int]]:
         """(mantissa, shift) at or above the zero point, and below it."""
-        return [_fixed_point(self.input.q.scale * slope / self.output.q.scale) for slope in (1, self.alpha)]
+        return [one_multiplier(self.input.q.scale * slope / self.output.q.scale) for slope in (1, self.alpha)]
 
     def check_types(self) -> None:
         super().check_types()

@@ -13,7 +13,7 @@ from irc_compiler.ir.numerics.fixed_functions import ONE, exp_of_negative, input
 from irc_compiler.ir.numerics.fixed_point import (
     doubling_high_mul,
     multiply_by_quantized,
-    quantize_multiplier,
+    one_multiplier,
     rounding_shift_right,
     wrap32,
 )
@@ -21,11 +21,6 @@ from irc_compiler.ir.numerics.fixed_rows import inverse_square_root, logarithm
 
 Multiplier = tuple[int, int]
 """(mantissa, shift)."""
-
-
-def _multiplier(real: float) -> Multiplier:
-    mantissa, shift = quantize_multiplier(real)
-    return int(mantissa), int(shift)
 
 
 class Micro(GraphOp):
@@ -63,7 +58,7 @@ class MicroPRelu(MicroBinary):
     def multipliers(self) -> tuple[Multiplier, Multiplier]:
         """For x at or above its zero point, and for x times the slope below it."""
         x, slope, y = self.scales
-        return _multiplier(x / y), _multiplier(x * slope / y)
+        return one_multiplier(x / y), one_multiplier(x * slope / y)
 
     def steps(self, *operands: Array) -> Array:
         (x, slope), (above, below) = operands, self.multipliers()
@@ -82,7 +77,9 @@ class MicroSquaredDifference(MicroBinary):
         """From each shifted operand to a common scale, and from the square to the result."""
         a, b, y = self.scales
         common = 2 * max(a, b)
-        return [_multiplier(real) for real in (a / common, b / common, common**2 / (4**self.left_shift * y))]
+        return [
+            one_multiplier(real) for real in (a / common, b / common, common**2 / (4**self.left_shift * y))
+        ]
 
     def steps(self, *operands: Array) -> Array:
         *firsts, last = self.multipliers()
@@ -100,7 +97,7 @@ class MicroDiv(MicroBinary):
 
     def multiplier(self) -> Multiplier:
         a, b, y = self.scales
-        return _multiplier(a / (b * y))
+        return one_multiplier(a / (b * y))
 
     @staticmethod
     def reciprocals() -> tuple[Array, Array]:
@@ -131,7 +128,7 @@ class MicroRsqrt(Micro, Elementwise):
 
     def multiplier(self) -> Multiplier:
         """From 1 / sqrt(steps), with `FRACTION_BITS`, to the result."""
-        mantissa, shift = _multiplier(1 / (math.sqrt(self.input.q.scale) * self.output.q.scale))
+        mantissa, shift = one_multiplier(1 / (math.sqrt(self.input.q.scale) * self.output.q.scale))
         return mantissa, max(shift - self.FRACTION_BITS, -31)
 
     def steps(self, *operands: Array) -> Array:
@@ -175,7 +172,7 @@ class MicroLogSoftmax(MicroRowwise):
 
     def tables(self) -> tuple[Array, Array]:
         """x less the maximum in Q5, and its exponential in Q12. Both are indexed by the maximum less x."""
-        mantissa, shift = _multiplier(min(self.input.q.scale * 2.0 ** (31 - self.DISTANCE_BITS), ONE))
+        mantissa, shift = one_multiplier(min(self.input.q.scale * 2.0 ** (31 - self.DISTANCE_BITS), ONE))
         near = np.arange(256) <= input_radius(self.DISTANCE_BITS, shift)
         differences = multiply_by_quantized(-np.arange(256) * near, mantissa, shift)
         terms = rounding_shift_right(exp_of_negative(differences, self.DISTANCE_BITS), self.SUM_BITS)

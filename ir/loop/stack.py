@@ -5,7 +5,6 @@ and takes each frame at its size without optimisation, where every variable has 
 from `-fstack-usage` on Cortex-M cores, and tests hold emulated runs to the result.
 """
 
-import math
 from functools import cache
 from itertools import accumulate
 
@@ -16,6 +15,7 @@ from irc_compiler.ir.loop.program import Program
 from irc_compiler.ir.loop.structure import Address, Call, For, Func, ops_in
 from irc_compiler.ir.loop.thumb import stack_growth
 from irc_compiler.ir.loop.types import Type, held_type, type_of
+from irc_compiler.ir.support.arithmetic import round_up
 
 _WORD = 4
 _SAVED_REGISTERS = 32
@@ -53,7 +53,7 @@ def stack_bytes(program: Program) -> int:
         )
         depths[function.symbol] = max(frame + below, _assembly_depth(function))
     deepest = max(depths[name] for name in program.entry_points) + _MARGIN
-    return math.ceil(deepest / _ALIGNMENT) * _ALIGNMENT
+    return round_up(deepest, _ALIGNMENT)
 
 
 def _assembly_depth(function: Func) -> int:

@@ -28,6 +28,12 @@ def quantize_multiplier(real: ArrayLike) -> tuple[Array, Array]:
     return np.where(shift < -31, 0, mantissa), np.where(shift < -31, 0, shift)
 
 
+def one_multiplier(real: float) -> tuple[int, int]:
+    """`quantize_multiplier` for one number, in Python's integers."""
+    mantissa, shift = quantize_multiplier(real)
+    return int(mantissa), int(shift)
+
+
 def doubling_high_mul(a: ArrayLike, b: ArrayLike) -> Array:
     """a * b / 2**31, with halves rounded up."""
     product = np.asarray(a, np.int64) * np.asarray(b, np.int64)

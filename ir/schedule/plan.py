@@ -11,6 +11,7 @@ from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, IntegerAttr, UnitAt
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, BlockArgument, Operation, OpResult, SSAValue
 
+from irc_compiler.ir.core.function import function_of
 from irc_compiler.ir.core.properties import integer_attribute
 from irc_compiler.ir.graph.base import Constant, viewed
 from irc_compiler.ir.support.errors import OpError
@@ -41,7 +42,7 @@ def has_offset(value: SSAValue) -> bool:
 def offset_of(value: SSAValue) -> int:
     """Where a function's argument or an op's result starts in the arena, in bytes."""
     if isinstance(value, BlockArgument):
-        return _planned(_function_of(value), _stored_offset(value), f"{OFFSET} of argument {value.index}")
+        return _planned(function_of(value), _stored_offset(value), f"{OFFSET} of argument {value.index}")
     assert isinstance(value, OpResult)
     return _planned(value.op, _stored_offset(value), OFFSET)
 
@@ -51,7 +52,7 @@ def set_offset(value: SSAValue, offset: int) -> None:
         value.op.attributes[OFFSET] = _with_offset(value, integer_attribute(offset))
         return
     assert isinstance(value, BlockArgument)
-    function = _function_of(value)
+    function = function_of(value)
     entries = list(function.arg_attrs or [DictionaryAttr({})] * len(function.args))
     entries[value.index] = DictionaryAttr({**entries[value.index].data, OFFSET: integer_attribute(offset)})
     function.arg_attrs = ArrayAttr(entries)
@@ -99,12 +100,6 @@ def clear_plan(function: FuncOp) -> None:
         op.attributes.pop(SCRATCH_OFFSET, None)
 
 
-def _function_of(argument: BlockArgument) -> FuncOp:
-    function = argument.block.parent_op()
-    assert isinstance(function, FuncOp)
-    return function
-
-
 def _with_offset(value: OpResult, offset: Attribute) -> Attribute:
     """The attribute of the value's op, once the value has this offset."""
     if len(value.op.results) == 1:
@@ -123,7 +118,7 @@ def _stored_offset(value: SSAValue) -> Attribute | None:
         entry: Attribute = stored.data[value.index]
         return None if entry == _NOT_PLACED else entry
     assert isinstance(value, BlockArgument)
-    entries = _function_of(value).arg_attrs
+    entries = function_of(value).arg_attrs
     return entries.data[value.index].data.get(OFFSET) if entries else None
 
 

@@ -4,6 +4,7 @@ from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, FloatAttr, IntegerA
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
 
+from irc_compiler.ir.core.function import function_of
 from irc_compiler.ir.support.errors import IrcError, OpError
 from irc_compiler.passes.quantize.quantizers import Range
 
@@ -17,12 +18,6 @@ SNR = "irc.snr"
 """The result's signal-to-noise ratio against the float model, in dB."""
 
 
-def _function_of(argument: BlockArgument) -> FuncOp:
-    function = argument.block.parent_op()
-    assert isinstance(function, FuncOp)
-    return function
-
-
 def _argument_marks(function: FuncOp) -> list[dict[str, Attribute]]:
     given = [dict(entry.data) for entry in function.arg_attrs or ()]
     return given + [{} for _ in function.args[len(given) :]]
@@ -31,7 +26,7 @@ def _argument_marks(function: FuncOp) -> list[dict[str, Attribute]]:
 def set_range(value: SSAValue, span: Range) -> None:
     stored = ArrayAttr(FloatAttr(end, f64) for end in span)
     if isinstance(value, BlockArgument):
-        function = _function_of(value)
+        function = function_of(value)
         marks = _argument_marks(function)
         marks[value.index][RANGE] = stored
         function.arg_attrs = ArrayAttr(map(DictionaryAttr, marks))
@@ -41,7 +36,7 @@ def set_range(value: SSAValue, span: Range) -> None:
 
 def range_of(value: SSAValue) -> Range:
     if isinstance(value, BlockArgument):
-        stored = _argument_marks(_function_of(value))[value.index].get(RANGE)
+        stored = _argument_marks(function_of(value))[value.index].get(RANGE)
     else:
         stored = value.owner.attributes.get(RANGE) if isinstance(value.owner, Operation) else None
     items = stored.data if isinstance(stored, ArrayAttr) else ()

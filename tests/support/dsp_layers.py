@@ -114,6 +114,17 @@ def assert_exact(layers, inputs=None):
     assert_computes(module, runs, [interpret(module, run) for run in runs])
 
 
+def measure_layer(target, kind, shape, weights, pads):
+    """The emulated figures of one linear layer, and its MACs."""
+    need_tool("arm-none-eabi-gcc")
+    need_tool("qemu-system-arm")
+    layers = Layers()
+    window = {} if pads is None else {"pads": (pads,) * 4}
+    macs = layers.linear(kind, shape, weights, zero_points=(-128, -128), **window).macs()
+    module = layers.finish()
+    return run_c(lower(module, target), [random_arguments(module)]).figures, macs
+
+
 def spatial_convolutions(layers):
     layers.conv((2, 5, 5, 3), (3, 3), 6, pads=(1, 1, 1, 1))
     layers.conv((1, 9, 6, 1), (5, 4), 4, strides=(2, 2), pads=(2, 1, 2, 1))

@@ -82,13 +82,17 @@ class _Trial:
         return [leaf.detach().double().numpy() for leaf in tree_leaves(returned) if torch.is_tensor(leaf)]
 
     @cached_property
+    def _first(self) -> Results | Exception:
+        return self._run(self.inputs[0])
+
+    @property
     def error(self) -> Exception | None:
-        found = self._run(self.inputs[0])
-        return found if isinstance(found, Exception) else None
+        return self._first if isinstance(self._first, Exception) else None
 
     @cached_property
     def results(self) -> list[Results]:
-        return [[] if isinstance(found, Exception) else found for found in map(self._run, self.inputs)]
+        every = [self._first, *map(self._run, self.inputs[1:])]
+        return [[] if isinstance(found, Exception) else found for found in every]
 
     def keeps_apart(self, axis: int, picks: Sequence[int] | None = None) -> bool | None:
         """Whether inputs that are joined along `axis` keep their results. None if it takes no such tensor."""

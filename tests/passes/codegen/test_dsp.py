@@ -18,13 +18,14 @@ from irc_compiler.passes.codegen.kernel import RowKernel
 from irc_compiler.passes.codegen.layer.addition import best_plane, exact_plane
 from irc_compiler.passes.codegen.targets.dsp.epilogue import Channels
 from irc_compiler.passes.codegen.targets.dsp.weights import can_merge
-from support.backends import STRICT, assert_same, from_tflite, lower, random_arguments
+from support.backends import STRICT, assert_same, from_tflite, lower
 from support.dsp_layers import (
     Layers,
     assert_computes,
     assert_exact,
     int8,
     keep_to_dsp_kernels,
+    measure_layer,
     spatial_convolutions,
     spatial_depthwise,
     streamed,
@@ -241,12 +242,6 @@ def test_clang_assembles_the_kernels(tmp_path):
     ],
 )
 def test_instructions_per_multiply(kind, shape, weights, pads, most_per_mac):
-    need_tool("arm-none-eabi-gcc")
-    need_tool("qemu-system-arm")
-    layers = Layers()
-    window = {} if pads is None else {"pads": (pads,) * 4}
-    macs = layers.linear(kind, shape, weights, zero_points=(-128, -128), **window).macs()
-    module = layers.finish()
-    figures = run_c(lower(module, "cortex-m4"), [random_arguments(module)]).figures
+    figures, macs = measure_layer("cortex-m4", kind, shape, weights, pads)
     assert figures.instructions / macs < most_per_mac
     assert figures.stack_bytes < 256

@@ -7,13 +7,12 @@ import numpy as np
 import pytest
 
 from irc_compiler.backends.c.files import emit_single_file
-from irc_compiler.backends.runner import run_c
 from irc_compiler.ir.graph.linear import Conv2D, Dense
 from irc_compiler.passes.codegen.candidates import candidates
 from irc_compiler.passes.codegen.kernel import RowKernel
 from irc_compiler.passes.codegen.targets import find_target
-from support.backends import STRICT, lower, random_arguments
-from support.dsp_layers import Layers, spatial_convolutions, streamed
+from support.backends import STRICT, lower
+from support.dsp_layers import Layers, measure_layer, spatial_convolutions, streamed
 from support.helium import assert_exact, keep_to_helium_kernels
 from support.needs import need_tool
 
@@ -113,11 +112,5 @@ def test_clang_assembles_the_kernels(tmp_path):
     ],
 )
 def test_instructions_per_multiply(kind, shape, weights, pads, most_per_mac):
-    need_tool("arm-none-eabi-gcc")
-    need_tool("qemu-system-arm")
-    layers = Layers()
-    window = {} if pads is None else {"pads": (pads,) * 4}
-    macs = layers.linear(kind, shape, weights, zero_points=(-128, -128), **window).macs()
-    module = layers.finish()
-    figures = run_c(lower(module, "cortex-m55"), [random_arguments(module)]).figures
+    figures, macs = measure_layer("cortex-m55", kind, shape, weights, pads)
     assert figures.instructions / macs < most_per_mac
